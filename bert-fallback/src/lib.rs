@@ -1,0 +1,1 @@
+//! Runs a Hugging Face BERT classifier in ONNX Runtime.

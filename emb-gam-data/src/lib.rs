@@ -1,0 +1,1 @@
+//! Reads texts and labels from the files that users have.

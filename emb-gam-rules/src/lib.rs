@@ -1,0 +1,1 @@
+//! UNRAVEL rule lists that explain a model from its saliency.

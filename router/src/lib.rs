@@ -1,0 +1,1 @@
+//! The cascade and its gRPC and HTTP fronts.
