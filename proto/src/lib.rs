@@ -1,1 +1,34 @@
 //! The gRPC services and their messages.
+
+/// `embgam.v1`: the router.
+pub mod v1 {
+    tonic::include_proto!("embgam.v1");
+
+    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("v1");
+
+    impl Route {
+        /// The spelling in JSON and in metric labels.
+        pub fn name(self) -> &'static str {
+            match self {
+                Self::Unspecified => "unspecified",
+                Self::Dictionary => "dictionary",
+                Self::Fallback => "fallback",
+                Self::Degraded => "degraded",
+            }
+        }
+    }
+}
+
+/// `embgam.fallback.v1`: the transformer behind the router.
+pub mod fallback {
+    tonic::include_proto!("embgam.fallback.v1");
+
+    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("fallback");
+}
+
+/// The Open Inference Protocol.
+pub mod inference {
+    tonic::include_proto!("inference");
+
+    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("inference");
+}
