@@ -1,3 +1,12 @@
 //! Words, the Emb-GAM dictionary, its fitting and its threshold.
 
+mod atomic;
+mod dictionary;
 pub mod model;
+pub mod words;
+
+pub use atomic::write_atomically;
+pub use dictionary::{
+    Contribution, Dictionary, DictionaryError, Entry, Explanation, Facts, MAX_ORDER, Reach, Scope,
+    Score, Scorer,
+};

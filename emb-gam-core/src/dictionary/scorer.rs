@@ -1,0 +1,252 @@
+//! Scores and explains texts. Both take the same path, so they cannot disagree.
+
+use std::ops::Range;
+
+use super::Dictionary;
+use super::scopes::{self, Cue, ScopeSet};
+use super::temperature::Evidence;
+use crate::model::{softmax, top_class};
+use crate::words::{Splitter, is_punctuation};
+
+/// Allocates only when a text is longer than any before it.
+pub struct Scorer<'d> {
+    dictionary: &'d Dictionary,
+    splitter: Splitter,
+    /// These three hold an item per word.
+    ids: Vec<u32>,
+    cues: Vec<Cue>,
+    within: Vec<ScopeSet>,
+    hits: Vec<Hit>,
+    probabilities: Vec<f32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Score<'s> {
+    pub class: usize,
+    /// The probability of `class`.
+    pub confidence: f32,
+    pub probabilities: &'s [f32],
+    /// Punctuation marks count as words.
+    pub words: usize,
+    pub unknown_words: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Explanation {
+    pub class: usize,
+    pub runner_up: usize,
+    pub confidence: f32,
+    pub probabilities: Vec<f32>,
+    /// The push toward `class` over `runner_up` before any n-gram.
+    pub intercept: f32,
+    /// The intercept plus every contribution's weight.
+    pub margin: f32,
+    /// The logits are divided by this to give the probabilities.
+    pub temperature: f32,
+    pub words: usize,
+    pub unknown_words: usize,
+    /// Every entry found in the text, in the text's order, shorter ones first.
+    pub contributions: Vec<Contribution>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Contribution {
+    pub ngram: String,
+    /// The push toward the answer over the runner-up, after the scopes' gains.
+    pub weight: f32,
+    /// Bytes of the original text.
+    pub span: Range<usize>,
+    /// The names of the scopes that the n-gram starts in.
+    pub scopes: Vec<String>,
+}
+
+/// One place where the text holds one of the lexicon's n-grams.
+#[derive(Clone, Copy)]
+struct Hit {
+    id: u32,
+    gain: f32,
+    first_word: usize,
+}
+
+struct Verdict {
+    class: usize,
+    runner_up: usize,
+    intercept: f32,
+    temperature: f32,
+    evidence: Evidence,
+}
+
+impl<'d> Scorer<'d> {
+    pub(super) fn new(dictionary: &'d Dictionary) -> Self {
+        Self {
+            dictionary,
+            splitter: Splitter::default(),
+            ids: Vec::new(),
+            cues: Vec::new(),
+            within: Vec::new(),
+            hits: Vec::new(),
+            probabilities: vec![0.0; dictionary.labels.len()],
+        }
+    }
+
+    pub fn score(&mut self, text: &str) -> Score<'_> {
+        let Verdict { class, evidence, .. } = self.judge(text);
+        Score {
+            class,
+            confidence: self.probabilities[class],
+            probabilities: &self.probabilities,
+            words: evidence.words,
+            unknown_words: evidence.unknown_words,
+        }
+    }
+
+    pub fn explain(&mut self, text: &str) -> Explanation {
+        let Verdict { class, runner_up, intercept, temperature, evidence } = self.judge(text);
+        let dictionary = self.dictionary;
+        self.hits.sort_by_key(|hit| hit.first_word);
+        let entries = self.hits.iter().filter(|hit| dictionary.nodes[hit.id as usize].is_entry);
+        let contributions: Vec<_> = entries
+            .map(|&Hit { id, gain, first_word }| {
+                let row = dictionary.row(id);
+                let last_word = first_word + dictionary.lexicon.order(id) - 1;
+                let scopes = scopes::members(self.within[first_word]);
+                Contribution {
+                    ngram: dictionary.lexicon.spell(id),
+                    weight: gain * (row[class] - row[runner_up]),
+                    span: self.splitter.span(first_word).start..self.splitter.span(last_word).end,
+                    scopes: scopes.map(|bit| dictionary.scopes[bit].name.clone()).collect(),
+                }
+            })
+            .collect();
+        let pushes: f64 = contributions.iter().map(|found| f64::from(found.weight)).sum();
+        Explanation {
+            class,
+            runner_up,
+            confidence: self.probabilities[class],
+            probabilities: self.probabilities.clone(),
+            intercept,
+            margin: (f64::from(intercept) + pushes) as f32,
+            temperature,
+            words: evidence.words,
+            unknown_words: evidence.unknown_words,
+            contributions,
+        }
+    }
+
+    fn judge(&mut self, text: &str) -> Verdict {
+        let dictionary = self.dictionary;
+        let (mut evidence, knows_something) = self.find_hits(text);
+        let start = if knows_something { &dictionary.intercept } else { &dictionary.balance };
+        self.probabilities.copy_from_slice(start);
+        let (class, runner_up) = match self.probabilities.len() {
+            2 => self.add_two_classes(&mut evidence),
+            _ => self.add_many_classes(&mut evidence),
+        };
+        let temperature = if knows_something { dictionary.temperature.of(&evidence) } else { 1.0 };
+        self.probabilities.iter_mut().for_each(|logit| *logit /= temperature);
+        softmax(&mut self.probabilities);
+        let intercept = start[class] - start[runner_up];
+        Verdict { class, runner_up, intercept, temperature, evidence }
+    }
+
+    /// Also says whether the text holds anything to go on. Each step is a loop of its own, so
+    /// that the processor overlaps the cache misses of many words.
+    fn find_hits(&mut self, text: &str) -> (Evidence, bool) {
+        let Self { dictionary, splitter, ids, cues, within, hits, .. } = self;
+        let Dictionary { lexicon, nodes, gains, .. } = dictionary;
+        splitter.split(text);
+        ids.clear();
+        ids.extend((0..splitter.len()).map(|at| lexicon.word_at(splitter, at)));
+
+        let (mut known, mut known_marks) = (0, 0);
+        cues.clear();
+        cues.extend(ids.iter().map(|&id| {
+            let node = &nodes[id as usize];
+            known += usize::from(node.is_entry);
+            known_marks += usize::from(node.is_entry & node.is_punctuation);
+            node.cue
+        }));
+        let opened = scopes::mark(cues, dictionary.backward_scopes, within);
+
+        let classes = dictionary.labels.len();
+        let hit = |id: u32, first_word: usize| {
+            let favours = usize::from(nodes[id as usize].favours);
+            Hit { id, gain: gains[usize::from(within[first_word]) * classes + favours], first_word }
+        };
+        hits.clear();
+        hits.extend(ids.iter().enumerate().map(|(at, &id)| hit(id, at)));
+        for (first_word, &first) in ids.iter().enumerate() {
+            let mut id = first;
+            for &last in &ids[first_word + 1..] {
+                if !(nodes[id as usize].is_prefix & nodes[last as usize].is_last) {
+                    break;
+                }
+                let Some(longer) = lexicon.extension(id, last) else { break };
+                id = longer;
+                hits.push(hit(id, first_word));
+            }
+        }
+
+        let words = ids.len();
+        let evidence =
+            Evidence { words, unknown_words: words - known, opened, ..Default::default() };
+        let knows_something = known > known_marks || self.knows_more_than_marks(known);
+        if !knows_something {
+            self.hits.clear();
+        }
+        (evidence, knows_something)
+    }
+
+    /// For a text without a known word. A full stop after unknown words is no evidence, but a
+    /// known phrase is, and so are the marks of a text that has nothing else.
+    #[cold]
+    fn knows_more_than_marks(&self, known_marks: usize) -> bool {
+        let Dictionary { nodes, lexicon, .. } = self.dictionary;
+        let has_a_word =
+            |id| lexicon.words_backwards(id).any(|w| !nodes[w as usize].is_punctuation);
+        self.hits.iter().any(|hit| nodes[hit.id as usize].is_entry && has_a_word(hit.id))
+            || (known_marks > 0 && self.splitter.texts().all(is_punctuation))
+    }
+
+    /// With two classes one pass is enough, since the top two are known beforehand.
+    fn add_two_classes(&mut self, evidence: &mut Evidence) -> (usize, usize) {
+        let (rows, _) = self.dictionary.weights.as_chunks::<2>();
+        let (mut net, mut size) = (0.0, 0.0);
+        for hit in &self.hits {
+            let [first, second] = rows[hit.id as usize];
+            let push = f64::from(hit.gain * (second - first));
+            net += push;
+            size += push.abs();
+        }
+        self.probabilities[1] += net as f32;
+        let class = usize::from(self.probabilities[1] > self.probabilities[0]);
+        evidence.weigh(if class == 1 { net } else { -net } as f32, size as f32);
+        (class, 1 - class)
+    }
+
+    fn add_many_classes(&mut self, evidence: &mut Evidence) -> (usize, usize) {
+        let logits = &mut self.probabilities;
+        for hit in &self.hits {
+            let row = self.dictionary.row(hit.id);
+            logits.iter_mut().zip(row).for_each(|(logit, weight)| *logit += hit.gain * weight);
+        }
+        let (class, runner_up) = top_two(logits);
+        let (mut net, mut size) = (0.0, 0.0);
+        for hit in &self.hits {
+            let row = self.dictionary.row(hit.id);
+            let push = hit.gain * (row[class] - row[runner_up]);
+            net += push;
+            size += push.abs();
+        }
+        evidence.weigh(net, size);
+        (class, runner_up)
+    }
+}
+
+pub(crate) fn top_two(logits: &mut [f32]) -> (usize, usize) {
+    let class = top_class(logits);
+    let largest = std::mem::replace(&mut logits[class], f32::NEG_INFINITY);
+    let runner_up = top_class(logits);
+    logits[class] = largest;
+    (class, runner_up)
+}

@@ -1,0 +1,43 @@
+//! Splits text into words, the same way for raw text and for corpora that are already split.
+//!
+//! Case, accents, quotation marks and single hyphens are dropped. English clitics are words of
+//! their own (`do n't`, `it 's`), and so is each punctuation mark, emoji and CJK character.
+
+mod normalize;
+mod splitter;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+pub(crate) use splitter::{Key, Splitter, key_of};
+
+/// Names these rules in a dictionary's file. Other rules would need another name.
+pub(crate) const RULES: &str = "folded-clitics-1";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Word {
+    /// As a dictionary spells it.
+    pub text: String,
+    /// Bytes of the original text.
+    pub span: Range<usize>,
+}
+
+pub fn split(text: &str) -> Vec<Word> {
+    let mut splitter = Splitter::default();
+    splitter.split(text);
+    let word = |at| Word { text: splitter.text(at).to_owned(), span: splitter.span(at) };
+    (0..splitter.len()).map(word).collect()
+}
+
+/// The words of `text` with a space between them: the way a dictionary spells an n-gram.
+pub fn spell(text: &str) -> String {
+    let mut splitter = Splitter::default();
+    splitter.split(text);
+    splitter.texts().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether a word from [`split`] is only a punctuation mark.
+pub fn is_punctuation(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_punctuation())
+}
