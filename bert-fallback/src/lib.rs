@@ -1,1 +1,24 @@
-//! Runs a Hugging Face BERT classifier in ONNX Runtime.
+//! Runs a Hugging Face BERT classifier in ONNX Runtime. Internal to emb-gam: not a stable API.
+#![doc(hidden)]
+
+mod checkpoint;
+mod classifier;
+mod encoder;
+mod error;
+mod explainer;
+mod export;
+mod graph;
+mod inference;
+mod onnx;
+mod options;
+mod queue;
+mod runtime;
+
+pub use checkpoint::model_labels;
+pub use classifier::{Answer, TextClassifier};
+pub use encoder::{Pooling, TextEncoder};
+pub use error::{ClassifyError, Error};
+pub use explainer::{Gradient, TextExplainer};
+pub use export::export;
+pub use options::{Device, ModelOptions, Precision};
+pub use queue::{Priority, QueueLimits};

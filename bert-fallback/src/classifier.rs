@@ -1,0 +1,111 @@
+//! The finetuned classifier, for commands that block and for servers that do not.
+
+use std::collections::HashMap;
+
+use emb_gam_core::model::{Classifier, ModelError};
+
+use crate::checkpoint::{Checkpoint, Use};
+use crate::error::{ClassifyError, Error};
+use crate::graph::Task;
+use crate::inference::Model;
+use crate::options::ModelOptions;
+use crate::queue::{Priority, Queue, QueueLimits};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    /// In the order of the model's labels.
+    pub logits: Vec<f32>,
+    /// The text was longer than the model can read.
+    pub truncated: bool,
+}
+
+pub struct TextClassifier {
+    queue: Queue,
+    labels: Vec<String>,
+}
+
+impl TextClassifier {
+    /// Blocks until the model has answered a first text.
+    pub fn load(model: &str, options: &ModelOptions) -> Result<Self, Error> {
+        Self::load_with(model, options, QueueLimits::default())
+    }
+
+    pub fn load_with(
+        model: &str,
+        options: &ModelOptions,
+        limits: QueueLimits,
+    ) -> Result<Self, Error> {
+        let checkpoint = Checkpoint::open(model, Use::Classify)?;
+        let labels = checkpoint.labels()?;
+        let model = Model::load(&checkpoint, Task::Classify, options)?;
+        match model.probe()?.per_text.len() {
+            logits if logits == labels.len() => {
+                Ok(Self { queue: Queue::start(model, options, limits), labels })
+            }
+            1 => Err(checkpoint.refuse("it has one logit; two or more classes are needed")),
+            logits => Err(checkpoint.refuse(format!(
+                "it gives {logits} logits, but config.json has {} labels; correct id2label",
+                labels.len()
+            ))),
+        }
+    }
+
+    /// Refuses at once when the queue is full. Dropping the future drops the work.
+    pub async fn classify(
+        &self,
+        texts: Vec<String>,
+        priority: Priority,
+    ) -> Result<Vec<Answer>, ClassifyError> {
+        let (distinct, places) = distinct(texts.iter().map(String::as_str));
+        let distinct = distinct.into_iter().map(str::to_owned).collect();
+        drop(texts);
+        let outputs = self.queue.run(distinct, priority).await?;
+        let answer = |place: usize| Answer {
+            logits: outputs[place].per_text.clone(),
+            truncated: outputs[place].truncated,
+        };
+        Ok(places.into_iter().map(answer).collect())
+    }
+
+    pub fn queued_texts(&self) -> usize {
+        self.queue.waiting()
+    }
+
+    /// Longer texts are cut to this many tokens, special ones included.
+    pub fn max_tokens(&self) -> usize {
+        self.queue.model().tokenizer.max_tokens()
+    }
+}
+
+impl Classifier for TextClassifier {
+    fn name(&self) -> &str {
+        &self.queue.model().name
+    }
+
+    fn fingerprint(&self) -> &str {
+        &self.queue.model().fingerprint
+    }
+
+    fn labels(&self) -> &[String] {
+        &self.labels
+    }
+
+    fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
+        let (distinct, places) = distinct(texts.iter().copied());
+        let outputs = self.queue.run_blocking(&distinct)?;
+        Ok(places.into_iter().map(|place| outputs[place].per_text.clone()).collect())
+    }
+}
+
+/// Each text once, and where each of the given texts is among those.
+fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> (Vec<&'a str>, Vec<usize>) {
+    let (mut distinct, mut seen) = (Vec::new(), HashMap::new());
+    let place = |text| {
+        *seen.entry(text).or_insert_with(|| {
+            distinct.push(text);
+            distinct.len() - 1
+        })
+    };
+    let places = texts.map(place).collect();
+    (distinct, places)
+}

@@ -1,0 +1,62 @@
+//! Any supported encoder, finetuned or not, as the embedder of n-grams.
+
+use emb_gam_core::model::{Embedder, ModelError};
+
+use crate::checkpoint::{Checkpoint, Use};
+use crate::error::Error;
+use crate::graph::Task;
+use crate::inference::Model;
+use crate::options::ModelOptions;
+use crate::queue::{Queue, QueueLimits};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pooling {
+    /// The last layer's mean, special tokens included.
+    Mean,
+    /// The layer that reads the first token: BERT's pooler, or the first of a classifier's head.
+    Pooler,
+    /// The mean, then the classifier's logits from the same pass.
+    MeanAndLogits,
+}
+
+pub struct TextEncoder {
+    queue: Queue,
+    width: usize,
+}
+
+impl TextEncoder {
+    pub fn load(model: &str, pooling: Pooling, options: &ModelOptions) -> Result<Self, Error> {
+        let purpose = if pooling == Pooling::MeanAndLogits { Use::Classify } else { Use::Embed };
+        let model = Model::load(&Checkpoint::open(model, purpose)?, Task::Embed(pooling), options)?;
+        let sample = model.probe()?;
+        let width = sample.per_token.len() + sample.per_text.len();
+        Ok(Self { queue: Queue::start(model, options, QueueLimits::default()), width })
+    }
+}
+
+impl Embedder for TextEncoder {
+    fn name(&self) -> &str {
+        &self.queue.model().name
+    }
+
+    fn fingerprint(&self) -> &str {
+        &self.queue.model().fingerprint
+    }
+
+    fn width(&self) -> usize {
+        self.width
+    }
+
+    fn vocabulary(&self) -> Vec<String> {
+        self.queue.model().tokenizer.words()
+    }
+
+    fn embed(&self, texts: &[&str]) -> Result<Vec<f32>, ModelError> {
+        let mut vectors = Vec::with_capacity(texts.len() * self.width);
+        for output in self.queue.run_blocking(texts)? {
+            vectors.extend(output.per_token);
+            vectors.extend(output.per_text);
+        }
+        Ok(vectors)
+    }
+}

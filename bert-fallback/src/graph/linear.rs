@@ -1,0 +1,62 @@
+//! A linear layer over `[tokens, inputs]`, in each number format.
+
+use bert_kernels::QuantizedWeights;
+
+use super::parameters::Linear;
+use super::{Layout, Numbers, Plan};
+use crate::onnx::{Element, Graph, Value, int};
+
+pub(super) fn linear(graph: &Graph, plan: Plan, input: Value, layer: &Linear) -> Value {
+    if !plan.is_int8() {
+        return float_linear(graph, input, layer).0;
+    }
+    let weights = QuantizedWeights::new(&layer.weights, layer.inputs());
+    let per_output = [layer.outputs()];
+    let scales = graph.floats(&per_output, &weights.scales);
+    let sums = graph.tensor(Element::I32, &per_output, &weights.sums);
+    let biases = graph.floats(&per_output, &layer.biases);
+    let multiply = |bytes| {
+        let shape = [layer.inputs(), layer.outputs()];
+        graph
+            .op("MatMulInteger", &[bytes, graph.tensor(Element::I8, &shape, &weights.transposed())])
+    };
+    match (plan.layout, plan.numbers) {
+        #[cfg(target_arch = "x86_64")]
+        (Layout::Packed, Numbers::Int8Avx2) => {
+            use bert_kernels::avx2;
+            let (packed, checksums) = (avx2::pack(&weights), avx2::checksums(&weights));
+            let packed = graph.tensor(Element::U8, &[packed.len()], &packed);
+            let checksums = graph.tensor(Element::I32, &[checksums.len()], &checksums);
+            graph.op("embgam:LinearAvx2", &[input, scales, sums, biases, packed, checksums])
+        }
+        (Layout::Packed, _) => {
+            let [bytes, rows] = graph.op_outputs("embgam:QuantizeRows", &[input], []);
+            graph.op("embgam:DequantizeRows", &[multiply(bytes), scales, sums, biases, rows])
+        }
+        (Layout::Padded, _) => {
+            let [bytes, step, zero] = quantize_rows(graph, input);
+            let centred =
+                graph.sub(multiply(bytes), graph.mul(graph.cast(zero, Element::I32), sums));
+            graph.add(graph.mul(graph.mul(graph.cast(centred, Element::F32), step), scales), biases)
+        }
+    }
+}
+
+/// The output, and the weights for a backward pass.
+pub(super) fn float_linear(graph: &Graph, input: Value, layer: &Linear) -> (Value, Value) {
+    let weights = graph.floats(&[layer.outputs(), layer.inputs()], &layer.weights);
+    let biases = graph.floats(&[layer.outputs()], &layer.biases);
+    (graph.op_with("Gemm", &[input, weights, biases], [int("transB", 1)]), weights)
+}
+
+/// [`bert_kernels::quantize_rows`] in standard operators: the bytes, each row's step and its zero.
+fn quantize_rows(graph: &Graph, input: Value) -> [Value; 3] {
+    let (nothing, top) = (graph.scalar(0.0), graph.scalar(255.0));
+    let low = graph.op("Min", &[graph.reduce("ReduceMin", input), nothing]);
+    let high = graph.op("Max", &[graph.reduce("ReduceMax", input), nothing]);
+    let step = graph.div(graph.sub(high, low), top);
+    let step = graph.op("Max", &[step, graph.scalar(f32::MIN_POSITIVE)]);
+    let zero = graph.op("Round", &[graph.div(graph.op("Neg", &[low]), step)]);
+    let levels = graph.add(graph.mul(input, graph.op("Reciprocal", &[step])), zero);
+    [graph.op("QuantizeLinear", &[levels, graph.scalar(1.0)]), step, zero]
+}

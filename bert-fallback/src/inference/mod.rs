@@ -1,0 +1,171 @@
+//! A loaded model: tokens in, numbers out, on the caller's thread.
+
+mod operators;
+mod packed;
+mod padded;
+mod session;
+
+use std::ops::Range;
+
+use ort::value::DynValue;
+
+use self::padded::Padding;
+use self::session::SharedSession;
+use crate::checkpoint::{Checkpoint, TextTokenizer, Tokens};
+use crate::error::Error;
+use crate::graph::{Layout, PER_TEXT, PER_TOKEN, Plan, Task, cached_graph};
+use crate::options::{Device, ModelOptions, Precision};
+
+/// What the graph gave for one text.
+#[derive(Clone, Default)]
+pub(crate) struct Output {
+    pub(crate) per_text: Vec<f32>,
+    /// A row per token or, when embedding, their mean.
+    pub(crate) per_token: Vec<f32>,
+    /// Each token's bytes in the text, when explaining.
+    pub(crate) spans: Vec<Range<usize>>,
+    pub(crate) truncated: bool,
+}
+
+pub(crate) struct Model {
+    pub(crate) name: String,
+    pub(crate) fingerprint: String,
+    pub(crate) tokenizer: TextTokenizer,
+    session: SharedSession,
+    task: Task,
+    /// `None` for a packed graph.
+    padding: Option<Padding>,
+    positions_after: Option<u32>,
+    per_text: Option<usize>,
+    per_token: Option<usize>,
+}
+
+impl Model {
+    pub(crate) fn load(
+        checkpoint: &Checkpoint,
+        task: Task,
+        options: &ModelOptions,
+    ) -> Result<Self, Error> {
+        if (options.device, options.precision) == (Device::Cuda, Precision::Int8) {
+            return Err(checkpoint.refuse("int8 is for CPUs; on CUDA use --precision fp16 or fp32"));
+        }
+        Self::load_plan(checkpoint, Plan::new(task, options.precision, options.device), options)
+    }
+
+    pub(crate) fn load_plan(
+        checkpoint: &Checkpoint,
+        plan: Plan,
+        options: &ModelOptions,
+    ) -> Result<Self, Error> {
+        // A missing runtime should not wait behind the building of a graph.
+        crate::runtime::environment(options)?;
+        let own_graph = checkpoint.own_graph().filter(|_| plan.task == Task::Classify);
+        let (graph, fingerprint) = match &own_graph {
+            Some(graph) => (graph.clone(), checkpoint.fingerprint(graph, "own graph")?),
+            None => cached_graph(checkpoint, plan)?,
+        };
+        let session = SharedSession::open(&graph, options, own_graph.is_none())?;
+        let config = &checkpoint.config;
+        let padding = (own_graph.is_some() || plan.layout == Layout::Padded)
+            .then(|| Padding::declared(session.inputs(), config.pad_token()))
+            .transpose()
+            .map_err(|reason| checkpoint.refuse(reason))?;
+        let fixed_tokens = padding.as_ref().and_then(|padding| padding.fixed_tokens);
+        let output = |name| session.outputs().iter().position(|output| output.name() == name);
+        Ok(Self {
+            name: checkpoint.name.clone(),
+            fingerprint,
+            tokenizer: TextTokenizer::load(
+                checkpoint,
+                fixed_tokens.unwrap_or(config.max_tokens()),
+            )?,
+            per_text: output(PER_TEXT).or(own_graph.map(|_| 0)),
+            per_token: output(PER_TOKEN),
+            session,
+            task: plan.task,
+            padding,
+            positions_after: config.positions_after(),
+        })
+    }
+
+    /// Runs one text, which warms the session up and shows the sizes of its outputs.
+    pub(crate) fn probe(&self) -> Result<Output, Error> {
+        Ok(self.run(&[&self.tokenizer.encode("a")?])?.remove(0))
+    }
+
+    pub(crate) fn run(&self, texts: &[&Tokens]) -> Result<Vec<Output>, Error> {
+        let Some(padding) = &self.padding else {
+            let feed = |input: &ort::value::Outlet| {
+                packed::input(input.name(), texts, self.positions_after)
+            };
+            let inputs: Vec<_> =
+                self.session.inputs().iter().map(feed).collect::<Result<_, _>>()?;
+            let lengths: Vec<usize> = texts.iter().map(|text| text.ids().len()).collect();
+            return self.split(&self.session.run(&inputs)?, texts, &lengths);
+        };
+        let mut outputs = vec![Output::default(); texts.len()];
+        for indices in padding.groups(texts) {
+            let group: Vec<&Tokens> = indices.iter().map(|&index| texts[index]).collect();
+            let feed = |input| padding.input(input, &group, self.positions_after);
+            let inputs: Vec<_> =
+                self.session.inputs().iter().map(feed).collect::<Result<_, _>>()?;
+            let [rows, columns] = padding.shape(&group);
+            let results = self.split(&self.session.run(&inputs)?, &group, &vec![columns; rows])?;
+            indices.into_iter().zip(results).for_each(|(index, output)| outputs[index] = output);
+        }
+        Ok(outputs)
+    }
+
+    /// Gives each text its part of a run in which the rows took up `lengths` tokens.
+    fn split(
+        &self,
+        results: &[DynValue],
+        texts: &[&Tokens],
+        lengths: &[usize],
+    ) -> Result<Vec<Output>, Error> {
+        let (per_text, text_width) =
+            matrix(self.per_text.map(|index| &results[index]), lengths.len())?;
+        let (per_token, token_width) =
+            matrix(self.per_token.map(|index| &results[index]), lengths.iter().sum())?;
+        let mut start = 0;
+        let output = |(row, (text, length)): (usize, (&&Tokens, &usize))| {
+            let tokens = &per_token[start * token_width..][..text.ids().len() * token_width];
+            start += length;
+            let (per_token, spans) = match self.task {
+                Task::Explain(_) => {
+                    let offsets = text.encoding.get_offsets();
+                    (tokens.to_vec(), offsets.iter().map(|&(start, end)| start..end).collect())
+                }
+                _ => (mean_row(tokens, token_width), Vec::new()),
+            };
+            let per_text = per_text[row * text_width..][..text_width].to_vec();
+            Output { per_text, per_token, spans, truncated: text.truncated }
+        };
+        Ok(texts.iter().zip(lengths).enumerate().map(output).collect())
+    }
+}
+
+/// An output's numbers and width; none for an output that the graph lacks.
+fn matrix(output: Option<&DynValue>, rows: usize) -> Result<(&[f32], usize), Error> {
+    let Some(output) = output else { return Ok((&[], 0)) };
+    let (shape, values) = output.try_extract_tensor::<f32>()?;
+    match shape[..] {
+        _ if !values.iter().all(|value| value.is_finite()) => {
+            Err(Error::Inference("it gave NaN or infinity".to_owned()))
+        }
+        [found, width] if found as usize == rows => Ok((values, width as usize)),
+        _ => Err(Error::Inference(format!(
+            "its output has the shape {shape}, not a row per text; a token classification model or \
+             one with no classifier head cannot be served"
+        ))),
+    }
+}
+
+fn mean_row(rows: &[f32], width: usize) -> Vec<f32> {
+    let mut mean = vec![0.0; width];
+    let share = width as f32 / rows.len() as f32;
+    for row in rows.chunks(width.max(1)) {
+        mean.iter_mut().zip(row).for_each(|(mean, value)| *mean += value * share);
+    }
+    mean
+}

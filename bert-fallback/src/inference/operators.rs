@@ -1,0 +1,138 @@
+//! Offers `bert-kernels` to ONNX Runtime as the operators of the `embgam` domain.
+
+use bert_kernels::Columns;
+use bytemuck::{cast_slice, cast_slice_mut};
+use ort::operator::{
+    BoxedKernel, ComputeContext, KernelContext, Operator, OperatorDomain, OperatorInput,
+    OperatorOutput,
+};
+use ort::value::TensorElementType::{self, Float32, Int32, Int64, Uint8};
+use ort::value::{ValueRef, ValueRefMut};
+
+pub(super) fn domain() -> ort::Result<OperatorDomain> {
+    let kernel = |name, inputs, outputs, compute| Kernel { name, inputs, outputs, compute };
+    let domain = OperatorDomain::new("embgam")?
+        .add(kernel("Attention", &[Float32, Float32, Int64], &[Float32], attention))?
+        .add(kernel("AddAndNorm", &[Float32; 4], &[Float32], add_and_norm))?
+        .add(kernel("QuantizeRows", &[Float32], &[Uint8, Float32], quantize_rows))?
+        .add(kernel(
+            "DequantizeRows",
+            &[Int32, Float32, Int32, Float32, Float32],
+            &[Float32],
+            dequantize_rows,
+        ))?;
+    #[cfg(target_arch = "x86_64")]
+    let domain = domain.add(kernel(
+        "LinearAvx2",
+        &[Float32, Float32, Int32, Float32, Uint8, Int32],
+        &[Float32],
+        linear_avx2,
+    ))?;
+    Ok(domain)
+}
+
+struct Kernel {
+    name: &'static str,
+    inputs: &'static [TensorElementType],
+    outputs: &'static [TensorElementType],
+    compute: fn(&Call) -> ort::Result<()>,
+}
+
+impl Operator for Kernel {
+    type Kernel<'attr> = BoxedKernel<'attr>;
+
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn inputs(&self) -> impl IntoIterator<Item = OperatorInput> {
+        self.inputs.iter().copied().map(OperatorInput::required)
+    }
+
+    fn outputs(&self) -> impl IntoIterator<Item = OperatorOutput> {
+        self.outputs.iter().copied().map(OperatorOutput::required)
+    }
+
+    fn create_kernel<'attr>(&self, node: &KernelContext<'attr>) -> ort::Result<BoxedKernel<'attr>> {
+        let heads = node.get::<i64>("num_heads").unwrap_or_default() as usize;
+        let epsilon = node.get("epsilon").unwrap_or_default();
+        let (compute, count) = (self.compute, self.inputs.len());
+        Ok(Box::new(move |context: &ComputeContext| {
+            let input = |index| context.input(index)?.ok_or_else(|| ort::Error::new("no input"));
+            let inputs = (0..count).map(input).collect::<ort::Result<_>>()?;
+            compute(&Call { context, inputs, heads, epsilon })
+        }))
+    }
+}
+
+/// One run of a node, whose first input is `[rows, width]`.
+struct Call<'a> {
+    context: &'a ComputeContext,
+    inputs: Vec<ValueRef<'a>>,
+    heads: usize,
+    epsilon: f32,
+}
+
+impl Call<'_> {
+    fn input<T: ort::value::PrimitiveTensorElementType>(&self, index: usize) -> ort::Result<&[T]> {
+        Ok(self.inputs[index].try_extract_tensor()?.1)
+    }
+
+    fn width(&self) -> usize {
+        self.inputs[0].shape()[1] as usize
+    }
+
+    /// Inputs 1 to 3 of both int8 operators.
+    fn columns(&self) -> ort::Result<Columns<'_>> {
+        Ok(Columns { scales: self.input(1)?, sums: self.input(2)?, biases: self.input(3)? })
+    }
+
+    fn output(&self, index: usize, width: usize) -> ort::Result<ValueRefMut<'_>> {
+        let output = self.context.output(index, [self.inputs[0].shape()[0], width as i64])?;
+        output.ok_or_else(|| ort::Error::new("no output"))
+    }
+}
+
+fn attention(call: &Call) -> ort::Result<()> {
+    let (queries, keys_values, starts) = (call.input(0)?, call.input(1)?, call.input(2)?);
+    let mut output = call.output(0, call.width())?;
+    let output = output.try_extract_tensor_mut()?.1;
+    bert_kernels::attend(queries, keys_values, starts, call.width(), call.heads, output);
+    Ok(())
+}
+
+fn add_and_norm(call: &Call) -> ort::Result<()> {
+    let (terms, norm) = ([call.input(0)?, call.input(1)?], [call.input(2)?, call.input(3)?]);
+    let mut output = call.output(0, call.width())?;
+    bert_kernels::add_and_norm(terms, norm, call.epsilon, output.try_extract_tensor_mut()?.1);
+    Ok(())
+}
+
+fn quantize_rows(call: &Call) -> ort::Result<()> {
+    let (mut bytes, mut scales) = (call.output(0, call.width())?, call.output(1, 2)?);
+    let scales = cast_slice_mut(scales.try_extract_tensor_mut::<f32>()?.1);
+    let bytes = bytes.try_extract_tensor_mut()?.1;
+    bert_kernels::quantize_rows(call.input(0)?, call.width(), bytes, scales);
+    Ok(())
+}
+
+fn dequantize_rows(call: &Call) -> ort::Result<()> {
+    let (products, rows) = (call.input(0)?, cast_slice(call.input::<f32>(4)?));
+    let mut output = call.output(0, call.width())?;
+    bert_kernels::dequantize_rows(
+        products,
+        rows,
+        call.columns()?,
+        output.try_extract_tensor_mut()?.1,
+    );
+    Ok(())
+}
+
+#[cfg(target_arch = "x86_64")]
+fn linear_avx2(call: &Call) -> ort::Result<()> {
+    let columns = call.columns()?;
+    let mut output = call.output(0, columns.scales.len())?;
+    let output = output.try_extract_tensor_mut()?.1;
+    bert_kernels::avx2::linear(call.input(0)?, call.input(4)?, call.input(5)?, columns, output);
+    Ok(())
+}

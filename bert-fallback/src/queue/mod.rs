@@ -1,0 +1,227 @@
+//! Batches texts across callers for a worker per core.
+//!
+//! A batch is formed only when a worker is free, so batches grow with load and a lone text does not
+//! wait.
+
+mod jobs;
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use metrics::{counter, gauge, histogram};
+
+use self::jobs::{Item, JobId, Jobs};
+use crate::checkpoint::Tokens;
+use crate::error::{ClassifyError, Error};
+use crate::inference::{Model, Output};
+use crate::options::{Device, ModelOptions};
+
+/// A GPU is only busy with batches this many times larger.
+const GPU_BATCH_FACTOR: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    Request,
+    /// Runs when no request waits, and is refused first.
+    Background,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueueLimits {
+    pub max_queued_texts: usize,
+    /// A CPU worker stops adding texts to a batch once it has this many tokens.
+    pub batch_tokens: usize,
+}
+
+impl Default for QueueLimits {
+    fn default() -> Self {
+        Self { max_queued_texts: 4096, batch_tokens: 192 }
+    }
+}
+
+pub(crate) struct Queue {
+    shared: Arc<Shared>,
+    workers: Vec<JoinHandle<()>>,
+}
+
+struct Shared {
+    model: Model,
+    limits: QueueLimits,
+    state: Mutex<State>,
+    work_arrived: Condvar,
+}
+
+struct State {
+    jobs: Jobs<Output>,
+    idle_workers: usize,
+    closed: bool,
+}
+
+impl Queue {
+    pub(crate) fn start(model: Model, options: &ModelOptions, mut limits: QueueLimits) -> Self {
+        if options.device == Device::Cuda {
+            limits.batch_tokens = limits.batch_tokens.saturating_mul(GPU_BATCH_FACTOR);
+        }
+        let state = Mutex::new(State { jobs: Jobs::new(), idle_workers: 0, closed: false });
+        let shared = Arc::new(Shared { model, limits, state, work_arrived: Condvar::new() });
+        let spawn = |_| {
+            let shared = Arc::clone(&shared);
+            let thread = std::thread::Builder::new().name("bert-worker".to_owned());
+            thread.spawn(move || shared.work()).expect("a thread can be started")
+        };
+        Self { workers: (0..options.workers()).map(spawn).collect(), shared }
+    }
+
+    pub(crate) fn model(&self) -> &Model {
+        &self.shared.model
+    }
+
+    pub(crate) fn waiting(&self) -> usize {
+        self.shared.lock().jobs.waiting()
+    }
+
+    /// Refuses at once when full. Dropping the future drops the texts that have not started.
+    pub(crate) async fn run(
+        &self,
+        texts: Vec<String>,
+        priority: Priority,
+    ) -> Result<Vec<Output>, ClassifyError> {
+        if texts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (sender, reply) = tokio::sync::oneshot::channel();
+        let job = self.shared.change(|jobs| {
+            let has_room =
+                jobs.has_room(texts.len(), priority, self.shared.limits.max_queued_texts);
+            has_room
+                .then(|| jobs.add(texts, priority, Box::new(|outputs| drop(sender.send(outputs)))))
+        });
+        let _caller = Caller { shared: &self.shared, job: job.ok_or(ClassifyError::Overloaded)? };
+        self.shared.work_arrived.notify_one();
+        reply.await.expect("a job is answered unless its caller leaves")
+    }
+
+    /// Waits its turn however long the queue is.
+    pub(crate) fn run_blocking(&self, texts: &[&str]) -> Result<Vec<Output>, ClassifyError> {
+        if texts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (sender, reply) = mpsc::channel();
+        let texts = texts.iter().map(|&text| text.to_owned()).collect();
+        let answer = Box::new(move |outputs| drop(sender.send(outputs)));
+        self.shared.change(|jobs| jobs.add(texts, Priority::Request, answer));
+        self.shared.work_arrived.notify_one();
+        reply.recv().expect("a job is answered unless its caller leaves")
+    }
+}
+
+impl Drop for Queue {
+    /// Waits for the workers: ONNX Runtime must not be running when the process exits.
+    fn drop(&mut self) {
+        self.shared.lock().closed = true;
+        self.shared.work_arrived.notify_all();
+        self.workers.drain(..).for_each(|worker| drop(worker.join()));
+    }
+}
+
+/// Takes its job out of the queue when dropped.
+struct Caller<'a> {
+    shared: &'a Shared,
+    job: JobId,
+}
+
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        let dropped = self.shared.change(|jobs| jobs.abandon(self.job));
+        counter!("embgam_fallback_abandoned_texts_total").increment(dropped as u64);
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("nothing panics under this lock")
+    }
+
+    /// Keeps the gauge in step. It moves by differences, because a process may have several queues.
+    fn change<R>(&self, change: impl FnOnce(&mut Jobs<Output>) -> R) -> R {
+        let jobs = &mut self.lock().jobs;
+        let before = jobs.waiting();
+        let result = change(jobs);
+        gauge!("embgam_fallback_queue_texts").increment(jobs.waiting() as f64 - before as f64);
+        result
+    }
+
+    fn work(&self) {
+        while let Some((priority, share)) = self.wait_for_work() {
+            let (items, tokens) = self.form_batch(priority, share);
+            if self.lock().jobs.waiting() > 0 {
+                self.work_arrived.notify_one();
+            }
+            if !items.is_empty() {
+                self.run_batch(&items, &tokens.iter().collect::<Vec<_>>());
+            }
+        }
+    }
+
+    /// What to take next, and how many texts, so that the idle workers get as many.
+    fn wait_for_work(&self) -> Option<(Priority, usize)> {
+        let mut state = self.lock();
+        while !state.closed {
+            if let Some((priority, texts)) = state.jobs.most_urgent() {
+                return Some((priority, texts.div_ceil(state.idle_workers + 1)));
+            }
+            state.idle_workers += 1;
+            state = self.work_arrived.wait(state).expect("nothing panics under this lock");
+            state.idle_workers -= 1;
+        }
+        None
+    }
+
+    fn form_batch(&self, priority: Priority, share: usize) -> (Vec<Item>, Vec<Tokens>) {
+        let (mut items, mut batch, mut length) = (Vec::new(), Vec::new(), 0);
+        while items.len() < share
+            && length < self.limits.batch_tokens.max(1)
+            && let Some(item) = self.change(|jobs| jobs.take(priority))
+        {
+            match contained(|| self.model.tokenizer.encode(&item.text)) {
+                Ok(tokens) => {
+                    length += tokens.ids().len();
+                    items.push(item);
+                    batch.push(tokens);
+                }
+                Err(error) => self.change(|jobs| jobs.finish(&item, Err(error))),
+            }
+        }
+        (items, batch)
+    }
+
+    fn run_batch(&self, items: &[Item], batch: &[&Tokens]) {
+        let started = Instant::now();
+        let outcome = contained(|| self.model.run(batch));
+        let length: usize = batch.iter().map(|tokens| tokens.ids().len()).sum();
+        histogram!("embgam_fallback_inference_seconds").record(started.elapsed());
+        histogram!("embgam_fallback_batch_texts").record(batch.len() as f64);
+        histogram!("embgam_fallback_batch_tokens").record(length as f64);
+        match (outcome, items) {
+            (Ok(outputs), _) => self.change(|jobs| {
+                items.iter().zip(outputs).for_each(|(item, output)| jobs.finish(item, Ok(output)));
+            }),
+            (Err(error), [item]) => self.change(|jobs| jobs.finish(item, Err(error))),
+            // One caller's text must not fail the others that shared its batch.
+            (Err(_), _) => {
+                items
+                    .chunks(1)
+                    .zip(batch.chunks(1))
+                    .for_each(|(item, one)| self.run_batch(item, one));
+            }
+        }
+    }
+}
+
+/// A panic would end the worker and leave its callers waiting for ever.
+fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, ClassifyError> {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    let outcome = outcome.unwrap_or_else(|_| Err(Error::Inference("it panicked".to_owned())));
+    outcome.map_err(|error| ClassifyError::Failed(error.to_string()))
+}

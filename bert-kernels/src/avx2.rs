@@ -1,0 +1,286 @@
+//! An int8 linear layer for x86 CPUs that have AVX2 but no VNNI.
+//!
+//! The usual kernel widens each pair of byte products to 32 bits at once, which doubles its
+//! multiplications. This one lets 16-bit sums wrap, and widens once per block of inputs. A block's
+//! true sum nearly always fits. Two random checksums per token find the rare one that does not, and
+//! that token is done again in 32 bits, so the result is the one that VNNI gives. One overflow is
+//! always found; several cancel in both checksums about once in 2^30.
+
+use std::arch::x86_64::*;
+
+use crate::quantize::{Columns, QuantizedWeights, quantize_rows, rescale};
+
+/// Outputs per panel: two vectors of eight 32-bit sums.
+const PANEL: usize = 16;
+/// Steps of four inputs between widenings.
+const STEPS: usize = 32;
+const BLOCK: usize = 4 * STEPS;
+/// Tokens per tile: 6 × 2 sums, 2 weights, 1 input and 1 product fill the 16 registers.
+const TILE: usize = 6;
+
+/// Four weights for each output of a panel.
+type Line = [u8; 4 * PANEL];
+/// Each 16-bit lane's sum of weights, then a line per step.
+type Block = [Line; 1 + STEPS];
+
+/// Whether this kernel runs here and beats ONNX Runtime's, which has faster ones for wider CPUs.
+pub fn is_fastest() -> bool {
+    is_x86_feature_detected!("avx2")
+        && !is_x86_feature_detected!("avxvnni")
+        && !is_x86_feature_detected!("avx512bw")
+}
+
+/// Lays the weights out in the order in which [`linear`] reads them.
+pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
+    let blocks = weights.inputs.div_ceil(BLOCK);
+    let panels = weights.scales.len().div_ceil(PANEL);
+    let mut packed: Vec<Block> = vec![[[0; 4 * PANEL]; 1 + STEPS]; panels * blocks];
+    for (output, column) in weights.values.chunks_exact(weights.inputs).enumerate() {
+        let place = output % PANEL * 4;
+        for (block, column) in
+            packed[output / PANEL * blocks..].iter_mut().zip(column.chunks(BLOCK))
+        {
+            let mut lane_sums = [0i16; 2];
+            for (input, &weight) in column.iter().enumerate() {
+                block[1 + input / 4][place + input % 4] = weight as u8;
+                lane_sums[input % 4 / 2] += i16::from(weight);
+            }
+            block[0][place..place + 4].copy_from_slice(bytemuck::bytes_of(&lane_sums));
+        }
+    }
+    packed.into_flattened().into_flattened()
+}
+
+/// Twice over: a random odd factor per output, then per input its weights times those factors.
+pub fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut checksums = Vec::new();
+    for _ in 0..2 {
+        let mut per_input = vec![0i32; weights.inputs];
+        for column in weights.values.chunks_exact(weights.inputs) {
+            let factor = random.i32(..) | 1;
+            checksums.push(factor);
+            for (sum, &weight) in per_input.iter_mut().zip(column) {
+                *sum = sum.wrapping_add(factor.wrapping_mul(i32::from(weight)));
+            }
+        }
+        checksums.extend(per_input);
+    }
+    checksums
+}
+
+/// `output = input × weights + biases`, for rows of floats. Returns how many rows were done again.
+///
+/// # Panics
+/// Without AVX2, or if the sizes do not belong together.
+pub fn linear(
+    input: &[f32],
+    packed: &[u8],
+    checksums: &[i32],
+    columns: Columns,
+    output: &mut [f32],
+) -> usize {
+    assert!(is_x86_feature_detected!("avx2"));
+    // SAFETY: the CPU has AVX2.
+    unsafe {
+        linear_with_avx2(input, packed.as_chunks().0.as_chunks().0, checksums, columns, output)
+    }
+}
+
+#[target_feature(enable = "avx2")]
+fn linear_with_avx2(
+    input: &[f32],
+    packed: &[Block],
+    checksums: &[i32],
+    columns: Columns,
+    output: &mut [f32],
+) -> usize {
+    let outputs = columns.scales.len();
+    let rows = output.len() / outputs;
+    let inputs = input.len() / rows;
+    let stride = inputs.next_multiple_of(BLOCK);
+    assert_eq!(packed.len(), outputs.div_ceil(PANEL) * stride / BLOCK);
+    assert_eq!(checksums.len(), 2 * (inputs + outputs));
+
+    let (mut bytes, mut scales) = (vec![0; rows * stride], vec![[0.0; 2]; rows]);
+    quantize_rows(input, inputs, &mut bytes, &mut scales);
+    let zeros: Vec<i16> = scales.iter().map(|&[_, zero]| zero as i16).collect();
+    let products: &mut [i32] = bytemuck::cast_slice_mut(output);
+    multiply(&bytes, &zeros, packed, products);
+
+    let mut repeated = 0;
+    for (row, products) in products.chunks_exact_mut(outputs).enumerate() {
+        let (bytes, zero) = (&bytes[row * stride..][..stride], i32::from(zeros[row]));
+        if !checksums.chunks_exact(inputs + outputs).all(|sum| holds(sum, bytes, zero, products)) {
+            multiply_widely(bytes, zero, packed, columns.sums, products);
+            repeated += 1;
+        }
+        for (product, (&scale, &bias)) in
+            products.iter_mut().zip(columns.scales.iter().zip(columns.biases))
+        {
+            *product = rescale(*product, scales[row][0], scale, bias).to_bits() as i32;
+        }
+    }
+    repeated
+}
+
+#[target_feature(enable = "avx2")]
+fn holds(checksum: &[i32], bytes: &[u8], zero: i32, products: &[i32]) -> bool {
+    let (factors, per_input) = checksum.split_at(products.len());
+    let found = products.iter().zip(factors).map(|(product, factor)| product.wrapping_mul(*factor));
+    let due = bytes.iter().zip(per_input).map(|(&b, sum)| (i32::from(b) - zero).wrapping_mul(*sum));
+    found.fold(0, i32::wrapping_add) == due.fold(0, i32::wrapping_add)
+}
+
+/// `(bytes − zero) × weights`, wrong by a multiple of 2^16 where a block's sum overflows.
+#[target_feature(enable = "avx2")]
+fn multiply(bytes: &[u8], zeros: &[i16], packed: &[Block], products: &mut [i32]) {
+    let (stride, outputs) = (bytes.len() / zeros.len(), products.len() / zeros.len());
+    let blocks = stride / BLOCK;
+    let lines_per_tile = (blocks * (1 + STEPS)).div_ceil(zeros.len().div_ceil(TILE));
+    for (index, panel) in packed.chunks_exact(blocks).enumerate() {
+        // Weights are read once a batch, so they come from memory: fetch the next panel meanwhile.
+        let next = packed.get((index + 1) * blocks..(index + 2) * blocks).unwrap_or_default();
+        let mut ahead = next.as_flattened().chunks(lines_per_tile);
+        let tiles = bytes.chunks(TILE * stride).zip(zeros.chunks(TILE));
+        for ((bytes, zeros), products) in tiles.zip(products.chunks_mut(TILE * outputs)) {
+            for line in ahead.next().unwrap_or_default() {
+                _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast());
+            }
+            let mut sums = [[_mm256_setzero_si256(); 2]; TILE];
+            match zeros.len() {
+                1 => multiply_tile::<1>(bytes, zeros, panel, &mut sums),
+                2 => multiply_tile::<2>(bytes, zeros, panel, &mut sums),
+                3 => multiply_tile::<3>(bytes, zeros, panel, &mut sums),
+                4 => multiply_tile::<4>(bytes, zeros, panel, &mut sums),
+                5 => multiply_tile::<5>(bytes, zeros, panel, &mut sums),
+                _ => multiply_tile::<TILE>(bytes, zeros, panel, &mut sums),
+            }
+            for (row, sums) in products.chunks_exact_mut(outputs).zip(sums) {
+                store(sums, &mut row[index * PANEL..]);
+            }
+        }
+    }
+}
+
+/// Not inlined, so that the 32-bit `sums` stay in memory and leave the registers to the inner loop.
+#[target_feature(enable = "avx2")]
+#[inline(never)]
+fn multiply_tile<const ROWS: usize>(
+    bytes: &[u8],
+    zeros: &[i16],
+    panel: &[Block],
+    sums: &mut [[__m256i; 2]; TILE],
+) {
+    let rows: &[[[u8; 4]; STEPS]] = bytes.as_chunks().0.as_chunks().0;
+    for (index, [lane_sums, lines @ ..]) in panel.iter().enumerate() {
+        let inputs: [_; ROWS] = std::array::from_fn(|row| &rows[row * panel.len() + index]);
+        let mut narrow = [load(lane_sums); ROWS];
+        for row in 0..ROWS {
+            let zero = _mm256_set1_epi16(-zeros[row]);
+            narrow[row] = narrow[row].map(|lane_sums| _mm256_mullo_epi16(lane_sums, zero));
+        }
+        // An opaque length keeps the loop rolled: unrolled, it spills registers.
+        for (step, line) in lines.iter().take(std::hint::black_box(STEPS)).enumerate() {
+            let weights = load(line);
+            for row in 0..ROWS {
+                let four = _mm256_set1_epi32(i32::from_ne_bytes(inputs[row][step]));
+                for half in 0..2 {
+                    let pairs = _mm256_maddubs_epi16(four, weights[half]);
+                    narrow[row][half] = _mm256_add_epi16(narrow[row][half], pairs);
+                }
+            }
+        }
+        for row in 0..ROWS {
+            for half in 0..2 {
+                sums[row][half] = widen_into(sums[row][half], narrow[row][half]);
+            }
+        }
+    }
+}
+
+/// One row's products, widened at every step so that nothing overflows.
+#[target_feature(enable = "avx2")]
+fn multiply_widely(bytes: &[u8], zero: i32, packed: &[Block], sums: &[i32], products: &mut [i32]) {
+    for (panel, products) in
+        packed.chunks_exact(bytes.len() / BLOCK).zip(products.chunks_mut(PANEL))
+    {
+        let mut wide = [_mm256_setzero_si256(); 2];
+        for (block, bytes) in panel.iter().zip(bytes.chunks_exact(BLOCK)) {
+            for (line, four) in block[1..].iter().zip(bytes.as_chunks().0) {
+                let four = _mm256_set1_epi32(i32::from_ne_bytes(*four));
+                for (wide, weights) in wide.iter_mut().zip(load(line)) {
+                    *wide = widen_into(*wide, _mm256_maddubs_epi16(four, weights));
+                }
+            }
+        }
+        store(wide, products);
+    }
+    products.iter_mut().zip(sums).for_each(|(product, sum)| *product -= zero * sum);
+}
+
+#[target_feature(enable = "avx2")]
+#[inline]
+fn widen_into(wide: __m256i, narrow: __m256i) -> __m256i {
+    _mm256_add_epi32(wide, _mm256_madd_epi16(narrow, _mm256_set1_epi16(1)))
+}
+
+#[inline(always)]
+fn load(line: &Line) -> [__m256i; 2] {
+    bytemuck::cast(*line)
+}
+
+/// Stores a panel's sums, or as many as fit.
+#[inline(always)]
+fn store(sums: [__m256i; 2], products: &mut [i32]) {
+    let sums: [i32; PANEL] = bytemuck::cast(sums);
+    match products.first_chunk_mut() {
+        Some(whole) => *whole = sums,
+        None => products.copy_from_slice(&sums[..products.len()]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dequantize_rows;
+
+    /// Asserts the bits that 32-bit sums give, as VNNI's are, and returns the rows done again.
+    fn assert_exact(input: &[f32], weights: &[f32], inputs: usize) -> usize {
+        let weights = QuantizedWeights::new(weights, inputs);
+        let biases: Vec<f32> = (0..weights.scales.len()).map(|output| output as f32).collect();
+        let columns = Columns { scales: &weights.scales, sums: &weights.sums, biases: &biases };
+        let (mut bytes, mut scales) = (vec![0; input.len()], vec![[0.0; 2]; input.len() / inputs]);
+        quantize_rows(input, inputs, &mut bytes, &mut scales);
+        let mut products = Vec::new();
+        for row in bytes.chunks(inputs) {
+            products.extend(weights.values.chunks(inputs).map(|column| {
+                row.iter().zip(column).map(|(&a, &w)| i32::from(a) * i32::from(w)).sum::<i32>()
+            }));
+        }
+        let (mut expected, mut got) = (vec![0.0; products.len()], vec![0.0; products.len()]);
+        dequantize_rows(&products, &scales, columns, &mut expected);
+        let repeated = linear(input, &pack(&weights), &checksums(&weights), columns, &mut got);
+        assert_eq!(got, expected);
+        repeated
+    }
+
+    #[test]
+    fn any_shape_gives_the_exact_sums_on_the_fast_path() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for rows in 1..=14 {
+            let (inputs, outputs) = (random.usize(1..400), random.usize(1..70));
+            let mut floats = |n| (0..n).map(|_| (random.f32() - 0.5).powi(5)).collect::<Vec<_>>();
+            assert_eq!(assert_exact(&floats(rows * inputs), &floats(outputs * inputs), inputs), 0);
+        }
+    }
+
+    #[test]
+    fn overflows_are_repaired_even_when_they_cancel() {
+        let weights = [vec![1.0; 256], vec![-1.0; 256]].concat();
+        let mut quiet_row = vec![0.0; 256];
+        quiet_row[7] = 1.0;
+        let input = [vec![1.0; 256], quiet_row, vec![-1.0; 256]].concat();
+        assert_eq!(assert_exact(&input, &weights, 256), 2);
+    }
+}

@@ -1,0 +1,59 @@
+//! The inner loops that the CPU graph adds to ONNX Runtime. Internal to emb-gam: not a stable API.
+//!
+//! Every result depends on one text alone, and has the same bits on every CPU.
+#![doc(hidden)]
+
+mod attention;
+#[cfg(target_arch = "x86_64")]
+pub mod avx2;
+mod norm;
+mod quantize;
+
+pub use attention::attend;
+pub use norm::add_and_norm;
+pub use quantize::{Columns, QuantizedWeights, RowScale, dequantize_rows, quantize_rows};
+
+/// Runs `work` compiled for AVX2 where the CPU has it. Only code that is inlined into `work` gains.
+#[inline(always)]
+fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the CPU has AVX2.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
+/// Adding this to a small float leaves its nearest integer in the low bits. Unlike `as`, that
+/// vectorizes.
+const ROUNDING_SHIFT: f32 = 12_582_912.0;
+
+/// `f32::max` without the NaN handling that keeps it from being one instruction.
+#[inline(always)]
+fn larger(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+fn smaller(a: f32, b: f32) -> f32 {
+    if a < b { a } else { b }
+}
+
+const LANES: usize = 16;
+
+/// Folds lane by lane, since the compiler may not reorder a plain float fold.
+#[inline(always)]
+fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
+    let (vectors, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [start; LANES];
+    for vector in vectors {
+        lanes = std::array::from_fn(|lane| combine(lanes[lane], vector[lane]));
+    }
+    let half: [f32; 8] = std::array::from_fn(|lane| combine(lanes[lane], lanes[lane + 8]));
+    let quarter: [f32; 4] = std::array::from_fn(|lane| combine(half[lane], half[lane + 4]));
+    quarter.iter().chain(rest).copied().fold(start, combine)
+}
