@@ -1,1 +1,3 @@
-//! e2e
+//! Tests of the real binaries, on real sockets and ONNX Runtime.
+
+mod support;

@@ -68,7 +68,7 @@ impl Plan {
             (Precision::Fp32, _) => Numbers::Fp32,
             (Precision::Fp16, _) | (Precision::Auto, Device::Cuda) => Numbers::Fp16,
             #[cfg(target_arch = "x86_64")]
-            (_, Device::Cpu) if bert_kernels::avx2::is_fastest() => Numbers::Int8Avx2,
+            (_, Device::Cpu) if prefers_own_kernel() => Numbers::Int8Avx2,
             (Precision::Int8 | Precision::Auto, _) => Numbers::Int8,
         };
         let packed = device == Device::Cpu && numbers != Numbers::Fp16;
@@ -84,6 +84,13 @@ impl Plan {
     fn is_int8(self) -> bool {
         !matches!(self.numbers, Numbers::Fp32 | Numbers::Fp16)
     }
+}
+
+/// The variable lets one machine test and time both kernels.
+#[cfg(target_arch = "x86_64")]
+fn prefers_own_kernel() -> bool {
+    let forced = std::env::var("EMBGAM_INT8_KERNEL").is_ok_and(|kernel| kernel == "onnxruntime");
+    !forced && bert_kernels::avx2::is_fastest()
 }
 
 pub(crate) fn write_graph(

@@ -49,17 +49,10 @@ impl Model {
         if (options.device, options.precision) == (Device::Cuda, Precision::Int8) {
             return Err(checkpoint.refuse("int8 is for CPUs; on CUDA use --precision fp16 or fp32"));
         }
-        Self::load_plan(checkpoint, Plan::new(task, options.precision, options.device), options)
-    }
-
-    pub(crate) fn load_plan(
-        checkpoint: &Checkpoint,
-        plan: Plan,
-        options: &ModelOptions,
-    ) -> Result<Self, Error> {
+        let plan = Plan::new(task, options.precision, options.device);
         // A missing runtime should not wait behind the building of a graph.
         crate::runtime::environment(options)?;
-        let own_graph = checkpoint.own_graph().filter(|_| plan.task == Task::Classify);
+        let own_graph = checkpoint.own_graph().filter(|_| task == Task::Classify);
         let (graph, fingerprint) = match &own_graph {
             Some(graph) => (graph.clone(), checkpoint.fingerprint(graph, "own graph")?),
             None => cached_graph(checkpoint, plan)?,
@@ -82,7 +75,7 @@ impl Model {
             per_text: output(PER_TEXT).or(own_graph.map(|_| 0)),
             per_token: output(PER_TOKEN),
             session,
-            task: plan.task,
+            task,
             padding,
             positions_after: config.positions_after(),
         })

@@ -81,7 +81,7 @@ impl SharedSession {
             ))?;
         }
         // SAFETY: the run gave us these values to own, and callers drop them before the session.
-        let own = |value| unsafe { DynValue::from_ptr(value, None) };
+        let own = |value| unsafe { DynValue::from_ptr(value, Some(self.0.allocator())) };
         Ok(outputs.into_iter().filter_map(NonNull::new).map(own).collect())
     }
 }

@@ -1,0 +1,50 @@
+"""The second suite: all that needs outside programs or the data beside the checkout."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def existing(path):
+    assert path.exists(), f"{path} is missing; .ci/run prepares all that this suite needs"
+    return path
+
+
+@pytest.fixture(scope="session")
+def built():
+    return Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
+
+
+@pytest.fixture(scope="session")
+def emb_gam(built):
+    return existing(built / "emb-gam")
+
+
+@pytest.fixture(scope="session")
+def bert_fallback(built):
+    return existing(built / "bert-fallback")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return existing(ROOT.parent / "shared")
+
+
+@pytest.fixture(scope="session")
+def sst2_model():
+    return "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+@pytest.fixture(scope="session")
+def sst2_dictionary(emb_gam, shared, sst2_model, tmp_path_factory):
+    if ready := os.environ.get("EMBGAM_SST2_DICTIONARY"):
+        return existing(Path(ready))
+    out = tmp_path_factory.mktemp("sst2") / "sst2.egam"
+    train = shared / "data/sst2/train_sentences.tsv"
+    command = [emb_gam, "fit", "--train", train, "--model", sst2_model, "--out", out]
+    subprocess.run(command, check=True)
+    return out
