@@ -1,0 +1,146 @@
+//! A text's skipgrams and their importances.
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+
+/// Which skipgrams are taken from a text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Skipgrams {
+    pub max_words: usize,
+    /// The most words skipped in one skipgram, over all its gaps.
+    pub max_skips: usize,
+    /// Only this many count in a text: those of largest absolute importance.
+    pub per_text: usize,
+}
+
+impl Default for Skipgrams {
+    fn default() -> Self {
+        Self { max_words: 4, max_skips: 2, per_text: 50 }
+    }
+}
+
+/// One place in a text where a skipgram stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Place {
+    start: usize,
+    /// Bit `i` is set if the word at `start + i` belongs to it.
+    taken: u16,
+}
+
+impl Place {
+    pub(crate) fn positions(self) -> impl Iterator<Item = usize> {
+        (0..self.width()).filter(move |i| self.taken >> i & 1 == 1).map(move |i| self.start + i)
+    }
+
+    pub(crate) fn words(self) -> usize {
+        self.taken.count_ones() as usize
+    }
+
+    fn width(self) -> usize {
+        (u16::BITS - self.taken.leading_zeros()) as usize
+    }
+
+    /// Writes its words with a space between them: gaps are no part of a skipgram's name.
+    pub(crate) fn spell(self, words: &[impl AsRef<str>], name: &mut String) {
+        name.clear();
+        for position in self.positions() {
+            if position > self.start {
+                name.push(' ');
+            }
+            name.push_str(words[position].as_ref());
+        }
+    }
+}
+
+impl Skipgrams {
+    pub const LONGEST: usize = 6;
+    pub const MOST_SKIPS: usize = 4;
+
+    pub(crate) fn is_within_limits(self) -> bool {
+        (1..=Self::LONGEST).contains(&self.max_words)
+            && self.max_skips <= Self::MOST_SKIPS
+            && self.per_text > 0
+    }
+
+    /// Visits each skipgram of a text, and extends only those for which `visit` returns true.
+    pub(crate) fn walk(self, text_words: usize, mut visit: impl FnMut(Place) -> bool) {
+        let mut pending = Vec::new();
+        for start in 0..text_words {
+            pending.push(Place { start, taken: 1 });
+            while let Some(place) = pending.pop() {
+                if visit(place) && place.words() < self.max_words {
+                    let end = (place.words() + self.max_skips + 1).min(text_words - start);
+                    let longer = |next: usize| Place { start, taken: place.taken | 1 << next };
+                    pending.extend((place.width()..end).rev().map(longer));
+                }
+            }
+        }
+    }
+
+    /// The skipgrams that count in a text, each where it is strongest. A skipgram's importance is
+    /// the mean of its words'.
+    pub(crate) fn strongest(
+        self,
+        words: &[impl AsRef<str>],
+        importances: &[f32],
+    ) -> HashMap<String, (f32, Place)> {
+        let mut all = Vec::new();
+        self.walk(words.len(), |place| {
+            let share = |position: usize| importances[position] / place.words() as f32;
+            all.push((place.positions().map(share).sum::<f32>(), place));
+            true
+        });
+        all.retain(|(importance, _)| *importance != 0.0);
+        all.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
+
+        let (mut kept, mut name) = (HashMap::new(), String::new());
+        for (importance, place) in all {
+            if kept.len() == self.per_text {
+                break;
+            }
+            place.spell(words, &mut name);
+            kept.entry_ref(name.as_str()).or_insert((importance, place));
+        }
+        kept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(skipgrams: Skipgrams, text: &str) -> Vec<String> {
+        let words: Vec<&str> = text.split(' ').collect();
+        let mut names = Vec::new();
+        skipgrams.walk(words.len(), |place| {
+            let mut name = String::new();
+            place.spell(&words, &mut name);
+            names.push(name);
+            true
+        });
+        names
+    }
+
+    #[test]
+    fn skips_are_counted_over_all_gaps() {
+        let names = names(Skipgrams { max_words: 3, ..Skipgrams::default() }, "a b c d e f");
+        let from_a: Vec<_> = names.iter().filter(|name| name.starts_with('a')).collect();
+        let expected =
+            ["a", "a b", "a b c", "a b d", "a b e", "a c", "a c d", "a c e", "a d", "a d e"];
+        assert_eq!(from_a, expected);
+    }
+
+    #[test]
+    fn a_length_of_one_gives_single_words() {
+        assert_eq!(names(Skipgrams { max_words: 1, ..Skipgrams::default() }, "a b"), ["a", "b"]);
+    }
+
+    #[test]
+    fn only_the_strongest_count_whatever_their_sign() {
+        let skipgrams = Skipgrams { max_words: 2, max_skips: 0, per_text: 3 };
+        let kept = skipgrams.strongest(&["bad", "bad", "plot", "."], &[1.0, -8.0, 0.0, 0.5]);
+        let mut kept: Vec<_> = kept.iter().map(|(name, found)| (name.as_str(), found.0)).collect();
+        kept.sort_by_key(|(name, _)| *name);
+        assert_eq!(kept, [("bad", -8.0), ("bad bad", -3.5), ("bad plot", -4.0)]);
+    }
+}
