@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use crate::learn::FEWEST_TEXTS;
+
 /// Why rules could not be learned, read or written.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -18,4 +20,26 @@ pub enum Error {
         path.display()
     )]
     UnknownVersion { path: PathBuf, found: u64, known: u64 },
+
+    #[error(
+        "{}, line {line}: {reason}; each line should be like \
+         {{\"words\": [\"dull\", \"plot\"], \"importances\": [0.9, 0.1], \"prediction\": \"negative\"}}",
+        path.display()
+    )]
+    BadSaliency { path: PathBuf, line: usize, reason: String },
+
+    #[error("{name} must be {range}")]
+    BadSetting { name: &'static str, range: &'static str },
+
+    #[error(
+        "there are {found} different training texts, and rules need at least {FEWEST_TEXTS}; \
+         a few thousand give good ones"
+    )]
+    TooFewTexts { found: usize },
+
+    #[error(
+        "the answer is {label:?} for every training text, so there is nothing for rules to tell \
+         apart; give more varied texts"
+    )]
+    OneAnswer { label: String },
 }

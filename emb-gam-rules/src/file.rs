@@ -22,7 +22,8 @@ struct Stored<'a> {
 impl RuleList {
     pub fn load(path: &Path) -> Result<Self, Error> {
         let bad = |reason: String| Error::BadRuleFile { path: path.to_owned(), reason };
-        let text = std::fs::read(path).map_err(|source| Error::Read { path: path.into(), source })?;
+        let text =
+            std::fs::read(path).map_err(|source| Error::Read { path: path.into(), source })?;
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
         let stored: Value = serde_json::from_slice(text)
             .map_err(|error| bad(format!("it is not JSON in UTF-8 ({error})")))?;

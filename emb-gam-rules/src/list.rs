@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::corpus::Example;
 use crate::function_words::has_content;
 use crate::importance::{Source, WordImportance};
 use crate::level::{Level, Levels};
@@ -105,11 +106,12 @@ impl RuleList {
         self.first_match_in(&words, &importances)
     }
 
-    pub(crate) fn first_match_in(
-        &self,
-        words: &[impl AsRef<str>],
-        importances: &[f32],
-    ) -> Match<'_> {
+    /// [`Self::first_match`] for a text of a corpus.
+    pub fn explain(&self, example: &Example) -> Match<'_> {
+        self.first_match_in(&example.words, &example.importances)
+    }
+
+    fn first_match_in(&self, words: &[impl AsRef<str>], importances: &[f32]) -> Match<'_> {
         let counted = self.skipgrams.strongest(words, importances);
         let find = |term: &Term| {
             let &(importance, place) = counted.get(&term.skipgram)?;

@@ -53,8 +53,8 @@ impl Place {
 }
 
 impl Skipgrams {
-    pub const LONGEST: usize = 6;
-    pub const MOST_SKIPS: usize = 4;
+    pub(crate) const LONGEST: usize = 6;
+    pub(crate) const MOST_SKIPS: usize = 4;
 
     pub(crate) fn is_within_limits(self) -> bool {
         (1..=Self::LONGEST).contains(&self.max_words)

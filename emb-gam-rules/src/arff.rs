@@ -1,0 +1,35 @@
+//! A table in ARFF, which Weka and most other rule learners read.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use crate::level::Level;
+use crate::table::Table;
+
+pub(crate) fn save(
+    path: &Path,
+    table: &Table,
+    names: &[String],
+    labels: &[String],
+) -> std::io::Result<()> {
+    let mut out = BufWriter::new(File::create(path)?);
+    writeln!(out, "@relation skipgrams")?;
+    for (feature, name) in names.iter().enumerate() {
+        writeln!(out, "@attribute {} {{--,-,0,+,++}}", quoted(&format!("{feature}: {name}")))?;
+    }
+    let labels: Vec<String> = labels.iter().map(|label| quoted(label)).collect();
+    writeln!(out, "@attribute class {{{}}}\n@data", labels.join(","))?;
+    for row in table.all_rows() {
+        for feature in 0..names.len() as u32 {
+            write!(out, "{},", table.level(row, feature).map_or("0", Level::symbol))?;
+        }
+        writeln!(out, "{}", labels[table.class(row)])?;
+    }
+    out.flush()
+}
+
+fn quoted(text: &str) -> String {
+    let escaped = text.replace('\\', "\\\\").replace('\'', "\\'");
+    format!("'{}'", escaped.replace(char::is_control, " "))
+}

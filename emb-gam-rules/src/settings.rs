@@ -1,0 +1,79 @@
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::skipgram::Skipgrams;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    /// Every rule starts from a content word that is present, and like rules are merged.
+    #[default]
+    Grouped,
+    /// Plain PART, with one branch for each level.
+    Paper,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub method: Method,
+    pub skipgrams: Skipgrams,
+    /// How many skipgrams to keep over the training texts.
+    pub features: usize,
+    /// The default rule counts as one.
+    pub max_rules: usize,
+    /// The most skipgrams in one "any of".
+    pub max_alternatives: usize,
+    /// PART's confidence factor; tuned if not given.
+    pub confidence: Option<f64>,
+    /// PART's minimum leaf size; tuned if not given.
+    pub min_leaf: Option<u32>,
+    /// Lets [`Method::Grouped`] use skipgrams without a content word, as the paper does.
+    pub function_words: bool,
+    /// Without it, PART's list is kept as induced, cut only at `max_rules`.
+    pub simplify: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            method: Method::default(),
+            skipgrams: Skipgrams::default(),
+            features: 5000,
+            max_rules: 80,
+            max_alternatives: 12,
+            confidence: None,
+            min_leaf: None,
+            function_words: false,
+            simplify: true,
+        }
+    }
+}
+
+impl Settings {
+    /// Lets a caller refuse bad settings before it spends minutes on saliency.
+    pub fn check(&self) -> Result<(), Error> {
+        let Skipgrams { max_words, max_skips, per_text } = self.skipgrams;
+        let checks = [
+            ((1..=Skipgrams::LONGEST).contains(&max_words), "--skipgram-length", "from 1 to 6"),
+            (max_skips <= Skipgrams::MOST_SKIPS, "--skips", "from 0 to 4"),
+            (per_text > 0, "--per-text", "at least 1"),
+            (self.features > 0, "--features", "at least 1"),
+            (self.max_rules > 0, "--max-rules", "at least 1"),
+            (self.max_alternatives > 0, "--max-alternatives", "at least 1"),
+            (self.min_leaf != Some(0), "--min-leaf", "at least 1"),
+            (
+                self.confidence.is_none_or(|factor| (1e-6..=0.5).contains(&factor)),
+                "--confidence",
+                "from 0.000001 to 0.5",
+            ),
+        ];
+        match checks.into_iter().find(|(holds, ..)| !holds) {
+            Some((_, name, range)) => Err(Error::BadSetting { name, range }),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn admits_function_words(&self) -> bool {
+        self.function_words || self.method == Method::Paper
+    }
+}
