@@ -10,3 +10,6 @@ pub use dictionary::{
     Contribution, Dictionary, DictionaryError, Entry, Explanation, Facts, MAX_ORDER, Reach, Scope,
     Score, Scorer,
 };
+pub mod curve;
+pub mod model;
+pub mod threshold;

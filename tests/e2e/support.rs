@@ -29,20 +29,25 @@ pub(crate) fn tiny_model(parent: &Path, labels: &[&str]) -> PathBuf {
         .chain(characters().filter(|&c| c != 'a').map(String::from))
         .chain(characters().map(|c| format!("##{c}")))
         .collect();
-    let names: Map<_, _> = labels.iter().enumerate().map(|(i, l)| (i.to_string(), json!(l))).collect();
+    let names: Map<_, _> =
+        labels.iter().enumerate().map(|(i, l)| (i.to_string(), json!(l))).collect();
     let config = json!({
         "model_type": "bert", "architectures": ["BertForSequenceClassification"], "id2label": names,
         "hidden_size": WIDTH, "num_hidden_layers": 2, "num_attention_heads": 4,
     });
     std::fs::write(folder.join("vocab.txt"), vocabulary.join("\n")).unwrap();
     std::fs::write(folder.join("config.json"), config.to_string()).unwrap();
-    std::fs::write(folder.join("model.safetensors"), tiny_weights(vocabulary.len(), labels.len())).unwrap();
+    std::fs::write(folder.join("model.safetensors"), tiny_weights(vocabulary.len(), labels.len()))
+        .unwrap();
     folder
 }
 
 fn tiny_weights(vocabulary: usize, classes: usize) -> Vec<u8> {
-    let mut file = RandomTensors { random: fastrand::Rng::with_seed(7), header: Map::new(), data: Vec::new() };
-    for (kind, rows, spread) in [("word", vocabulary, 1.0), ("position", 512, 0.2), ("token_type", 2, 0.1)] {
+    let mut file =
+        RandomTensors { random: fastrand::Rng::with_seed(7), header: Map::new(), data: Vec::new() };
+    for (kind, rows, spread) in
+        [("word", vocabulary, 1.0), ("position", 512, 0.2), ("token_type", 2, 0.1)]
+    {
         file.add(format!("bert.embeddings.{kind}_embeddings.weight"), &[rows, WIDTH], 0.0, spread);
     }
     file.norm("bert.embeddings");
