@@ -1,6 +1,7 @@
 //! The `emb-gam` command.
 
 mod commands;
+mod input;
 mod progress;
 
 use std::process::ExitCode;

@@ -1,0 +1,77 @@
+//! Finding a table's header and separator, without taking a sentence for one.
+
+use crate::columns::{names_labels, names_texts};
+use crate::{Format, ReadOptions};
+
+pub(crate) const SEPARATORS: [u8; 4] = [b'\t', b',', b';', b'|'];
+/// Never in decoded text, so it leaves a line in one piece.
+pub(crate) const NO_SEPARATOR: u8 = 0;
+/// How far down a header may stand, below a title and notes.
+const SEARCHED_LINES: usize = 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Header {
+    /// Counted from 1.
+    pub(crate) line: usize,
+    pub(crate) offset: usize,
+    pub(crate) separator: u8,
+    pub(crate) has_title: bool,
+}
+
+/// `format` is `None` where the content may as well be plain lines, which calls for more evidence.
+pub(crate) fn find(content: &str, format: Option<Format>, options: &ReadOptions) -> Option<Header> {
+    let is_table = format.is_some() || options.describes_a_table();
+    let separators = options.separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
+    let mut header = search(content, separators, |cells, above| {
+        let texts = cells.iter().any(|cell| names_texts(cell, options));
+        let labels = cells.iter().any(|cell| names_labels(cell, options));
+        let is_name = |cell: &&str| !cell.contains(char::is_whitespace);
+        match cells {
+            [cell] if cell.trim().eq_ignore_ascii_case("text") => {
+                above.is_none() || (is_table && above == Some(1))
+            }
+            [_] => texts && is_table && above.is_none(),
+            _ if texts && labels => is_table || above.is_none() || cells.iter().all(is_name),
+            _ if is_table => texts && above.is_none_or(|above| above < cells.len()),
+            _ => texts && above.is_none() && cells.iter().all(is_name),
+        }
+    })?;
+    let line = content[header.offset..].lines().next()?;
+    if format == Some(Format::Csv) && !line.contains(char::from(header.separator)) {
+        header.separator = NO_SEPARATOR;
+    }
+    Some(header)
+}
+
+/// The first line that `is_header` accepts, given its filled cells and the most on any line above.
+pub(crate) fn search(
+    content: &str,
+    separators: &[u8],
+    is_header: impl Fn(&[&str], Option<usize>) -> bool,
+) -> Option<Header> {
+    let mut above = vec![None; separators.len()];
+    let mut offset = 0;
+    let mut searched = 0;
+    for (index, line) in content.split_inclusive('\n').enumerate() {
+        let is_filled = line.contains(char::is_alphanumeric);
+        for (&separator, above) in separators.iter().zip(&mut above).filter(|_| is_filled) {
+            let cells: Vec<_> = line
+                .trim_end_matches(['\r', '\n'])
+                .split(char::from(separator))
+                .map(|cell| cell.trim().strip_prefix('"').map_or(cell, |c| c.trim_end_matches('"')))
+                .filter(|cell| !cell.trim().is_empty())
+                .collect();
+            if is_header(&cells, *above) {
+                let has_title = above.is_some();
+                return Some(Header { line: index + 1, offset, separator, has_title });
+            }
+            *above = Some(cells.len()).max(*above);
+        }
+        offset += line.len();
+        searched += usize::from(is_filled);
+        if searched == SEARCHED_LINES {
+            break;
+        }
+    }
+    None
+}

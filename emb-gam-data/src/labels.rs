@@ -1,0 +1,141 @@
+//! Matching a file's labels to a model's classes.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::error::{Problem, Result, quote, quote_all};
+use crate::{Error, Table};
+
+impl Table {
+    /// Each row's position in `model_labels`. Labels match by name, in any letter case, or by index.
+    ///
+    /// Fails if a row has no label or one that the model lacks, or if all rows have the same.
+    pub fn classes(&self, model_labels: &[String]) -> std::result::Result<Vec<usize>, Error> {
+        let classes = self.classes_of_any_spread(model_labels)?;
+        if classes.iter().all(|&class| class == classes[0]) {
+            let message = format!(
+                "every row has the same class, and at least two are needed. {}",
+                self.both_sets(model_labels)
+            );
+            return Err(Problem::new(message).in_file(&self.source));
+        }
+        Ok(classes)
+    }
+
+    /// Like [`Self::classes`], but all rows may have the same.
+    pub fn classes_of_any_spread(
+        &self,
+        model_labels: &[String],
+    ) -> std::result::Result<Vec<usize>, Error> {
+        self.match_labels(model_labels).map_err(|problem| problem.in_file(&self.source))
+    }
+
+    fn match_labels(&self, model: &[String]) -> Result<Vec<usize>> {
+        let labels = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
+        let mut classes = HashMap::new();
+        let mut indices = HashSet::new();
+        for (label, &place) in labels.iter().zip(&self.places) {
+            if classes.contains_key(label) {
+                continue;
+            }
+            let by_index = || {
+                self.by_index(label, model).inspect(|&class| {
+                    indices.insert(class);
+                })
+            };
+            let named = by_name(label, model).filter(|_| !self.is_told_to_count(label));
+            let class = named.or_else(|| self.by_class_name(label, model)).or_else(by_index);
+            classes.insert(label, class.ok_or_else(|| self.unknown(label, model).at(place))?);
+        }
+        let all_numbers = indices.len() > 1 && classes.keys().all(|l| as_integer(l).is_some());
+        if all_numbers && self.first_index.is_none() && !indices.contains(&0) {
+            return Err(Problem::new(format!(
+                "no label is 0, so the numbers could start at 0 or at 1; say which with \
+                 --first-index 0 or --first-index 1. {}",
+                self.both_sets(model)
+            )));
+        }
+        Ok(labels.iter().map(|label| classes[label]).collect())
+    }
+
+    fn is_told_to_count(&self, label: &str) -> bool {
+        self.first_index.is_some() && as_integer(label).is_some()
+    }
+
+    fn by_index(&self, label: &str, model: &[String]) -> Option<usize> {
+        // Where the classes are called "1" to "5", a "0" shows a mismatch and is not the first.
+        if self.first_index.is_none() && model.iter().any(|name| as_integer(name).is_some()) {
+            return None;
+        }
+        let index = as_integer(label)?.checked_sub(self.first_index.unwrap_or(0))?;
+        usize::try_from(index).ok().filter(|&index| index < model.len())
+    }
+
+    /// A Parquet file's own numbering holds if its names ("neg", "pos") do not speak against it.
+    fn by_class_name(&self, label: &str, model: &[String]) -> Option<usize> {
+        let agrees = |(index, (ours, theirs)): (usize, (&String, &String))| {
+            let theirs = theirs.to_lowercase();
+            theirs.starts_with(&ours.to_lowercase()) || theirs == format!("label_{index}")
+        };
+        let same_order = self.class_names.len() == model.len()
+            && self.class_names.iter().zip(model).enumerate().all(agrees);
+        self.class_names.iter().position(|name| same_order && name == label)
+    }
+
+    fn unknown(&self, label: &str, model: &[String]) -> Problem {
+        if label.is_empty() {
+            return Problem::new("this row has no label; give it one or remove it");
+        }
+        let counts_from_one = self.distinct_labels().iter().all(|label| {
+            as_integer(label).is_some_and(|number| (1..=model.len() as i64).contains(&number))
+        });
+        let way_out = if counts_from_one {
+            "If the file counts from 1, pass --first-index 1"
+        } else {
+            "Say what each stands for with --label-map FROM=TO, or choose another --label-column"
+        };
+        let both = self.both_sets(model);
+        Problem::new(format!("the model has no label {}. {both} {way_out}", quote(label)))
+    }
+
+    fn no_labels(&self) -> Problem {
+        let Some(&place) = self.places.first() else { return Problem::new("it has no rows") };
+        let message = if self.column_names.is_empty() {
+            "it has no labels; if each line holds one, name what sets it apart with --separator"
+                .to_owned()
+        } else {
+            let names = quote_all(&self.column_names);
+            format!("it has no labels; choose their column with --label-column, among {names}")
+        };
+        Problem::new(message).at(place)
+    }
+
+    fn both_sets(&self, model: &[String]) -> String {
+        let (ours, theirs) = (quote_all(&self.distinct_labels()), quote_all(model));
+        format!("The file's labels: {ours}. The model's: {theirs}.")
+    }
+
+    fn distinct_labels(&self) -> Vec<&String> {
+        let distinct: HashSet<_> = self.labels.iter().flatten().collect();
+        let mut distinct: Vec<_> = distinct.into_iter().collect();
+        distinct.sort_by_key(|&label| (as_integer(label), label));
+        distinct
+    }
+}
+
+fn by_name(label: &str, model: &[String]) -> Option<usize> {
+    let exact = model.iter().position(|name| name == label);
+    // fastText's labels cannot hold spaces.
+    let joined = || model.iter().position(|name| same_label(&name.replace(' ', "_"), label));
+    exact.or_else(|| model.iter().position(|name| same_label(name, label))).or_else(joined)
+}
+
+pub(crate) fn same_label(one: &str, other: &str) -> bool {
+    one.to_lowercase() == other.to_lowercase()
+        || as_integer(one).is_some_and(|number| Some(number) == as_integer(other))
+}
+
+/// Reads `1`, and the `1.0` or `1,00` that pandas and spreadsheets make of it.
+pub(crate) fn as_integer(label: &str) -> Option<i64> {
+    let (whole, fraction) = label.split_once(['.', ',']).unwrap_or((label, ""));
+    whole.parse().ok().filter(|_| matches!(fraction, "" | "0" | "00"))
+}

@@ -1,0 +1,58 @@
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    Tsv,
+    Csv,
+    JsonLines,
+    Parquet,
+    /// `__label__NAME text`
+    FastText,
+    /// One whole text a line.
+    Lines,
+}
+
+impl Format {
+    pub(crate) fn of_extension(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "tsv" | "tab" => Some(Self::Tsv),
+            "csv" => Some(Self::Csv),
+            "jsonl" | "ndjson" | "json" => Some(Self::JsonLines),
+            "parquet" => Some(Self::Parquet),
+            _ => None,
+        }
+    }
+}
+
+/// What the user said about a file. Whatever is `None` is found from its name and content.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    pub format: Option<Format>,
+    /// A name, or a position counted from 1.
+    pub text_column: Option<String>,
+    /// A name, or a position counted from 1.
+    pub label_column: Option<String>,
+    /// An ASCII character.
+    pub separator: Option<u8>,
+    /// Whether a table's first row names its columns.
+    pub header: Option<bool>,
+    /// Whether `"` encloses a table's cells, as in CSV, or is text.
+    pub quoted: Option<bool>,
+    /// A name from the WHATWG Encoding Standard. A byte order mark overrides it.
+    pub encoding: Option<String>,
+    /// Labels of the file, each with the label that it stands for.
+    pub label_map: Vec<(String, String)>,
+    /// The number that stands for the model's first class.
+    pub first_index: Option<i64>,
+}
+
+impl ReadOptions {
+    pub(crate) fn describes_a_table(&self) -> bool {
+        self.separator.is_some()
+            || self.text_column.is_some()
+            || self.label_column.is_some()
+            || self.header == Some(true)
+    }
+}

@@ -1,0 +1,88 @@
+use super::*;
+use crate::Format;
+
+#[test]
+fn every_format_gives_the_same_rows_with_or_without_its_extension() {
+    for (name, content) in [
+        ("a.tsv", "text\tlabel\nfine, really\tpos\n\nbad\tneg\n"),
+        ("a.csv", "\u{feff}Label,Text\r\npos,\"fine, really\"\r\n,\r\nneg,bad"),
+        ("a.csv", "Reviews, March;;\n;;\nid;text;label\n1;fine, really;pos\n2;bad;neg\n"),
+        ("a.csv", "sep=|\rtext|label|\rfine, really|pos|\rbad|neg|\r"),
+        (
+            "a.jsonl",
+            "{\"text\":\"fine, really\",\"label\":\"pos\"}\n\n{\"label\":\"neg\",\"text\":\"bad\"}",
+        ),
+        ("a.json", r#"[{"text":"fine, really","label":"pos"}, {"text":"bad","label":"neg"}]"#),
+        ("a.train", "__label__pos fine, really\n\nbad __label__neg\n"),
+    ] {
+        for name in [name, "a"] {
+            assert_eq!(rows(&read(name, content)), ["fine, really=pos", "bad=neg"], "{content:?}");
+        }
+    }
+}
+
+#[test]
+fn plain_lines_stay_whole_and_blank_ones_count() {
+    for content in [
+        "good, really\n\nbad\tfilm\n\"open quote\n",
+        "text, email, or call me\nfine, thanks\n",
+        "review\n{not json}\n",
+        "one, yes\ntwo, no\nthree, yes\nfour, no\nfive, yes\nsix, no\n",
+        "1 a\n2 b\n3 c\n4 d\n5 e\n6 f\n",
+        "What is a\nHow is b\nWhat is c\nHow is d\nWhat is e\nHow is f\n",
+    ] {
+        let table = read("a.txt", content);
+        assert_eq!(table.texts, content.lines().collect::<Vec<_>>());
+        assert_eq!(table.labels, None);
+    }
+}
+
+#[test]
+fn lines_that_carry_labels_are_refused_until_the_separator_is_named() {
+    for (pair, flag, separator) in [
+        ("1 a@b c\n0 d e\n", "--separator space", b' '),
+        ("a@b c@1\nd e@0\n", "--separator @", b'@'),
+        ("1\ta@b c\n0\td e\n", "--separator tab", b'\t'),
+    ] {
+        let content = pair.repeat(3);
+        assert_refused("a.txt", &content, &["line 1", flag, "--format lines"]);
+        let table = read_with("a.txt", &content, |o| o.separator = Some(separator)).unwrap();
+        assert_eq!(rows(&table), ["a@b c=1", "d e=0"].repeat(3));
+        let table = read_with("a.txt", &content, |o| o.format = Some(Format::Lines)).unwrap();
+        assert_eq!(table.texts, content.lines().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn other_encodings_need_a_mark_or_the_flag() {
+    let latin1 = b"text\tlabel\nfine\tpos\ncaf\xe9\tneg\n";
+    assert_refused("a.tsv", latin1, &["line 3", "--encoding"]);
+    let table = read_with("a.tsv", latin1, |o| o.encoding = Some("latin-1".into())).unwrap();
+    assert_eq!(table.texts[1], "café");
+
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    assert_eq!(read("a.txt", utf16("\u{feff}café\n")).texts, ["café"]);
+    assert_refused("a.txt", utf16("plain\n"), &["line 1", "--encoding utf-16le"]);
+}
+
+#[test]
+fn broken_rows_are_named_by_line() {
+    assert_refused("a.jsonl", "{\"text\":\"a\"}\n\n{\"text\":", &["line 3", "--format"]);
+    assert_refused("a.jsonl", "{\"text\":\"a\"}\n{\"body\":\"b\"}", &["line 2", "--text-column"]);
+    assert_refused("a.txt", "__label__a one\ntwo\n", &["line 2", "--format lines"]);
+    assert_refused("a.parquet", "PAR1 cut short", &["Parquet", "--format"]);
+    assert_refused("a.xlsx", "PK\x03\x04", &["save it as CSV"]);
+}
+
+#[test]
+fn json_keeps_empty_texts_and_finds_labels_that_start_late() {
+    let table = read("a.jsonl", "{\"text\":\"\"}\n{\"text\":null,\"label\":1}\n");
+    assert_eq!(rows(&table), ["=", "=1"]);
+}
+
+#[test]
+fn an_empty_file_has_no_rows() {
+    for name in ["a.txt", "a.tsv", "a.csv", "a.jsonl"] {
+        assert!(read(name, "").texts.is_empty());
+    }
+}

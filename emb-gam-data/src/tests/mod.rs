@@ -1,0 +1,41 @@
+//! Every test goes through [`crate::read`], with a real file.
+
+mod formats;
+mod labels;
+mod tables;
+
+use crate::{Error, ReadOptions, Table};
+
+fn read_with(
+    name: &str,
+    content: impl AsRef<[u8]>,
+    set: impl FnOnce(&mut ReadOptions),
+) -> Result<Table, Error> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    std::fs::write(&path, content).unwrap();
+    let mut options = ReadOptions::default();
+    set(&mut options);
+    crate::read(&path, &options)
+}
+
+fn read(name: &str, content: impl AsRef<[u8]>) -> Table {
+    read_with(name, content, |_| ()).unwrap()
+}
+
+/// Each row as `text=label`.
+fn rows(table: &Table) -> Vec<String> {
+    let labels = table.labels.as_ref().expect("the table has labels");
+    table.texts.iter().zip(labels).map(|(text, label)| format!("{text}={label}")).collect()
+}
+
+#[track_caller]
+fn assert_says<T: std::fmt::Debug>(outcome: Result<T, Error>, parts: &[&str]) {
+    let message = outcome.unwrap_err().to_string();
+    assert!(parts.iter().all(|part| message.contains(part)), "{parts:?} not in: {message}");
+}
+
+#[track_caller]
+fn assert_refused(name: &str, content: impl AsRef<[u8]>, parts: &[&str]) {
+    assert_says(read_with(name, content, |_| ()), parts);
+}

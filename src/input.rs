@@ -1,0 +1,120 @@
+//! The flags of every command that reads texts from a file.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use clap::ValueEnum;
+use emb_gam_data::{Format, ReadOptions, Table};
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Reading files")]
+pub(crate) struct InputArgs {
+    /// The file's format [default: from its name and first lines]
+    #[arg(long)]
+    format: Option<FormatArg>,
+
+    /// The texts' column or JSON key: a name, or a position counted from 1
+    #[arg(long, value_name = "COLUMN")]
+    text_column: Option<String>,
+
+    /// The labels' column or JSON key: a name, or a position counted from 1
+    #[arg(long, value_name = "COLUMN")]
+    label_column: Option<String>,
+
+    /// What stands between columns: one character, `tab` or `space`
+    #[arg(long, value_name = "CHAR", value_parser = parse_separator)]
+    separator: Option<u8>,
+
+    /// The first row names the columns
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+
+    /// The first row is data
+    #[arg(long)]
+    no_header: bool,
+
+    /// Whether `"` encloses cells [default: in CSV; in TSV only if the whole file is quoted so]
+    #[arg(long)]
+    quoting: Option<Quoting>,
+
+    /// The file's encoding, such as latin1 or utf-16le [default: UTF-8, or its byte order mark]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+
+    /// Read the file's label FROM as the model's label TO
+    #[arg(long, value_name = "FROM=TO,...", value_delimiter = ',', allow_hyphen_values = true)]
+    #[arg(value_parser = parse_mapping)]
+    label_map: Vec<(String, String)>,
+
+    /// The number that stands for the model's first class in the file [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    first_index: Option<i64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatArg {
+    Tsv,
+    Csv,
+    Jsonl,
+    Parquet,
+    Fasttext,
+    Lines,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Quoting {
+    Csv,
+    None,
+}
+
+impl InputArgs {
+    /// Reads a file that has at least one row. `-` is standard input.
+    pub(crate) fn read(&self, path: &Path) -> anyhow::Result<Table> {
+        let table = self.read_even_if_empty(path)?;
+        ensure!(!table.texts.is_empty(), "{} has no texts", table.source());
+        Ok(table)
+    }
+
+    pub(crate) fn read_even_if_empty(&self, path: &Path) -> anyhow::Result<Table> {
+        let table = emb_gam_data::read(path, &self.options())?;
+        for note in &table.notes {
+            eprintln!("note: {}: {note}", table.source());
+        }
+        Ok(table)
+    }
+
+    fn options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.format = self.format.map(|format| match format {
+            FormatArg::Tsv => Format::Tsv,
+            FormatArg::Csv => Format::Csv,
+            FormatArg::Jsonl => Format::JsonLines,
+            FormatArg::Parquet => Format::Parquet,
+            FormatArg::Fasttext => Format::FastText,
+            FormatArg::Lines => Format::Lines,
+        });
+        options.text_column.clone_from(&self.text_column);
+        options.label_column.clone_from(&self.label_column);
+        options.separator = self.separator;
+        options.header = (self.header || self.no_header).then_some(self.header);
+        options.quoted = self.quoting.map(|quoting| quoting == Quoting::Csv);
+        options.encoding.clone_from(&self.encoding);
+        options.label_map.clone_from(&self.label_map);
+        options.first_index = self.first_index;
+        options
+    }
+}
+
+fn parse_separator(value: &str) -> Result<u8, &'static str> {
+    match value.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[character] if !b"\"\r\n".contains(&character) => Ok(character),
+        _ => Err("give one ASCII character other than a quote, or `tab` or `space`"),
+    }
+}
+
+fn parse_mapping(value: &str) -> Result<(String, String), &'static str> {
+    let (from, to) = value.split_once('=').ok_or("write FROM=TO, such as pos=positive")?;
+    Ok((from.trim().to_owned(), to.trim().to_owned()))
+}
