@@ -2,7 +2,9 @@
 
 mod atomic;
 mod dictionary;
+pub mod curve;
 pub mod model;
+pub mod threshold;
 pub mod words;
 
 pub use atomic::write_atomically;
@@ -10,6 +12,3 @@ pub use dictionary::{
     Contribution, Dictionary, DictionaryError, Entry, Explanation, Facts, MAX_ORDER, Reach, Scope,
     Score, Scorer,
 };
-pub mod curve;
-pub mod model;
-pub mod threshold;
