@@ -1,8 +1,8 @@
 //! Words, the Emb-GAM dictionary, its fitting and its threshold.
 
 mod atomic;
-mod dictionary;
 pub mod curve;
+mod dictionary;
 pub mod model;
 pub mod threshold;
 pub mod words;
