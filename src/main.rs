@@ -2,6 +2,7 @@
 
 mod commands;
 mod input;
+mod pages;
 mod progress;
 
 use std::process::ExitCode;
