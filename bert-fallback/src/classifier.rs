@@ -67,6 +67,17 @@ impl TextClassifier {
         Ok(places.into_iter().map(answer).collect())
     }
 
+    /// As [`Classifier::logits`], and says which texts were truncated.
+    pub fn classify_blocking(&self, texts: &[&str]) -> Result<Vec<Answer>, ModelError> {
+        let (distinct, places) = distinct(texts.iter().copied());
+        let outputs = self.queue.run_blocking(&distinct)?;
+        let answer = |place: usize| Answer {
+            logits: outputs[place].per_text.clone(),
+            truncated: outputs[place].truncated,
+        };
+        Ok(places.into_iter().map(answer).collect())
+    }
+
     pub fn queued_texts(&self) -> usize {
         self.queue.waiting()
     }
@@ -91,9 +102,7 @@ impl Classifier for TextClassifier {
     }
 
     fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
-        let (distinct, places) = distinct(texts.iter().copied());
-        let outputs = self.queue.run_blocking(&distinct)?;
-        Ok(places.into_iter().map(|place| outputs[place].per_text.clone()).collect())
+        Ok(self.classify_blocking(texts)?.into_iter().map(|answer| answer.logits).collect())
     }
 }
 
