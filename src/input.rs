@@ -83,6 +83,10 @@ impl InputArgs {
         Ok(table)
     }
 
+    pub(crate) fn encoding(&self) -> Option<&str> {
+        self.encoding.as_deref()
+    }
+
     fn options(&self) -> ReadOptions {
         let mut options = ReadOptions::default();
         options.format = self.format.map(|format| match format {

@@ -1,9 +1,15 @@
 //! The `emb-gam` command.
 
+mod cascade;
 mod commands;
+mod evaluation;
+mod highlight;
 mod input;
+mod output;
 mod pages;
 mod progress;
+mod sheet;
+mod strongest;
 
 use std::process::ExitCode;
 
@@ -18,12 +24,29 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Choose the loosest threshold that keeps disagreement within a budget
+    Tune(commands::tune::Args),
+    /// Measure a dictionary, or its cascade with a model, on a file
+    Eval(commands::eval::Args),
+    /// Label texts with a dictionary, a model, both, or a running router
+    Classify(commands::classify::Args),
+    /// Show a dictionary's facts and weights, or export them as CSV
+    Inspect(commands::inspect::Args),
+    /// Set, remove or prune a dictionary's n-grams
+    Edit(commands::edit::Args),
+}
 
 fn main() -> ExitCode {
     emb_gam_serving::exit_code(run(Cli::parse()))
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
-    match cli.command {}
+    match cli.command {
+        Command::Tune(args) => commands::tune::run(args),
+        Command::Eval(args) => commands::eval::run(args),
+        Command::Classify(args) => commands::classify::run(args),
+        Command::Inspect(args) => commands::inspect::run(args),
+        Command::Edit(args) => commands::edit::run(args),
+    }
 }

@@ -1,1 +1,7 @@
 //! One module per subcommand, each with its `Args` and `run`.
+
+pub(crate) mod classify;
+pub(crate) mod edit;
+pub(crate) mod eval;
+pub(crate) mod inspect;
+pub(crate) mod tune;

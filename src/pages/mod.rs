@@ -1,5 +1,7 @@
 //! Self-contained HTML pages. Each template extends `base.html`, which holds the style sheet.
 
+pub(crate) mod report;
+
 use std::path::Path;
 
 use anyhow::Context;

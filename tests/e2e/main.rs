@@ -1,3 +1,4 @@
 //! Tests of the real binaries, on real sockets and ONNX Runtime.
 
+mod cli;
 mod support;

@@ -1,0 +1,114 @@
+//! Explains the model's answers: which words mattered, and which rule fires.
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use bert_fallback::{Error, Gradient, ModelOptions, TextExplainer};
+use emb_gam_core::model::{Saliency as _, TextSaliency, top_class};
+use emb_gam_proto::v1::Route;
+use emb_gam_rules::{Pooling, RuleList, Source, Target, word_importances};
+
+use super::answer::{Answer, FiredRule, Importance, Saliency};
+
+/// A rule list, and how to compute the importances that it reads.
+pub(super) struct Rules {
+    list: RuleList,
+    source: Source,
+}
+
+pub(super) struct Explainer {
+    model: TextExplainer,
+    pooling: Pooling,
+    gives_importances: bool,
+    rules: Option<Rules>,
+}
+
+impl Rules {
+    pub(super) fn load(path: &Path) -> anyhow::Result<Self> {
+        let list = RuleList::load(path)?;
+        let source = list.source().cloned().with_context(|| {
+            format!(
+                "{} was learned from another program's saliency, which cannot be computed for new \
+                 texts here; learn rules with `emb-gam rules --model`",
+                path.display()
+            )
+        })?;
+        Ok(Self { list, source })
+    }
+
+    pub(super) fn model(&self) -> &str {
+        &self.source.model
+    }
+
+    fn fired(&self, text: &str, saliency: &TextSaliency) -> FiredRule {
+        let found = self.list.first_match(&word_importances(text, saliency, self.source.pooling));
+        FiredRule {
+            number: found.number,
+            label: found.rule.label.clone(),
+            text: self.list.describe(found.rule),
+            evidence: found.evidence.iter().map(|term| term.skipgram.to_owned()).collect(),
+        }
+    }
+}
+
+impl Explainer {
+    /// `None` if nothing was asked for, or if only importances were and the model can give none.
+    pub(super) fn load(
+        name: &str,
+        options: &ModelOptions,
+        gives_importances: bool,
+        rules: Option<Rules>,
+    ) -> anyhow::Result<Option<Self>> {
+        if !gives_importances && rules.is_none() {
+            return Ok(None);
+        }
+        let source = rules.as_ref().map(|rules| &rules.source);
+        if let Some(source) = source.filter(|source| source.model != name) {
+            eprintln!("warning: the rules were learned from {:?}, not {name:?}", source.model);
+        }
+        let gradient = match source.map(|source| source.gradient) {
+            Some(emb_gam_rules::Gradient::Plain) => Gradient::Plain,
+            _ => Gradient::Relevance,
+        };
+        let pooling = source.map_or(Pooling::Dot, |source| source.pooling);
+        match TextExplainer::load(name, gradient, options) {
+            Err(Error::Unsupported { reason, .. }) if rules.is_none() => {
+                eprintln!("note: the model's answers come without word importances: {reason}");
+                Ok(None)
+            }
+            model => Ok(Some(Self { model: model?, pooling, gives_importances, rules })),
+        }
+    }
+
+    pub(super) fn add_to(&self, answers: &mut [Answer], texts: &[String]) -> anyhow::Result<()> {
+        // Rules about disagreement concern the dictionary's answers too.
+        let all = self.rules.as_ref().is_some_and(|r| r.list.target() == Target::Disagreement);
+        let is_models = |answer: &Answer| answer.route == Route::Fallback.name();
+        let (answers, texts): (Vec<_>, Vec<_>) = (answers.iter_mut())
+            .zip(texts.iter().map(String::as_str))
+            .filter(|(answer, _)| all || is_models(answer))
+            .unzip();
+        let saliencies = self.model.saliency(&texts).map_err(|error| anyhow!(error))?;
+        for ((answer, text), saliency) in answers.into_iter().zip(texts).zip(saliencies) {
+            answer.rule = self.rules.as_ref().map(|rules| rules.fired(text, &saliency));
+            if self.gives_importances && is_models(answer) {
+                answer.saliency = Some(self.importances(text, &saliency));
+            }
+        }
+        Ok(())
+    }
+
+    fn importances(&self, text: &str, saliency: &TextSaliency) -> Saliency {
+        let words = word_importances(text, saliency, self.pooling).into_iter();
+        let importances = words.map(|word| Importance {
+            word: word.word,
+            importance: word.importance,
+            start: word.span.start,
+            end: word.span.end,
+        });
+        Saliency {
+            importances: importances.collect(),
+            importances_toward: self.model.labels()[top_class(&saliency.logits)].clone(),
+        }
+    }
+}

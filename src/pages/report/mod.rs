@@ -1,0 +1,169 @@
+//! The page that `eval --report` and `tune --report` write.
+
+mod chart;
+
+use std::path::Path;
+
+use emb_gam_core::curve::Curve;
+use minijinja::context;
+use serde::Serialize;
+
+use crate::evaluation::{Evaluation, Figures, Summary, fitted_warning, share};
+use crate::highlight::{self, Piece};
+use crate::strongest::strongest;
+use chart::{Chart, Series};
+
+/// The slider moves by half a point of coverage, so the page's size does not grow with the data.
+const SLIDER_STEPS: usize = 200;
+const CALIBRATION_BINS: usize = 10;
+const STRONGEST_SHOWN: usize = 12;
+const MISTAKES_SHOWN: usize = 20;
+const MISTAKE_CHARACTERS: usize = 1_000;
+
+pub(crate) struct Report<'a> {
+    pub(crate) dictionary: &'a Path,
+    pub(crate) model: Option<&'a str>,
+    pub(crate) data: &'a Path,
+    /// Where the slider starts.
+    pub(crate) threshold: f64,
+    /// What holds for `threshold` and stricter ones, in words.
+    pub(crate) guarantee: Option<&'a str>,
+}
+
+/// One position of the slider.
+#[derive(Serialize)]
+struct Step {
+    #[serde(flatten)]
+    figures: Figures,
+    /// For each class, the texts that the dictionary answers and its mistakes among them.
+    classes: Vec<[usize; 2]>,
+}
+
+#[derive(Serialize)]
+struct Bin {
+    texts: usize,
+    confidence: f64,
+    right: f64,
+}
+
+#[derive(Serialize)]
+struct Mistake<'a> {
+    pieces: Vec<Piece<'a>>,
+    is_cut: bool,
+    confidence: f32,
+    answer: &'a str,
+    label: Option<&'a str>,
+    model: Option<&'a str>,
+}
+
+impl Report<'_> {
+    pub(crate) fn write(&self, path: &Path, evaluation: &Evaluation<'_>) -> anyhow::Result<()> {
+        let class_curves = evaluation.class_curves();
+        let steps = self.steps(evaluation, &class_curves);
+        let summary = Summary::new(evaluation, self.threshold);
+        let bins = calibration(evaluation);
+        let points = bins.iter().map(|bin| (bin.confidence, Some(bin.right))).collect();
+        let dictionary = evaluation.dictionary;
+        let labels =
+            evaluation.classes.of_dictionary.iter().map(|&c| &evaluation.classes.labels[c]);
+        let page = context! {
+            dictionary => file_name(self.dictionary),
+            data => file_name(self.data),
+            model => self.model,
+            guarantee => self.guarantee,
+            has_labels => evaluation.truth.is_some(),
+            warning => fitted_warning(summary.fitted_share),
+            start => steps.iter().position(|step| step.figures.threshold == self.threshold),
+            curve => curve_chart(&steps, self.model.is_some()),
+            calibration => Chart::new(vec![Series { name: "", colour: "for", points }], 0.0),
+            strongest => labels.zip(strongest(dictionary, STRONGEST_SHOWN)).collect::<Vec<_>>(),
+            mistakes => mistakes(evaluation),
+            script => include_str!("report.js"),
+            summary,
+            steps,
+            bins,
+        };
+        super::write(path, include_str!("report.html"), page)
+    }
+
+    /// From strict to loose.
+    fn steps(&self, evaluation: &Evaluation<'_>, class_curves: &[Curve]) -> Vec<Step> {
+        let curve = &evaluation.curve;
+        let start = curve.at_threshold(self.threshold);
+        let mut points: Vec<_> = (0..=SLIDER_STEPS)
+            .map(|step| curve.at_coverage(step as f64 / SLIDER_STEPS as f64))
+            .filter(|point| point.answered != start.answered)
+            .chain([start])
+            .collect();
+        points.sort_by_key(|point| point.answered);
+        points.dedup_by_key(|point| point.answered);
+        let step = |threshold: f64| {
+            let classes = class_curves.iter().map(|curve| curve.at_threshold(threshold));
+            Step {
+                figures: evaluation.at(threshold),
+                classes: classes.map(|point| [point.answered, point.losses]).collect(),
+            }
+        };
+        points.iter().map(|point| step(point.threshold)).collect()
+    }
+}
+
+/// Without its folder, since pages get passed around.
+fn file_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if name == "-" { "standard input".to_owned() } else { name.into_owned() }
+}
+
+fn curve_chart(steps: &[Step], has_model: bool) -> Chart {
+    let series = |name, colour, value: fn(&Figures) -> Option<f64>| Series {
+        name,
+        colour,
+        points: steps.iter().map(|step| (step.figures.coverage, value(&step.figures))).collect(),
+    };
+    let lines = if has_model {
+        vec![
+            series("Agreement with the model", "for", |figures| figures.agreement),
+            series("Accuracy of the cascade", "third", |figures| figures.accuracy),
+        ]
+    } else {
+        vec![series("Accuracy of the answered texts", "third", |figures| figures.answered_accuracy)]
+    };
+    Chart::new(lines, 1.0)
+}
+
+fn calibration(evaluation: &Evaluation<'_>) -> Vec<Bin> {
+    let mut sums = [(0, 0.0, 0); CALIBRATION_BINS];
+    for (guess, &class) in evaluation.guesses.iter().zip(evaluation.reference()) {
+        let bin = (guess.confidence * CALIBRATION_BINS as f32) as usize;
+        let (texts, confidence, right) = &mut sums[bin.min(CALIBRATION_BINS - 1)];
+        *texts += 1;
+        *confidence += f64::from(guess.confidence);
+        *right += usize::from(guess.class == class);
+    }
+    let bin = |(texts, confidence, right): (usize, f64, usize)| {
+        Some(Bin { texts, right: share(right, texts)?, confidence: confidence / texts as f64 })
+    };
+    sums.into_iter().filter_map(bin).collect()
+}
+
+fn mistakes<'a>(evaluation: &Evaluation<'a>) -> Vec<Mistake<'a>> {
+    let Evaluation { guesses, texts, classes, truth, model, .. } = evaluation;
+    let reference = evaluation.reference();
+    let mut rows: Vec<_> = (0..texts.len()).filter(|&r| guesses[r].class != reference[r]).collect();
+    rows.sort_by(|&one, &other| guesses[other].confidence.total_cmp(&guesses[one].confidence));
+    let mut scorer = evaluation.dictionary.scorer();
+    let mistake = |row: usize| {
+        let text = texts[row];
+        let end = text.char_indices().nth(MISTAKE_CHARACTERS).map_or(text.len(), |(end, _)| end);
+        let weights = scorer.explain(text).contributions.into_iter().map(|c| (c.span, c.weight));
+        Mistake {
+            pieces: highlight::pieces(&text[..end], weights),
+            is_cut: end < text.len(),
+            confidence: guesses[row].confidence,
+            answer: &classes.labels[guesses[row].class],
+            label: truth.map(|truth| classes.labels[truth[row]].as_str()),
+            model: model.map(|model| classes.labels[model[row]].as_str()),
+        }
+    };
+    rows.into_iter().take(MISTAKES_SHOWN).map(mistake).collect()
+}
