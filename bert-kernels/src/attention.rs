@@ -1,6 +1,6 @@
 //! Attention over texts packed into one row of tokens: the only step that sees their boundaries.
 
-use crate::{LANES, ROUNDING_SHIFT, larger, reduce, vectorized};
+use crate::{LANES, exp_of_negative, larger, reduce, vectorized};
 
 /// Queries handled at once, so that each loaded key or value serves several.
 const ROWS: usize = 4;
@@ -131,18 +131,6 @@ fn softmax(scores: &mut [f32], count: usize, scale: f32) {
     scores.iter_mut().for_each(|score| *score = exp_of_negative((*score - largest) * scale));
     let inverse = reduce(scores, 0.0, |a, b| a + b).recip();
     scores.iter_mut().for_each(|score| *score *= inverse);
-}
-
-/// `e^x` as `2^n × e^r`, with a Taylor series for the small rest `r`.
-#[inline(always)]
-fn exp_of_negative(x: f32) -> f32 {
-    // Below this a weight cannot matter, and products with it could be slow subnormals.
-    let x = larger(x, -50.0);
-    let shifted = x * std::f32::consts::LOG2_E + ROUNDING_SHIFT;
-    let rest = x - (shifted - ROUNDING_SHIFT) * std::f32::consts::LN_2;
-    let terms = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    let series = terms.iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
-    series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
 }
 
 #[cfg(test)]

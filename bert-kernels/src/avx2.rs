@@ -138,64 +138,100 @@ fn multiply(bytes: &[u8], zeros: &[i16], packed: &[Block], products: &mut [i32])
     let (stride, outputs) = (bytes.len() / zeros.len(), products.len() / zeros.len());
     let blocks = stride / BLOCK;
     let lines_per_tile = (blocks * (1 + STEPS)).div_ceil(zeros.len().div_ceil(TILE));
+    let negated: Vec<[i16; 2]> = zeros.iter().map(|zero| [-zero; 2]).collect();
     for (index, panel) in packed.chunks_exact(blocks).enumerate() {
         // Weights are read once a batch, so they come from memory: fetch the next panel meanwhile.
         let next = packed.get((index + 1) * blocks..(index + 2) * blocks).unwrap_or_default();
         let mut ahead = next.as_flattened().chunks(lines_per_tile);
-        let tiles = bytes.chunks(TILE * stride).zip(zeros.chunks(TILE));
-        for ((bytes, zeros), products) in tiles.zip(products.chunks_mut(TILE * outputs)) {
+        for (tile, negated) in negated.chunks(TILE).enumerate() {
+            let place = |row| (tile * TILE + row) * outputs + index * PANEL;
             for line in ahead.next().unwrap_or_default() {
                 _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast());
             }
-            let mut sums = [[_mm256_setzero_si256(); 2]; TILE];
-            match zeros.len() {
-                1 => multiply_tile::<1>(bytes, zeros, panel, &mut sums),
-                2 => multiply_tile::<2>(bytes, zeros, panel, &mut sums),
-                3 => multiply_tile::<3>(bytes, zeros, panel, &mut sums),
-                4 => multiply_tile::<4>(bytes, zeros, panel, &mut sums),
-                5 => multiply_tile::<5>(bytes, zeros, panel, &mut sums),
-                _ => multiply_tile::<TILE>(bytes, zeros, panel, &mut sums),
+            for row in 0..negated.len() {
+                _mm_prefetch::<_MM_HINT_T0>(products[place(row)..].as_ptr().cast());
             }
-            for (row, sums) in products.chunks_exact_mut(outputs).zip(sums) {
-                store(sums, &mut row[index * PANEL..]);
+            let bytes = &bytes[tile * TILE * stride..];
+            let mut sums = [[_mm256_setzero_si256(); 2]; TILE];
+            match negated.len() {
+                1 => multiply_tile::<1>(bytes, negated, panel, &mut sums),
+                2 => multiply_tile::<2>(bytes, negated, panel, &mut sums),
+                3 => multiply_tile::<3>(bytes, negated, panel, &mut sums),
+                4 => multiply_tile::<4>(bytes, negated, panel, &mut sums),
+                5 => multiply_tile::<5>(bytes, negated, panel, &mut sums),
+                _ => multiply_tile::<TILE>(bytes, negated, panel, &mut sums),
+            }
+            let width = PANEL.min(outputs - index * PANEL);
+            for (row, sums) in sums[..negated.len()].iter().enumerate() {
+                store(sums, &mut products[place(row)..][..width]);
             }
         }
     }
 }
 
-/// Not inlined, so that the 32-bit `sums` stay in memory and leave the registers to the inner loop.
+/// Adds a tile's products to `sums`. In assembly, because the compiler spills when it unrolls.
+///
+/// Row N's bytes are at r1N, and its 16-bit sums in ymmN and ymm1N. Those start each block at
+/// `−zero × weights`, so that what must fit is the small centred sum.
 #[target_feature(enable = "avx2")]
-#[inline(never)]
+#[inline]
 fn multiply_tile<const ROWS: usize>(
     bytes: &[u8],
-    zeros: &[i16],
+    negated_zeros: &[[i16; 2]],
     panel: &[Block],
     sums: &mut [[__m256i; 2]; TILE],
 ) {
-    let rows: &[[[u8; 4]; STEPS]] = bytes.as_chunks().0.as_chunks().0;
-    for (index, [lane_sums, lines @ ..]) in panel.iter().enumerate() {
-        let inputs: [_; ROWS] = std::array::from_fn(|row| &rows[row * panel.len() + index]);
-        let mut narrow = [load(lane_sums); ROWS];
-        for row in 0..ROWS {
-            let zero = _mm256_set1_epi16(-zeros[row]);
-            narrow[row] = narrow[row].map(|lane_sums| _mm256_mullo_epi16(lane_sums, zero));
-        }
-        // An opaque length keeps the loop rolled: unrolled, it spills registers.
-        for (step, line) in lines.iter().take(std::hint::black_box(STEPS)).enumerate() {
-            let weights = load(line);
-            for row in 0..ROWS {
-                let four = _mm256_set1_epi32(i32::from_ne_bytes(inputs[row][step]));
-                for half in 0..2 {
-                    let pairs = _mm256_maddubs_epi16(four, weights[half]);
-                    narrow[row][half] = _mm256_add_epi16(narrow[row][half], pairs);
-                }
-            }
-        }
-        for row in 0..ROWS {
-            for half in 0..2 {
-                sums[row][half] = widen_into(sums[row][half], narrow[row][half]);
-            }
-        }
+    let stride = panel.len() * BLOCK;
+    assert!(stride > 0 && bytes.len() >= ROWS * stride && negated_zeros.len() == ROWS);
+    let row = |row: usize| bytes.as_ptr().wrapping_add(row * stride);
+    // SAFETY: reads `stride` bytes of each of `ROWS` rows, `ROWS` zeros and the panel, whose sizes
+    // are checked above, and writes `ROWS` of the `TILE` sums.
+    unsafe {
+        std::arch::asm!(
+            "2:",
+            ".irp row, 0, 1, 2, 3, 4, 5", r".if \row < {rows}",
+            r"  vpbroadcastd ymm8, dword ptr [rsi + 4 * \row]",
+            r"  vpmullw ymm\row, ymm8, [rdi]",
+            r"  vpmullw ymm1\row, ymm8, [rdi + 32]",
+            ".endif", ".endr",
+            "add rdi, 64",
+            "3:",
+            ".irp step, 0, 1, 2, 3, 4, 5, 6, 7",
+            r"  vmovdqu ymm6, [rdi + 64 * \step]",
+            r"  vmovdqu ymm7, [rdi + 64 * \step + 32]",
+            "  .irp row, 0, 1, 2, 3, 4, 5", r".if \row < {rows}",
+            r"    vpbroadcastd ymm8, dword ptr [r1\row + rax + 4 * \step]",
+            "     vpmaddubsw ymm9, ymm8, ymm6",
+            "     vpmaddubsw ymm8, ymm8, ymm7",
+            r"    vpaddw ymm\row, ymm\row, ymm9",
+            r"    vpaddw ymm1\row, ymm1\row, ymm8",
+            "  .endif", ".endr",
+            ".endr",
+            "add rdi, 64 * 8",
+            "add rax, 4 * 8",
+            "test rax, {block} - 1",
+            "jnz 3b",
+            "vpcmpeqw ymm6, ymm6, ymm6",
+            "vpabsw ymm6, ymm6",
+            ".irp row, 0, 1, 2, 3, 4, 5", r".if \row < {rows}",
+            r"  vpmaddwd ymm8, ymm\row, ymm6",
+            r"  vpmaddwd ymm9, ymm1\row, ymm6",
+            r"  vpaddd ymm8, ymm8, [rdx + 64 * \row]",
+            r"  vpaddd ymm9, ymm9, [rdx + 64 * \row + 32]",
+            r"  vmovdqu [rdx + 64 * \row], ymm8",
+            r"  vmovdqu [rdx + 64 * \row + 32], ymm9",
+            ".endif", ".endr",
+            "cmp rax, rcx",
+            "jb 2b",
+            rows = const ROWS,
+            block = const BLOCK,
+            in("rax") 0usize, in("rcx") stride, in("rdx") sums.as_mut_ptr(),
+            in("rsi") negated_zeros.as_ptr(), in("rdi") panel.as_ptr(),
+            in("r10") row(0), in("r11") row(1), in("r12") row(2),
+            in("r13") row(3), in("r14") row(4), in("r15") row(5),
+            clobber_abi("sysv64"),
+            options(nostack),
+        );
     }
 }
 
@@ -214,7 +250,7 @@ fn multiply_widely(bytes: &[u8], zero: i32, packed: &[Block], sums: &[i32], prod
                 }
             }
         }
-        store(wide, products);
+        store(&wide, products);
     }
     products.iter_mut().zip(sums).for_each(|(product, sum)| *product -= zero * sum);
 }
@@ -232,10 +268,10 @@ fn load(line: &Line) -> [__m256i; 2] {
 
 /// Stores a panel's sums, or as many as fit.
 #[inline(always)]
-fn store(sums: [__m256i; 2], products: &mut [i32]) {
-    let sums: [i32; PANEL] = bytemuck::cast(sums);
+fn store(sums: &[__m256i; 2], products: &mut [i32]) {
+    let sums: &[i32; PANEL] = bytemuck::cast_ref(sums);
     match products.first_chunk_mut() {
-        Some(whole) => *whole = sums,
+        Some(whole) => *whole = *sums,
         None => products.copy_from_slice(&sums[..products.len()]),
     }
 }

@@ -6,10 +6,12 @@
 mod attention;
 #[cfg(target_arch = "x86_64")]
 pub mod avx2;
+mod gelu;
 mod norm;
 mod quantize;
 
 pub use attention::attend;
+pub use gelu::gelu;
 pub use norm::add_and_norm;
 pub use quantize::{Columns, QuantizedWeights, RowScale, dequantize_rows, quantize_rows};
 
@@ -56,4 +58,16 @@ fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 
     let half: [f32; 8] = std::array::from_fn(|lane| combine(lanes[lane], lanes[lane + 8]));
     let quarter: [f32; 4] = std::array::from_fn(|lane| combine(half[lane], half[lane + 4]));
     quarter.iter().chain(rest).copied().fold(start, combine)
+}
+
+/// `e^x` as `2^n × e^r`, with a Taylor series for the small rest `r`.
+#[inline(always)]
+fn exp_of_negative(x: f32) -> f32 {
+    // Below this the result cannot matter, and products with it could be slow subnormals.
+    let x = larger(x, -50.0);
+    let shifted = x * std::f32::consts::LOG2_E + ROUNDING_SHIFT;
+    let rest = x - (shifted - ROUNDING_SHIFT) * std::f32::consts::LN_2;
+    let terms = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let series = terms.iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
+    series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
 }

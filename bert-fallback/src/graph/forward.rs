@@ -88,7 +88,11 @@ impl Encoder<'_> {
         let mixed = self.attention(apply(rows, &layer.query), apply(input, &key_and_value));
         let attended =
             self.add_and_norm(apply(mixed, &layer.attention_output), rows, &layer.attention_norm);
-        let expanded = activate(self.graph, apply(attended, &layer.expand), self.model.activation);
+        let expanded = apply(attended, &layer.expand);
+        let expanded = match (self.plan.layout, self.model.activation) {
+            (Layout::Packed, Activation::Gelu) => self.graph.op("embgam:Gelu", &[expanded]),
+            (_, activation) => activate(self.graph, expanded, activation),
+        };
         self.add_and_norm(apply(expanded, &layer.contract), attended, &layer.output_norm)
     }
 

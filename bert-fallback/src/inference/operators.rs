@@ -14,6 +14,7 @@ pub(super) fn domain() -> ort::Result<OperatorDomain> {
     let domain = OperatorDomain::new("embgam")?
         .add(kernel("Attention", &[Float32, Float32, Int64], &[Float32], attention))?
         .add(kernel("AddAndNorm", &[Float32; 4], &[Float32], add_and_norm))?
+        .add(kernel("Gelu", &[Float32], &[Float32], gelu))?
         .add(kernel("QuantizeRows", &[Float32], &[Uint8, Float32], quantize_rows))?
         .add(kernel(
             "DequantizeRows",
@@ -105,6 +106,12 @@ fn add_and_norm(call: &Call) -> ort::Result<()> {
     let (terms, norm) = ([call.input(0)?, call.input(1)?], [call.input(2)?, call.input(3)?]);
     let mut output = call.output(0, call.width())?;
     bert_kernels::add_and_norm(terms, norm, call.epsilon, output.try_extract_tensor_mut()?.1);
+    Ok(())
+}
+
+fn gelu(call: &Call) -> ort::Result<()> {
+    let mut output = call.output(0, call.width())?;
+    bert_kernels::gelu(call.input(0)?, output.try_extract_tensor_mut()?.1);
     Ok(())
 }
 
