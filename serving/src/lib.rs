@@ -1,5 +1,21 @@
 //! What both servers share: listeners, TLS, tokens, logs and shutdown.
 
 mod exit;
+mod lifecycle;
+mod listener;
+mod logs;
+mod recorder;
+mod server;
+mod tls;
+mod tokens;
+mod trace;
 
 pub use exit::exit_code;
+pub use lifecycle::{Lifecycle, StopSignals};
+pub use listener::Listener;
+pub use logs::LogArgs;
+pub use recorder::install_recorder;
+pub use server::{CONNECTION_WINDOW, GrpcServices, MAX_FRAME, STREAM_WINDOW, Security, Server};
+pub use tls::{ClientTls, ServerTls};
+pub use tokens::Tokens;
+pub use trace::TraceContext;

@@ -1,0 +1,95 @@
+//! Bearer tokens from a file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use arc_swap::ArcSwap;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use subtle::ConstantTimeEq;
+
+const REFUSAL: &str = "send a valid token in the header `authorization: Bearer TOKEN`";
+
+/// Orchestrators' probes carry no token, and learn nothing from these.
+const OPEN_PATHS: [&str; 9] = [
+    "/health",
+    "/healthz",
+    "/readyz",
+    "/v2/health/live",
+    "/v2/health/ready",
+    "/grpc.health.v1.Health/Check",
+    "/grpc.health.v1.Health/Watch",
+    "/inference.GRPCInferenceService/ServerLive",
+    "/inference.GRPCInferenceService/ServerReady",
+];
+
+/// The tokens of one file, never none. Clones see each other's [`Self::replace`].
+#[derive(Clone)]
+pub struct Tokens(Arc<ArcSwap<Vec<String>>>);
+
+impl Tokens {
+    /// Reads one token a line, skipping blank lines and those that start with `#`.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let file = path.display();
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read the token file {file}"))?;
+        let mut tokens = Vec::new();
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim))
+        {
+            if line.is_empty() || line.starts_with('#') {
+                continue;
+            }
+            ensure!(
+                line.bytes().all(|byte| byte.is_ascii_graphic()),
+                "line {number} of {file} is not a token: use printable ASCII without spaces"
+            );
+            tokens.push(line.to_owned());
+        }
+        ensure!(!tokens.is_empty(), "{file} holds no token: write one on each line");
+        Ok(Self(Arc::new(ArcSwap::from_pointee(tokens))))
+    }
+
+    pub fn replace(&self, with: &Self) {
+        self.0.store(with.0.load_full());
+    }
+
+    /// The `authorization` header with which a client presents the file's first token.
+    pub fn authorization(&self) -> HeaderValue {
+        let mut value = HeaderValue::try_from(format!("Bearer {}", self.0.load()[0]))
+            .expect("tokens are printable ASCII");
+        value.set_sensitive(true);
+        value
+    }
+
+    fn admit(&self, headers: &HeaderMap) -> bool {
+        let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let Some((scheme, given)) = credentials.and_then(|value| value.split_once(' ')) else {
+            return false;
+        };
+        let given = given.trim().as_bytes();
+        scheme.eq_ignore_ascii_case("bearer")
+            && self.0.load().iter().any(|token| token.as_bytes().ct_eq(given).into())
+    }
+}
+
+/// Refuses a request without a valid token, before its body is read.
+pub(crate) async fn require(
+    State(tokens): State<Tokens>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if OPEN_PATHS.contains(&request.uri().path()) || tokens.admit(request.headers()) {
+        return next.run(request).await;
+    }
+    metrics::counter!("embgam_unauthenticated_requests_total").increment(1);
+    let content_type = request.headers().get(header::CONTENT_TYPE);
+    if content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc")) {
+        return tonic::Status::unauthenticated(REFUSAL).into_http();
+    }
+    let headers =
+        [(header::WWW_AUTHENTICATE, "Bearer"), (header::CONTENT_TYPE, "application/json")];
+    (StatusCode::UNAUTHORIZED, headers, format!(r#"{{"error":"{REFUSAL}"}}"#)).into_response()
+}
