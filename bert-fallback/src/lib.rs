@@ -13,6 +13,7 @@ mod onnx;
 mod options;
 mod queue;
 mod runtime;
+pub mod server;
 
 pub use checkpoint::model_labels;
 pub use classifier::{Answer, TextClassifier};

@@ -4,12 +4,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bert_fallback::Precision;
+use bert_fallback::server::{ServeArgs, serve};
 use clap::Parser;
 
 /// Runs a finetuned BERT classifier in ONNX Runtime.
 #[derive(Parser)]
 #[command(name = "bert-fallback", version)]
 enum Command {
+    /// Serve the model over gRPC, for routers to call
+    Serve(Box<ServeArgs>),
     /// Write the model as a folder that any ONNX Runtime can run
     Export {
         /// A Hugging Face id or a folder
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Serve(args) => serve(*args),
         Command::Export { model, out, precision } => {
             bert_fallback::export(&model, precision, &out)?;
             eprintln!("Wrote {}", out.join("model.onnx").display());

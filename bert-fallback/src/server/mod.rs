@@ -1,0 +1,114 @@
+//! `bert-fallback serve`, and the model as both it and the router's own process hold it.
+
+mod grpc;
+mod model;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use emb_gam_serving::{Listener, LogArgs, Security, Server, ServerTls, StopSignals, Tokens};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use self::model::{ExplainError, MAX_EXPLAINED_TEXTS, Model};
+use crate::{ModelOptions, QueueLimits};
+
+const REREAD_TOKENS: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args, Debug)]
+pub struct ServeArgs {
+    /// A Hugging Face id or a folder
+    #[arg(long)]
+    model: String,
+    /// Where to serve gRPC
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50052", value_parser = address)]
+    listen: SocketAddr,
+    /// Where to serve /metrics, /healthz and /readyz [default: nowhere]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    http: Option<SocketAddr>,
+    /// Texts that may wait for the model before calls are refused
+    #[arg(long, value_name = "N", default_value_t = QueueLimits::default().max_queued_texts)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 24))]
+    max_queued_texts: usize,
+    /// Serve TLS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Require of gRPC clients a certificate that this authority signed
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+    /// Require a bearer token from this file, which has one a line
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    #[command(flatten)]
+    logs: LogArgs,
+    #[command(flatten)]
+    options: ModelOptions,
+}
+
+/// Serves until SIGTERM or SIGINT, then drains.
+pub fn serve(args: ServeArgs) -> anyhow::Result<()> {
+    args.logs.install();
+    emb_gam_serving::install_recorder();
+    tokio::runtime::Runtime::new()?.block_on(run(args))
+}
+
+async fn run(args: ServeArgs) -> anyhow::Result<()> {
+    // There is nothing to reload, but a SIGHUP meant for a whole deployment must not kill.
+    let _hangups = signal(SignalKind::hangup())?;
+    let tokens = args.token_file.as_deref().map(Tokens::load).transpose()?;
+    let security = |client_ca| {
+        let files = args.tls_cert.as_deref().zip(args.tls_key.as_deref());
+        let tls = files.map(|(cert, key)| ServerTls::load(cert, key, client_ca)).transpose()?;
+        anyhow::Ok(Security { tls, tokens: tokens.clone() })
+    };
+    // Probes and scrapes have no client certificate, and that port classifies nothing.
+    let (grpc_security, http_security) =
+        (security(args.tls_client_ca.as_deref())?, security(None)?);
+    let grpc_port = Listener::bind(args.listen, "--listen")?;
+    let http_port = args.http.map(|address| Listener::bind(address, "--http")).transpose()?;
+
+    tracing::info!("loading {}", args.model);
+    let load = || Model::load(&args.model, &args.options, Some(args.max_queued_texts));
+    let model = Arc::new(tokio::task::block_in_place(load)?);
+
+    let mut stop = StopSignals::install()?;
+    let mut server = Server::default();
+    let lifecycle = server.lifecycle().clone();
+    lifecycle.set_ready(true);
+    if let Some((path, tokens)) = args.token_file.zip(tokens) {
+        lifecycle.spawn(follow_tokens(path, tokens));
+    }
+    server.serve_grpc(grpc_port, grpc::services(model, lifecycle), &grpc_security).await?;
+    if let Some(port) = http_port {
+        server.serve_http(port, axum::Router::new(), &http_security, |_| {});
+    }
+    tracing::info!(threads = args.options.workers(), "ready");
+    stop.next().await;
+    server.drain_or_quit(stop).await;
+    Ok(())
+}
+
+/// Lets tokens rotate without a restart. While the file is unusable, the old ones stay.
+async fn follow_tokens(path: PathBuf, in_force: Tokens) {
+    let mut was_usable = true;
+    loop {
+        tokio::time::sleep(REREAD_TOKENS).await;
+        let read = tokio::task::block_in_place(|| Tokens::load(&path));
+        match &read {
+            Ok(tokens) => in_force.replace(tokens),
+            Err(error) if was_usable => tracing::error!("the old tokens stay: {error:#}"),
+            Err(_) => {}
+        }
+        was_usable = read.is_ok();
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("it must be like 127.0.0.1:50052")
+}

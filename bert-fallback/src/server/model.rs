@@ -1,0 +1,122 @@
+//! A classifier in service, with an explainer that is loaded only if someone asks for one.
+
+use std::sync::{Arc, OnceLock};
+
+use emb_gam_core::model::{Classifier, Saliency, TextSaliency};
+use metrics::{describe_counter, describe_gauge, describe_histogram};
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::{
+    Answer, ClassifyError, Error, Gradient, ModelOptions, Precision, Priority, QueueLimits,
+    TextClassifier, TextExplainer,
+};
+
+/// Of 512 tokens each, these still fit in a 4 MiB response.
+pub const MAX_EXPLAINED_TEXTS: usize = 128;
+
+/// Calls that may run or wait for the explainer, which takes cores from classification.
+const MAX_EXPLAIN_CALLS: usize = 16;
+
+/// Callers take turns, and one that has left costs no more than this.
+const TEXTS_PER_TURN: usize = 8;
+
+pub struct Model {
+    classifier: TextClassifier,
+    explainer: Arc<Mutex<LazyExplainer>>,
+    explain_calls: Semaphore,
+}
+
+struct LazyExplainer {
+    model: String,
+    options: ModelOptions,
+    /// `None` inside if the model cannot have one.
+    loaded: OnceLock<Option<TextExplainer>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExplainError {
+    #[error("too many explanations are under way")]
+    Overloaded,
+    #[error("this model cannot be explained: the server's log says why")]
+    Unsupported,
+    #[error("the explanation failed: the server's log says why")]
+    Failed,
+}
+
+impl Model {
+    /// Blocks until the model is warm.
+    pub fn load(
+        model: &str,
+        options: &ModelOptions,
+        max_queued_texts: Option<usize>,
+    ) -> Result<Self, Error> {
+        describe_metrics();
+        let mut limits = QueueLimits::default();
+        limits.max_queued_texts = max_queued_texts.unwrap_or(limits.max_queued_texts);
+        let classifier = TextClassifier::load_with(model, options, limits)?;
+        let options = ModelOptions { precision: Precision::Fp32, ..options.clone() };
+        let explainer = LazyExplainer { model: model.to_owned(), options, loaded: OnceLock::new() };
+        let explain_calls = Semaphore::new(MAX_EXPLAIN_CALLS);
+        Ok(Self { classifier, explainer: Arc::new(explainer.into()), explain_calls })
+    }
+
+    pub fn classifier(&self) -> &TextClassifier {
+        &self.classifier
+    }
+
+    pub fn labels(&self) -> &[String] {
+        self.classifier.labels()
+    }
+
+    /// Logs why the model failed, since callers are told only that it did.
+    pub async fn classify(
+        &self,
+        texts: Vec<String>,
+        priority: Priority,
+    ) -> Result<Vec<Answer>, ClassifyError> {
+        self.classifier.classify(texts, priority).await.inspect_err(|error| {
+            if let ClassifyError::Failed(why) = error {
+                tracing::error!("{why}");
+            }
+        })
+    }
+
+    pub async fn explain(&self, texts: Vec<String>) -> Result<Vec<TextSaliency>, ExplainError> {
+        let _place = self.explain_calls.try_acquire().or(Err(ExplainError::Overloaded))?;
+        let mut found = Vec::with_capacity(texts.len());
+        for texts in texts.chunks(TEXTS_PER_TURN).map(<[_]>::to_vec) {
+            let explainer = self.explainer.clone().lock_owned().await;
+            let turn = tokio::task::spawn_blocking(move || explainer.explain(&texts));
+            found.extend(turn.await.or(Err(ExplainError::Failed))??);
+        }
+        Ok(found)
+    }
+}
+
+impl LazyExplainer {
+    fn explain(&self, texts: &[String]) -> Result<Vec<TextSaliency>, ExplainError> {
+        let explainer = self.loaded.get_or_init(|| {
+            TextExplainer::load(&self.model, Gradient::Relevance, &self.options)
+                .inspect_err(|error| tracing::warn!("answers will lack word importances: {error}"))
+                .ok()
+        });
+        let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+        explainer.as_ref().ok_or(ExplainError::Unsupported)?.saliency(&texts).map_err(|error| {
+            tracing::error!("{error}");
+            ExplainError::Failed
+        })
+    }
+}
+
+fn describe_metrics() {
+    describe_gauge!("embgam_fallback_queue_texts", "Texts waiting for the model");
+    describe_histogram!("embgam_fallback_batch_texts", "Texts in each run of the model");
+    describe_histogram!("embgam_fallback_batch_tokens", "Tokens in each run of the model");
+    describe_histogram!("embgam_fallback_inference_seconds", "Time of each run, on one core");
+    describe_counter!(
+        "embgam_fallback_abandoned_texts_total",
+        "Texts dropped as their caller left"
+    );
+    // An autoscaler needs this before the first request.
+    metrics::gauge!("embgam_fallback_queue_texts").increment(0);
+}
