@@ -35,6 +35,10 @@ enum Command {
     Inspect(commands::inspect::Args),
     /// Set, remove or prune a dictionary's n-grams
     Edit(commands::edit::Args),
+    /// Run the router: gRPC, HTTP and metrics
+    Serve(commands::serve::Args),
+    /// Validate a router's configuration without starting it
+    Check(commands::check::Args),
 }
 
 fn main() -> ExitCode {
@@ -48,5 +52,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Classify(args) => commands::classify::run(args),
         Command::Inspect(args) => commands::inspect::run(args),
         Command::Edit(args) => commands::edit::run(args),
+        Command::Serve(args) => commands::serve::run(args),
+        Command::Check(args) => commands::check::run(args),
     }
 }

@@ -1,7 +1,9 @@
 //! One module per subcommand, each with its `Args` and `run`.
 
+pub(crate) mod check;
 pub(crate) mod classify;
 pub(crate) mod edit;
 pub(crate) mod eval;
 pub(crate) mod inspect;
+pub(crate) mod serve;
 pub(crate) mod tune;

@@ -1,0 +1,202 @@
+//! Second opinions on a random share of the dictionary's answers, off the request path.
+//!
+//! Each audit stands for the answers given since the last round, divided by the audits of its own
+//! round. The estimates are therefore right however many audits are shed, and whenever.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use bert_fallback::{Answer, Priority};
+use emb_gam_core::model::top_class;
+use emb_gam_proto::v1::Route;
+use emb_gam_serving::TraceContext;
+use metrics::{Counter, counter};
+use tokio::sync::Notify;
+
+use super::budget::Controller;
+use super::cascade::Draft;
+use super::sampling::picks;
+use super::{Classifier, Tuning, locked};
+use crate::fallback::{Call, Failure};
+use crate::metrics::Guess;
+
+const MAX_WAITING: usize = 1024;
+
+/// Small, so that a request never waits long behind one call.
+const TEXTS_PER_CALL: usize = 16;
+
+/// Audits gather for this long, which evens out their weights; a refused call waits as long.
+const PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) struct AuditQueue {
+    round: Mutex<Round<Audit>>,
+    has_work: Notify,
+    /// Disagreed, then agreed.
+    checked: [Counter; 2],
+    shed: Counter,
+}
+
+struct Audit {
+    text: String,
+    guess: Guess,
+    /// That of the dictionary which guessed, unless a reload has replaced it.
+    controller: Weak<Controller>,
+    may_capture: bool,
+}
+
+/// A uniform sample, of bounded size, of the audits offered since the last round began.
+struct Round<T> {
+    audits: Vec<T>,
+    offered: usize,
+    answers: f64,
+}
+
+impl<T> Round<T> {
+    const EMPTY: Self = Self { audits: Vec::new(), offered: 0, answers: 0.0 };
+
+    /// Returns whether an audit, this or an earlier one, was shed.
+    fn offer(&mut self, audit: impl FnOnce() -> T) -> bool {
+        self.offered += 1;
+        if self.audits.len() < MAX_WAITING {
+            self.audits.push(audit());
+            return false;
+        }
+        if let Some(replaced) = self.audits.get_mut(fastrand::usize(..self.offered)) {
+            *replaced = audit();
+        }
+        true
+    }
+
+    /// The audits, and how many answers each stands for. Answers with no audit yet stay behind.
+    fn take(&mut self) -> Option<(Vec<T>, f64)> {
+        if self.audits.is_empty() {
+            return None;
+        }
+        let Self { audits, answers, .. } = std::mem::replace(self, Self::EMPTY);
+        let weight = answers / audits.len() as f64;
+        Some((audits, weight))
+    }
+}
+
+impl AuditQueue {
+    pub(super) fn new(classifier: &str) -> Self {
+        let count = |outcome: &'static str| counter!("embgam_audits_total", "classifier" => classifier.to_owned(), "outcome" => outcome);
+        Self {
+            round: Mutex::new(Round::EMPTY),
+            has_work: Notify::new(),
+            checked: ["disagreed", "agreed"].map(count),
+            shed: count("shed"),
+        }
+    }
+
+    pub(super) fn offer(
+        &self,
+        tuning: &Tuning,
+        texts: &[String],
+        draft: &Draft,
+        sampled: &[usize],
+    ) {
+        let share = tuning.settings.audit_share;
+        if share == 0.0 {
+            return;
+        }
+        let answered = |index: &usize| draft.predictions[*index].route() == Route::Dictionary;
+        let mut round = locked(&self.round);
+        round.answers += (texts.len() - draft.unsure.len()) as f64;
+        let was_empty = round.audits.is_empty();
+        for index in picks(texts.len(), share).filter(answered) {
+            let shed = round.offer(|| Audit {
+                text: texts[index].clone(),
+                guess: draft.guesses[index],
+                controller: tuning.controller.as_ref().map(Arc::downgrade).unwrap_or_default(),
+                may_capture: tuning.capture.is_some() && sampled.binary_search(&index).is_err(),
+            });
+            self.shed.increment(shed.into());
+        }
+        if was_empty && !round.audits.is_empty() {
+            self.has_work.notify_one();
+        }
+    }
+}
+
+impl Classifier {
+    pub(crate) async fn run_audits(self: Arc<Self>) {
+        loop {
+            self.audits.has_work.notified().await;
+            tokio::time::sleep(PAUSE).await;
+            let Some((audits, weight)) = locked(&self.audits.round).take() else { continue };
+            for audits in audits.chunks(TEXTS_PER_CALL) {
+                match self.second_opinions(audits).await {
+                    Some(answers) => self.count_audits(audits, &answers, weight),
+                    None => {
+                        self.audits.shed.increment(audits.len() as u64);
+                        locked(&self.audits.round).answers += weight * audits.len() as f64;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Waits out overload and outages; meanwhile the next round fills up and sheds.
+    async fn second_opinions(&self, audits: &[Audit]) -> Option<Vec<Answer>> {
+        let texts: Vec<&str> = audits.iter().map(|audit| audit.text.as_str()).collect();
+        let trace = &TraceContext::default();
+        let call = Call { texts: &texts, priority: Priority::Background, trace };
+        loop {
+            match self.fallback.classify(call).await {
+                Ok(answers) => return Some(answers),
+                Err(Failure::Failed) => return None,
+                Err(_) => tokio::time::sleep(PAUSE).await,
+            }
+        }
+    }
+
+    fn count_audits(&self, audits: &[Audit], answers: &[Answer], weight: f64) {
+        let mut for_fit = Vec::new();
+        for (audit, answer) in audits.iter().zip(answers) {
+            let label = top_class(&answer.logits);
+            let agreed = label == audit.guess.label;
+            self.tally().add_audit(audit.guess.bucket, agreed, weight);
+            if let Some(controller) = audit.controller.upgrade() {
+                controller.add_audit(audit.guess.bucket, agreed);
+            }
+            self.audits.checked[usize::from(agreed)].increment(1);
+            if audit.may_capture {
+                for_fit.push((audit.text.as_str(), self.labels[label].as_str()));
+            }
+        }
+        if let Some(files) = &self.tuning().capture {
+            files.label(for_fit.into_iter());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Traffic turns bad exactly when most audits are shed, which fools a fixed weight of 1/share.
+    #[test]
+    fn the_estimate_survives_shedding_that_follows_the_traffic() {
+        fastrand::seed(7);
+        let mut round = Round::EMPTY;
+        let (mut truth, mut estimate, mut stood_for, mut shed) = (0.0, 0.0, 0.0, 0);
+        for (batches_per_round, rounds, rate) in [(1, 2000, 0.01), (2000, 5, 0.2)] {
+            for _ in 0..rounds {
+                for _ in 0..batches_per_round {
+                    truth += 200.0 * rate;
+                    round.answers += 200.0;
+                    for _ in picks(200, 0.02) {
+                        shed += usize::from(round.offer(|| fastrand::f64() < rate));
+                    }
+                }
+                let (audits, weight) = round.take().unwrap_or_default();
+                stood_for += weight * audits.len() as f64;
+                estimate += weight * audits.iter().filter(|&&disagreed| disagreed).count() as f64;
+            }
+        }
+        assert!(shed > 30_000, "{shed}");
+        assert!((stood_for - 2_400_000.0).abs() < 1e-3, "{stood_for}");
+        assert!((estimate / truth - 1.0).abs() < 0.08, "{estimate} against {truth}");
+    }
+}

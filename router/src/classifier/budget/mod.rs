@@ -1,0 +1,157 @@
+//! Moves the threshold so that disagreement stays within `max_disagreement`.
+//!
+//! Forwarded texts show what a looser threshold would cost, and audits what the present one does.
+//! Together they estimate the loss at every threshold, so the controller steps straight to the
+//! loosest that fits, with a standard deviation to spare.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::locked;
+use crate::config::Budget;
+use crate::metrics::buckets::{BUCKETS, EDGES, first_above};
+
+pub(crate) struct Controller {
+    budget: Budget,
+    /// The YAML's threshold.
+    initial: f32,
+    /// An `f32`'s bits, so that requests read it without the lock.
+    threshold: AtomicU32,
+    evidence: Mutex<Evidence>,
+}
+
+/// Recent traffic. Every count fades as more texts arrive.
+#[derive(Clone)]
+struct Evidence {
+    answered: Stratum,
+    unsure: Stratum,
+}
+
+/// Texts that all had the same chance of being compared with the fallback.
+#[derive(Clone)]
+struct Stratum {
+    texts: f64,
+    compared: f64,
+    disagreed: [f64; BUCKETS],
+}
+
+/// In texts.
+struct Loss {
+    estimate: f64,
+    deviation: f64,
+}
+
+impl Controller {
+    pub(super) fn new(budget: Budget, initial: f32) -> Self {
+        let start = initial.clamp(budget.min_threshold, budget.max_threshold);
+        let empty = Stratum { texts: 0.0, compared: 0.0, disagreed: [0.0; _] };
+        let evidence = Mutex::new(Evidence { answered: empty.clone(), unsure: empty });
+        Self { budget, initial, threshold: start.to_bits().into(), evidence }
+    }
+
+    /// The controller after a reload that kept the dictionary, and so keeps the evidence.
+    pub(super) fn retuned(self: &Arc<Self>, budget: Budget, initial: f32) -> Arc<Self> {
+        if (budget, initial) == (self.budget, self.initial) {
+            return self.clone();
+        }
+        let evidence = Mutex::new(locked(&self.evidence).clone());
+        Arc::new(Self { evidence, ..Self::new(budget, initial) })
+    }
+
+    pub(super) fn threshold(&self) -> f32 {
+        f32::from_bits(self.threshold.load(Ordering::Relaxed))
+    }
+
+    /// `forwarded` gives the bucket of each unsure text that the fallback answered, and whether
+    /// it agreed.
+    pub(super) fn add_batch(
+        &self,
+        answered: usize,
+        unsure: usize,
+        forwarded: impl Iterator<Item = (usize, bool)>,
+    ) {
+        let fading = (-((answered + unsure) as f64) / self.budget.window_texts).exp();
+        let mut evidence = locked(&self.evidence);
+        evidence.answered.fade_and_add(fading, answered);
+        evidence.unsure.fade_and_add(fading, unsure);
+        let mut learnt = false;
+        for (bucket, agreed) in forwarded {
+            evidence.unsure.compare(bucket, agreed);
+            learnt = true;
+        }
+        if learnt {
+            self.adjust(&evidence);
+        }
+    }
+
+    pub(super) fn add_audit(&self, bucket: usize, agreed: bool) {
+        let mut evidence = locked(&self.evidence);
+        evidence.answered.compare(bucket, agreed);
+        self.adjust(&evidence);
+    }
+
+    fn adjust(&self, evidence: &Evidence) {
+        let Budget { max_disagreement, min_threshold, max_threshold, .. } = self.budget;
+        let allowed = max_disagreement * (evidence.answered.texts + evidence.unsure.texts);
+        // What one more disagreement would add. It is large while comparisons are few.
+        let step = evidence.answered.weight().max(evidence.unsure.weight());
+        let fits = |threshold: f32, spare: f64| {
+            let loss = evidence.loss_at(threshold);
+            loss.estimate + loss.deviation + spare <= allowed
+        };
+        let inner = EDGES.into_iter().filter(|&edge| min_threshold < edge && edge < max_threshold);
+        let mut candidates = [min_threshold].into_iter().chain(inner);
+
+        let current = self.threshold();
+        let is_informed = allowed >= 4.0 * step;
+        let chosen = if fits(current, 0.0) {
+            // Loosening asks for more room than staying does, so that noise cannot rock it.
+            let looser = candidates.find(|&looser| looser >= current || fits(looser, step));
+            looser.filter(|_| is_informed).map_or(current, |looser| looser.min(current))
+        } else {
+            let loss = evidence.loss_at(current);
+            let is_surely_over = loss.estimate - loss.deviation > allowed;
+            let stricter = candidates.find(|&stricter| stricter > current && fits(stricter, 0.0));
+            if is_informed || is_surely_over { stricter.unwrap_or(max_threshold) } else { current }
+        };
+        if chosen != current {
+            self.threshold.store(chosen.to_bits(), Ordering::Relaxed);
+            tracing::debug!(from = current, to = chosen, "moved the threshold");
+        }
+    }
+}
+
+impl Evidence {
+    fn loss_at(&self, threshold: f32) -> Loss {
+        let (mut estimate, mut variance) = (0.0, 0.0);
+        for stratum in [&self.answered, &self.unsure] {
+            let seen: f64 = stratum.disagreed[first_above(threshold)..].iter().sum();
+            estimate += stratum.weight() * seen;
+            variance += stratum.weight().powi(2) * seen;
+        }
+        Loss { estimate, deviation: f64::sqrt(variance) }
+    }
+}
+
+impl Stratum {
+    fn fade_and_add(&mut self, fading: f64, texts: usize) {
+        self.texts = self.texts * fading + texts as f64;
+        self.compared *= fading;
+        // Arithmetic on subnormal numbers is slow, so a count that has faded away becomes zero.
+        let fade = |count: f64| if count > 1e-9 { count * fading } else { 0.0 };
+        self.disagreed = self.disagreed.map(fade);
+    }
+
+    fn compare(&mut self, bucket: usize, agreed: bool) {
+        self.compared += 1.0;
+        self.disagreed[bucket] += f64::from(!agreed);
+    }
+
+    /// How many texts each comparison stands for.
+    fn weight(&self) -> f64 {
+        self.texts / self.compared.max(1.0)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,115 @@
+//! Adds reasons to predictions, within the room that the response has.
+
+use bert_fallback::Priority;
+use emb_gam_core::model::{TextSaliency, top_class};
+use emb_gam_proto::v1::{Contribution, Explanation, Prediction, Route, Saliency, WordImportance};
+use emb_gam_rules::{Pooling, word_importances};
+use prost::Message;
+
+use super::cascade::{Turn, in_time};
+use super::{Batch, Classifier, Tuning};
+use crate::fallback::Call;
+
+/// Saliency costs several times a classification, so one batch gets no more than this.
+pub(crate) const MAX_SALIENCY_TEXTS: usize = bert_fallback::server::MAX_EXPLAINED_TEXTS;
+
+const BYTES_PER_TURN: usize = 4 << 10;
+
+/// Each text's room goes by its length plus this, so that the shortest have some too.
+const BASE_LENGTH: usize = 16;
+
+impl Classifier {
+    pub(super) async fn explain(&self, tuning: &Tuning, batch: &Batch, answers: &mut [Prediction]) {
+        let (texts, labels) = (&batch.texts, tuning.dictionary.labels());
+        let with_scores = batch.scores != super::Scores::None;
+        let room = self.limits.room_to_explain(labels, texts.len(), with_scores);
+        let lengths: usize = texts.iter().map(|text| text.len() + BASE_LENGTH).sum();
+        let room_for = |text: &str| room * (text.len() + BASE_LENGTH) / lengths;
+
+        let mut scorer = tuning.dictionary.scorer();
+        let mut turn = Turn::of(BYTES_PER_TURN);
+        let mut forwarded = Vec::new();
+        for (text, answer) in texts.iter().zip(answers) {
+            if answer.route() == Route::Fallback {
+                forwarded.push((text.as_str(), answer));
+                continue;
+            }
+            if turn.ends_before(text) {
+                tokio::task::yield_now().await;
+            }
+            answer.explanation =
+                Some(explanation(scorer.explain(text), labels, room_for(text)).into());
+        }
+
+        forwarded.truncate(MAX_SALIENCY_TEXTS);
+        let texts: Vec<&str> = forwarded.iter().map(|(text, _)| *text).collect();
+        if texts.is_empty() {
+            return;
+        }
+        let call = Call { texts: &texts, priority: Priority::Request, trace: &batch.caller.trace };
+        // The labels are already decided, so a failure here costs only the importances.
+        let found = in_time(tuning, &batch.caller, self.fallback.explain(call)).await;
+        for ((text, answer), found) in forwarded.into_iter().zip(found.unwrap_or_default()) {
+            answer.saliency = Some(saliency(text, &found, &self.labels, room_for(text)).into());
+        }
+    }
+}
+
+fn explanation(found: emb_gam_core::Explanation, labels: &[String], room: usize) -> Explanation {
+    let mut contributions = (found.contributions.into_iter())
+        .map(|part| Contribution {
+            ngram: part.ngram,
+            weight: part.weight,
+            start: part.span.start as u32,
+            end: part.span.end as u32,
+            scopes: part.scopes,
+        })
+        .collect();
+    let omitted = keep_strongest(&mut contributions, room, |part| part.weight);
+    Explanation {
+        contributions,
+        runner_up: labels[found.runner_up].clone(),
+        intercept: found.intercept,
+        margin: found.margin,
+        temperature: found.temperature,
+        omitted_contributions: omitted.len() as u32,
+        omitted_weight: omitted.iter().fold(0.0, |sum, &weight| sum + f64::from(weight)) as f32,
+    }
+}
+
+fn saliency(text: &str, found: &TextSaliency, labels: &[String], room: usize) -> Saliency {
+    let mut words = (word_importances(text, found, Pooling::Dot).into_iter())
+        .map(|word| WordImportance {
+            word: word.word,
+            importance: word.importance,
+            start: word.span.start as u32,
+            end: word.span.end as u32,
+        })
+        .collect();
+    let omitted_words = keep_strongest(&mut words, room, |word| word.importance).len() as u32;
+    Saliency { words, label: labels[top_class(&found.logits)].clone(), omitted_words }
+}
+
+/// Drops the weakest items until the rest encode in `room` bytes, and returns the dropped weights.
+fn keep_strongest<T: Message>(items: &mut Vec<T>, room: usize, weight: fn(&T) -> f32) -> Vec<f32> {
+    let size = |item: &T| prost::encoding::message::encoded_len(1, item);
+    let mut bytes: usize = items.iter().map(size).sum();
+    if bytes <= room {
+        return Vec::new();
+    }
+    let mut weakest_first: Vec<usize> = (0..items.len()).collect();
+    weakest_first.sort_by(|&a, &b| weight(&items[a]).abs().total_cmp(&weight(&items[b]).abs()));
+    let (mut keep, mut dropped) = (vec![true; items.len()], Vec::new());
+    for index in weakest_first {
+        if bytes <= room {
+            break;
+        }
+        bytes -= size(&items[index]);
+        keep[index] = false;
+        dropped.push(weight(&items[index]));
+    }
+    let mut keep = keep.into_iter();
+    items.retain(|_| keep.next() == Some(true));
+    items.shrink_to_fit();
+    dropped
+}

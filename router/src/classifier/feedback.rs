@@ -1,0 +1,110 @@
+//! True labels for earlier predictions. A receipt carries all that is needed to count one, so no
+//! router remembers anything.
+
+use emb_gam_proto::v1::Outcome;
+
+use super::Classifier;
+use super::tuning::find_class;
+use crate::metrics::buckets::BUCKETS;
+use crate::metrics::{Guess, ROUTES, route_index};
+use crate::refusal::Refusal;
+
+/// Part of every check, so that receipts with another layout are refused.
+const FORMAT: &str = "1";
+
+/// From the highest bit: 32 of check, 24 of label, 6 of bucket and 2 of route. The check catches
+/// mix-ups and damage; it is no signature.
+pub(super) struct Receipts {
+    key: u32,
+    labels: usize,
+}
+
+#[derive(Debug, PartialEq)]
+struct Receipt {
+    route: usize,
+    bucket: usize,
+    answer: usize,
+}
+
+impl Receipts {
+    pub(super) fn new(classifier: &str, sorted_labels: &[String]) -> Self {
+        let identity = [FORMAT, classifier, &sorted_labels.join("\n")].join("\n");
+        Self { key: crc32fast::hash(identity.as_bytes()), labels: sorted_labels.len() }
+    }
+
+    pub(super) fn write(&self, route: i32, guess: &Guess) -> u64 {
+        self.seal((guess.answer << 8 | guess.bucket << 2 | route_index(route)) as u32)
+    }
+
+    fn seal(&self, fields: u32) -> u64 {
+        let check = (fields ^ self.key).wrapping_mul(0x9e37_79b1);
+        u64::from(check) << 32 | u64::from(fields)
+    }
+
+    fn read(&self, receipt: u64) -> Option<Receipt> {
+        let fields = receipt as u32 as usize;
+        let (answer, bucket, route) = (fields >> 8, fields >> 2 & 63, fields & 3);
+        let in_range = answer < self.labels && bucket < BUCKETS && route < ROUTES.len();
+        (in_range && self.seal(fields as u32) == receipt).then_some(Receipt {
+            route,
+            bucket,
+            answer,
+        })
+    }
+}
+
+impl Classifier {
+    /// Counts every outcome or none, and returns how many predictions were right.
+    pub(crate) fn feedback(&self, outcomes: &[Outcome]) -> Result<usize, Refusal> {
+        self.limits.check_count(outcomes.len(), "outcomes")?;
+        let tuning = self.tuning();
+        let labels = tuning.dictionary.labels();
+        let mut judged = Vec::with_capacity(outcomes.len());
+        for (index, outcome) in outcomes.iter().enumerate() {
+            let invalid = |why| Refusal::Invalid(format!("the outcome at index {index} has {why}"));
+            let receipt = self.receipts.read(outcome.receipt).ok_or_else(|| {
+                invalid(format!("a receipt that the classifier {:?} did not give", self.name))
+            })?;
+            let truth = find_class(labels, &outcome.label).ok_or_else(|| {
+                invalid("a label that the classifier lacks: Describe lists them".into())
+            })?;
+            judged.push((receipt.route, receipt.bucket, tuning.ranks[truth] == receipt.answer));
+        }
+        let mut tally = self.tally();
+        for &(route, bucket, correct) in &judged {
+            tally.add_feedback(route, bucket, correct);
+        }
+        Ok(judged.iter().filter(|(_, _, correct)| *correct).count())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use emb_gam_proto::v1::Route;
+
+    use super::*;
+
+    /// Given by the first release; clients may hold such receipts for ever.
+    const RELEASED: u64 = 0x31f7_095c_0000_0145;
+
+    fn receipts(classifier: &str) -> Receipts {
+        Receipts::new(classifier, &["NEGATIVE".into(), "POSITIVE".into()])
+    }
+
+    #[test]
+    fn a_released_receipt_still_reads() {
+        let guess = Guess { label: 0, bucket: 17, answer: 1, words: 0, unknown_words: 0 };
+        assert_eq!(receipts("default").write(Route::Fallback.into(), &guess), RELEASED);
+        let expected = Receipt { route: 1, bucket: 17, answer: 1 };
+        assert_eq!(receipts("default").read(RELEASED), Some(expected));
+    }
+
+    #[test]
+    fn a_damaged_missing_or_foreign_receipt_is_refused() {
+        assert_eq!(receipts("other").read(RELEASED), None);
+        assert_eq!(receipts("default").read(0), None);
+        for bit in 0..64 {
+            assert_eq!(receipts("default").read(RELEASED ^ 1 << bit), None);
+        }
+    }
+}

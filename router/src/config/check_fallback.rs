@@ -1,0 +1,84 @@
+//! Checks the `fallback` section.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::check::within;
+use super::{FallbackConfig, LocalConfig, RemoteConfig, Url, raw};
+
+const HUNG_AFTER: Duration = Duration::from_secs(5);
+
+pub(super) fn fallback(mut raw: raw::Fallback, directory: &Path) -> Result<FallbackConfig> {
+    match (raw.model.take(), raw.endpoints.take()) {
+        (Some(model), None) => local(model, raw, directory).map(FallbackConfig::Local),
+        (None, Some(endpoints)) => remote(&endpoints, raw, directory).map(FallbackConfig::Remote),
+        _ => bail!("fallback needs either `model` (in process) or `endpoints` (remote), not both"),
+    }
+}
+
+pub(super) fn seconds(key: &str, value: Option<f64>) -> Result<Option<Duration>> {
+    value.map(|value| within(key, value, 0.001..=86_400.0).map(Duration::from_secs_f64)).transpose()
+}
+
+fn local(model: String, raw: raw::Fallback, directory: &Path) -> Result<LocalConfig> {
+    let for_endpoints = [
+        ("tls", raw.tls.is_some()),
+        ("token_file", raw.token_file.is_some()),
+        ("hung_after_seconds", raw.hung_after_seconds.is_some()),
+    ];
+    if let Some((key, _)) = for_endpoints.iter().find(|(_, given)| *given) {
+        bail!("fallback.{key} goes with `endpoints`, not with `model`");
+    }
+    ensure!(!model.is_empty(), "fallback.model is empty: give a Hugging Face id or a folder");
+    let folder = directory.join(&model);
+    let is_folder = folder.is_dir() || model.starts_with('.');
+    let count =
+        |key, value: Option<usize>, most| value.map(|n| within(key, n, 1..=most)).transpose();
+    Ok(LocalConfig {
+        model: if is_folder { folder.to_string_lossy().into_owned() } else { model },
+        precision: raw.precision,
+        device: raw.device,
+        threads: count("fallback.threads", raw.threads, 1024)?,
+        max_queued_texts: count("fallback.max_queued_texts", raw.max_queued_texts, 1 << 24)?,
+    })
+}
+
+fn remote(endpoints: &[String], raw: raw::Fallback, directory: &Path) -> Result<RemoteConfig> {
+    let for_model = [
+        ("precision", raw.precision.is_some()),
+        ("device", raw.device.is_some()),
+        ("threads", raw.threads.is_some()),
+        ("max_queued_texts", raw.max_queued_texts.is_some()),
+    ];
+    if let Some((key, _)) = for_model.iter().find(|(_, given)| *given) {
+        let flag = key.replace('_', "-");
+        bail!(
+            "fallback.{key} goes with `model`: for endpoints, use `bert-fallback serve --{flag}`"
+        );
+    }
+    ensure!(!endpoints.is_empty(), "fallback.endpoints is empty: list at least one");
+    let endpoints: Vec<Url> = (endpoints.iter().map(|text| Url::parse(text)))
+        .collect::<Result<_>>()
+        .context("fallback.endpoints")?;
+    ensure!(
+        raw.tls.is_none() || endpoints.iter().all(|url| url.tls),
+        "fallback.tls is set, so every endpoint must start with https://"
+    );
+    let tls = raw.tls.unwrap_or_default();
+    let identity = match (tls.cert, tls.key) {
+        (Some(cert), Some(key)) => Some((directory.join(cert), directory.join(key))),
+        (None, None) => None,
+        _ => bail!("fallback.tls needs both `cert` and `key`, or neither"),
+    };
+    let hung_after = seconds("fallback.hung_after_seconds", raw.hung_after_seconds)?;
+    Ok(RemoteConfig {
+        endpoints,
+        ca: tls.ca.map(|ca| directory.join(ca)),
+        identity,
+        server_name: tls.server_name,
+        token_file: raw.token_file.map(|path| directory.join(path)),
+        hung_after: hung_after.unwrap_or(HUNG_AFTER),
+    })
+}

@@ -1,0 +1,131 @@
+//! The YAML as written. Nothing here is checked beyond its keys and types.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use bert_fallback::{Device, Precision};
+use serde::Deserialize;
+
+use super::OnFailure;
+
+/// Repeats the keys of [`Classifier`], since serde cannot both flatten and refuse unknown keys.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "keys such as `dictionary`, `threshold` and `fallback`")]
+pub(super) struct File {
+    pub(super) listen: Option<Listen>,
+    pub(super) tls: Option<Tls>,
+    pub(super) token_file: Option<PathBuf>,
+    pub(super) limits: Option<Limits>,
+    pub(super) classifiers: Option<BTreeMap<String, Classifier>>,
+
+    dictionary: Option<PathBuf>,
+    threshold: Option<f64>,
+    class_thresholds: Option<BTreeMap<String, f64>>,
+    max_disagreement: Option<f64>,
+    threshold_bounds: Option<Bounds>,
+    audit: Option<Audit>,
+    capture: Option<Capture>,
+    fallback: Option<Fallback>,
+}
+
+impl File {
+    /// The classifier written at the top level, if any of its keys is there.
+    pub(super) fn take_default_classifier(&mut self) -> Option<Classifier> {
+        let classifier = Classifier {
+            dictionary: self.dictionary.take(),
+            threshold: self.threshold.take(),
+            class_thresholds: self.class_thresholds.take(),
+            max_disagreement: self.max_disagreement.take(),
+            threshold_bounds: self.threshold_bounds.take(),
+            audit: self.audit.take(),
+            capture: self.capture.take(),
+            fallback: self.fallback.take(),
+        };
+        (classifier != Classifier::default()).then_some(classifier)
+    }
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "`dictionary`, `threshold` and `fallback`")]
+pub(super) struct Classifier {
+    pub(super) dictionary: Option<PathBuf>,
+    pub(super) threshold: Option<f64>,
+    pub(super) class_thresholds: Option<BTreeMap<String, f64>>,
+    pub(super) max_disagreement: Option<f64>,
+    pub(super) threshold_bounds: Option<Bounds>,
+    pub(super) audit: Option<Audit>,
+    pub(super) capture: Option<Capture>,
+    pub(super) fallback: Option<Fallback>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "`grpc` and `http` addresses")]
+pub(super) struct Listen {
+    pub(super) grpc: Option<String>,
+    pub(super) http: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "`cert` and `key` files")]
+pub(super) struct Tls {
+    pub(super) cert: PathBuf,
+    pub(super) key: PathBuf,
+    pub(super) client_ca: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "`max_texts`, `max_text_bytes` or `max_message_bytes`")]
+pub(super) struct Limits {
+    pub(super) max_texts: Option<usize>,
+    pub(super) max_text_bytes: Option<usize>,
+    pub(super) max_message_bytes: Option<usize>,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "`min` and `max`")]
+pub(super) struct Bounds {
+    pub(super) min: Option<f64>,
+    pub(super) max: Option<f64>,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "`share` or `window_texts`")]
+pub(super) struct Audit {
+    pub(super) share: Option<f64>,
+    pub(super) window_texts: Option<u64>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "a `directory` key")]
+pub(super) struct Capture {
+    pub(super) directory: PathBuf,
+    pub(super) max_bytes: Option<u64>,
+    pub(super) sample_share: Option<f64>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "a `model` or an `endpoints` key")]
+pub(super) struct Fallback {
+    pub(super) on_failure: Option<OnFailure>,
+    pub(super) timeout_seconds: Option<f64>,
+
+    pub(super) model: Option<String>,
+    pub(super) precision: Option<Precision>,
+    pub(super) device: Option<Device>,
+    pub(super) threads: Option<usize>,
+    pub(super) max_queued_texts: Option<usize>,
+
+    pub(super) endpoints: Option<Vec<String>>,
+    pub(super) tls: Option<FallbackTls>,
+    pub(super) token_file: Option<PathBuf>,
+    pub(super) hung_after_seconds: Option<f64>,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "`ca`, `cert` and `key` files")]
+pub(super) struct FallbackTls {
+    pub(super) ca: Option<PathBuf>,
+    pub(super) cert: Option<PathBuf>,
+    pub(super) key: Option<PathBuf>,
+    pub(super) server_name: Option<String>,
+}

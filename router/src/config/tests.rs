@@ -1,0 +1,83 @@
+use super::*;
+
+const MINIMAL: &str = "dictionary: d.egam\nthreshold: 0.9\nfallback: {model: org/name}\n";
+const REMOTE: &str = "dictionary: d.egam\nthreshold: 0.9\nfallback:\n  endpoints: [host:1]\n";
+
+fn parse(yaml: &str) -> anyhow::Result<Config> {
+    Config::parse(yaml, Path::new("/etc/router"))
+}
+
+#[test]
+fn defaults_are_loopback_and_paths_follow_the_file() {
+    let config = parse(MINIMAL).unwrap();
+    assert!(config.grpc.ip().is_loopback() && config.http.ip().is_loopback());
+    let ClassifierConfig { settings, fallback } = &config.classifiers[DEFAULT_CLASSIFIER];
+    assert_eq!(settings.dictionary, Path::new("/etc/router/d.egam"));
+    assert_eq!((settings.audit_share, &settings.capture), (0.02, &None));
+    assert!(matches!(fallback, FallbackConfig::Local(local) if local.model == "org/name"));
+}
+
+#[test]
+fn a_file_saved_on_windows_means_the_same() {
+    let windows = parse(&format!("\u{feff}{}", MINIMAL.replace('\n', "\r\n"))).unwrap();
+    let settings = |config: Config| config.classifiers[DEFAULT_CLASSIFIER].settings.clone();
+    assert_eq!(settings(windows), settings(parse(MINIMAL).unwrap()));
+}
+
+#[test]
+fn each_mistake_is_named() {
+    let with = |more: &str| format!("{MINIMAL}{more}");
+    let named = "{dictionary: d, threshold: 0}";
+    let mistakes = [
+        ("# only a comment".into(), "empty"),
+        ("listen: {}".into(), "no classifier"),
+        (with("treshold: 1"), "unknown field `treshold`"),
+        (with("audit: {rate: 1}"), "audit: unknown field `rate`"),
+        (with("threshold: 0.5"), "duplicate"),
+        (with("class_thresholds: {a: 1, a: 0}"), "duplicate"),
+        (MINIMAL.replace("0.9", "90"), "threshold is 90"),
+        (MINIMAL.replace("0.9", ".nan"), "threshold is NaN"),
+        (MINIMAL.replace("0.9", "high"), "threshold: invalid type"),
+        (MINIMAL.replace("threshold: 0.9", ""), "`threshold` is missing"),
+        ("dictionary: d\nthreshold: 0.9".into(), "`fallback` is missing"),
+        (with("class_thresholds: {a: -1}"), "class_thresholds.a is -1"),
+        (with("max_disagreement: 2"), "0.02 means 2%"),
+        (with("max_disagreement: 0.02\naudit: {share: 0}"), "audit.share above 0"),
+        (with("max_disagreement: 0.02\naudit: {window_texts: 9}"), "at least 12500"),
+        (with("max_disagreement: 0.1\nthreshold_bounds: {min: 0.9, max: 0.8}"), "bounds.max"),
+        (with("threshold_bounds: {min: 0.9}"), "without `max_disagreement`"),
+        (with("limits: {max_texts: 0}"), "limits.max_texts is 0"),
+        (with("listen: {grpc: 50051}"), "listen.grpc is \"50051\""),
+        (with("listen: {grpc: 127.0.0.1:9090}"), "different ports"),
+        (with(&format!("classifiers: {{../x: {named}}}")), "name \"../x\""),
+        (with(&format!("classifiers: {{default: {named}}}")), "already has this name"),
+        (with("classifiers: {a: {dictionary: d, threshold: 2}}"), "classifiers.a: threshold is 2"),
+        (format!("{REMOTE}  model: m"), "not both"),
+        (format!("{REMOTE}  threads: 2"), "serve --threads"),
+        (format!("{REMOTE}  tls: {{ca: c}}"), "https://"),
+        (format!("{REMOTE}  on_failure: shrug"), "`degrade` or `refuse`"),
+        (REMOTE.replace("host:1", "ftp://host:1"), "fallback.endpoints"),
+        (REMOTE.replace("host:1", "host:99999"), "fallback.endpoints"),
+    ];
+    for (yaml, expected) in mistakes {
+        let error = format!("{:#}", parse(&yaml).expect_err(&yaml));
+        assert!(error.contains(expected), "{yaml}\ngave: {error}");
+    }
+}
+
+#[test]
+fn only_tuning_changes_without_a_restart() {
+    let needs = |yaml: &str| parse(REMOTE).unwrap().key_needing_restart(&parse(yaml).unwrap());
+    assert_eq!(needs(&REMOTE.replace("0.9", "0.7").replace("d.egam", "e.egam")), None);
+    assert_eq!(needs(&format!("{REMOTE}  on_failure: refuse")), None);
+    assert_eq!(needs(&REMOTE.replace("host:1", "host:2")), Some("fallback"));
+    assert_eq!(needs(&format!("{REMOTE}limits: {{max_texts: 5}}")), Some("limits"));
+}
+
+#[test]
+fn urls_take_the_usual_forms() {
+    let parts = |text| Url::parse(text).map(|url| (url.host, url.port, url.tls)).unwrap();
+    assert_eq!(parts("localhost:50051"), ("localhost".into(), 50051, false));
+    assert_eq!(parts("https://router.example/"), ("router.example".into(), 443, true));
+    assert_eq!(parts("http://[::1]:7"), ("::1".into(), 7, false));
+}

@@ -1,0 +1,188 @@
+//! Remote replicas: finding them, choosing one, and trying a second.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use bert_fallback::{Answer, Priority};
+use emb_gam_core::model::TextSaliency;
+use futures_util::future::{Either, join_all, select};
+use metrics::{Counter, counter};
+use tokio::time::{sleep, timeout};
+
+use super::replica::{Connector, Health, Replica};
+use super::{Call, Failure, ModelFacts};
+use crate::config::Url;
+
+const RESOLVE_EVERY: Duration = Duration::from_secs(2);
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How often a call stuck on a slow replica looks for a healthy one.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+pub(crate) struct Pool {
+    connector: Arc<Connector>,
+    endpoints: Vec<Endpoint>,
+    retries: Counter,
+}
+
+/// A name from the configuration, and a replica for each of its addresses.
+struct Endpoint {
+    url: Url,
+    replicas: ArcSwap<Vec<Arc<Replica>>>,
+}
+
+impl Pool {
+    /// Looks the endpoints up now, and again and again for as long as the pool lives.
+    pub(crate) async fn start(classifier: &str, urls: &[Url], connector: Connector) -> Arc<Self> {
+        let pool = Arc::new(Self::new(classifier, urls, connector));
+        let found = join_all((0..urls.len()).map(|endpoint| pool.resolve(endpoint, true))).await;
+        for (endpoint, found) in found.into_iter().enumerate() {
+            tokio::spawn(keep_resolving(Arc::downgrade(&pool), endpoint, found));
+        }
+        pool
+    }
+
+    fn new(classifier: &str, urls: &[Url], connector: Connector) -> Self {
+        let endpoint = |url: &Url| Endpoint { url: url.clone(), replicas: ArcSwap::default() };
+        Self {
+            connector: Arc::new(connector),
+            endpoints: urls.iter().map(endpoint).collect(),
+            retries: counter!("embgam_fallback_retries_total", "classifier" => classifier.to_owned()),
+        }
+    }
+
+    pub(crate) fn connector(&self) -> &Connector {
+        &self.connector
+    }
+
+    pub(crate) fn has_healthy_replica(&self) -> bool {
+        self.replicas().any(|replica| replica.health() == Health::Healthy)
+    }
+
+    /// The labels found instead of ours, if every endpoint has shown others.
+    pub(crate) fn foreign_labels(&self) -> Option<Vec<String>> {
+        let shown = self.endpoints.iter().map(|endpoint| {
+            let replicas = endpoint.replicas.load();
+            replicas.iter().find(|replica| replica.health() == Health::WrongLabels)?.described()
+        });
+        Some(shown.collect::<Option<Vec<_>>>()?.first()?.labels.clone())
+    }
+
+    pub(super) fn facts(&self) -> ModelFacts {
+        let described =
+            self.choose(None).and_then(|replica| replica.described()).unwrap_or_default();
+        ModelFacts { name: described.model.clone(), max_tokens: described.max_tokens as usize }
+    }
+
+    pub(super) fn replica_counts(&self) -> Vec<(&'static str, usize)> {
+        let count = |health| self.replicas().filter(|replica| replica.health() == health).count();
+        Health::ALL.map(|health| (health.name(), count(health))).to_vec()
+    }
+
+    pub(super) async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+        self.try_two(call.priority, |replica| async move { replica.classify(call).await }).await
+    }
+
+    pub(super) async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure> {
+        self.try_two(call.priority, |replica| async move { replica.explain(call).await }).await
+    }
+
+    /// Tries a second replica when the first fails or stops answering probes. In the second case
+    /// both calls run, since the first may only have paused; the first success wins.
+    async fn try_two<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        priority: Priority,
+        attempt: impl Fn(Arc<Replica>) -> F,
+    ) -> Result<T, Failure> {
+        let chosen = self.choose(None).ok_or(Failure::Unavailable)?;
+        let first = pin!(attempt(chosen.clone()));
+        let (failure, last_hope) = match select(first, pin!(self.stand_in_for(&chosen))).await {
+            Either::Left((Ok(answer), _)) => return Ok(answer),
+            // Audits wait and come back by themselves.
+            Either::Left((Err(failure), _)) if matches!(priority, Priority::Background) => {
+                return Err(failure);
+            }
+            Either::Left((Err(failure), _)) => {
+                let other = self.choose(Some(&chosen)).ok_or(failure)?;
+                self.retries.increment(1);
+                (failure, attempt(other).await)
+            }
+            Either::Right((other, first)) => {
+                self.retries.increment(1);
+                match select(first, pin!(attempt(other))).await.factor_first() {
+                    (Ok(answer), _) => return Ok(answer),
+                    (Err(failure), remaining) => (failure, remaining.await),
+                }
+            }
+        };
+        // What a live replica said tells the caller more than that another was down.
+        last_hope.map_err(|last| if last == Failure::Unavailable { failure } else { last })
+    }
+
+    async fn stand_in_for(&self, replica: &Replica) -> Arc<Replica> {
+        loop {
+            replica.becomes(Health::Slow).await;
+            match self.choose(Some(replica)).filter(|other| other.health() == Health::Healthy) {
+                Some(other) => return other,
+                None => sleep(LOOK_AGAIN).await,
+            }
+        }
+    }
+
+    /// The healthiest, then the least loaded, then any: routers must not all pick the same.
+    fn choose(&self, except: Option<&Replica>) -> Option<Arc<Replica>> {
+        self.replicas()
+            .filter(|replica| except.is_none_or(|except| except.address != replica.address))
+            .filter_map(|replica| Some((replica.health().preference()?, replica)))
+            .min_by_key(|(preference, replica)| (*preference, replica.load(), fastrand::u32(..)))
+            .map(|(_, replica)| replica)
+    }
+
+    fn replicas(&self) -> impl Iterator<Item = Arc<Replica>> {
+        self.endpoints.iter().flat_map(|endpoint| endpoint.replicas.load().to_vec())
+    }
+
+    /// Returns whether it worked. If not, the replicas stay, since they may be better than DNS.
+    async fn resolve(&self, endpoint: usize, worked_before: bool) -> bool {
+        let Url { host, port, .. } = &self.endpoints[endpoint].url;
+        let lookup = async {
+            let found =
+                timeout(RESOLVE_TIMEOUT, tokio::net::lookup_host((&**host, *port))).await??;
+            self.set_addresses(endpoint, found.collect())
+        };
+        let result = lookup.await;
+        if let (Err(error), true) = (&result, worked_before) {
+            tracing::warn!("cannot look up {host}, and will keep trying: {error:#}");
+        }
+        result.is_ok()
+    }
+
+    fn set_addresses(
+        &self,
+        endpoint: usize,
+        addresses: BTreeSet<SocketAddr>,
+    ) -> anyhow::Result<()> {
+        let Endpoint { url, replicas } = &self.endpoints[endpoint];
+        let known = replicas.load();
+        let current = addresses.into_iter().map(|address| {
+            match known.iter().find(|replica| replica.address == address) {
+                Some(replica) => Ok(replica.clone()),
+                None => Replica::start(&self.connector, url, address),
+            }
+        });
+        replicas.store(Arc::new(current.collect::<anyhow::Result<_>>()?));
+        Ok(())
+    }
+}
+
+async fn keep_resolving(pool: Weak<Pool>, endpoint: usize, mut worked: bool) {
+    loop {
+        sleep(RESOLVE_EVERY).await;
+        let Some(pool) = pool.upgrade() else { return };
+        worked = pool.resolve(endpoint, worked).await;
+    }
+}

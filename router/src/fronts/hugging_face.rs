@@ -1,0 +1,240 @@
+//! Text Embeddings Inference's `/predict` and `/info`, and the route that `huggingface_hub`'s
+//! `InferenceClient.text_classification` posts to.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use emb_gam_proto::v1::{ClassifyResponse, Prediction};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::caller;
+use super::http::{Payload, PayloadError, parse};
+use crate::classifier::{Batch, Scores};
+use crate::fallback::Failure;
+use crate::metrics::ROUTES;
+use crate::refusal::Refusal;
+use crate::service::Service;
+
+type Name = Option<Path<String>>;
+
+/// `/models/NAME` works as a base URL for either client.
+pub(super) fn routes() -> axum::Router<Arc<Service>> {
+    axum::Router::new()
+        .route("/predict", post(predict))
+        .route("/models/{name}/predict", post(predict))
+        .route("/info", get(info))
+        .route("/models/{name}/info", get(info))
+        .route("/", post(text_classification))
+        .route("/models/{name}", post(text_classification))
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`inputs` must be \"text\", [\"text\", ...] or [[\"text\"], ...]")]
+enum Inputs {
+    One(String),
+    Flat(Vec<String>),
+    Nested(Vec<Vec<String>>),
+}
+
+#[derive(Deserialize)]
+struct PredictRequest {
+    inputs: Inputs,
+    truncate: Option<bool>,
+    truncation_direction: Option<Direction>,
+    raw_scores: Option<bool>,
+}
+
+#[derive(Deserialize, PartialEq)]
+enum Direction {
+    #[serde(alias = "left")]
+    Left,
+    #[serde(alias = "right")]
+    Right,
+}
+
+#[derive(Deserialize)]
+struct HubRequest {
+    inputs: Inputs,
+    parameters: Option<HubParameters>,
+}
+
+#[derive(Default, Deserialize)]
+struct HubParameters {
+    top_k: Option<usize>,
+    function_to_apply: Option<Function>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Function {
+    Softmax,
+    None,
+}
+
+#[derive(Serialize)]
+struct Score<'a> {
+    score: f32,
+    label: &'a str,
+}
+
+/// In the shape of Text Embeddings Inference's errors.
+struct Error(StatusCode, &'static str, String);
+
+async fn predict(
+    State(service): State<Arc<Service>>,
+    name: Name,
+    headers: HeaderMap,
+    Payload(body): Payload,
+) -> Result<Response, Error> {
+    let request: PredictRequest = parse(&body?)?;
+    let (is_batch, sequences) = match request.inputs {
+        Inputs::One(text) => (false, vec![vec![text]]),
+        Inputs::Flat(parts) => (false, vec![parts]),
+        Inputs::Nested(sequences) => (true, sequences),
+    };
+    let texts =
+        sequences.into_iter().map(|parts| <[String; 1]>::try_from(parts).map(|[text]| text));
+    let texts: Vec<String> = texts.collect::<Result<_, _>>().or(Err(invalid(
+        "each input must be one text: [\"a\", \"b\"] is a pair, and a batch is [[\"a\"], [\"b\"]]",
+    )))?;
+    if texts.iter().any(String::is_empty) {
+        return Err(Error(StatusCode::BAD_REQUEST, "Empty", "`inputs` cannot be empty".into()));
+    }
+    let scores =
+        if request.raw_scores == Some(true) { Scores::Logits } else { Scores::Probabilities };
+    let batch = Batch { texts, scores, caller: caller(&headers), ..Batch::default() };
+    let answer = service.classify(name_of(&name), batch).await?;
+
+    if let Some(index) = answer.predictions.iter().position(|prediction| prediction.truncated) {
+        let too_long = format!("the text at index {index} is too long for the model");
+        if request.truncate == Some(false) {
+            return Err(invalid(&format!("{too_long}, and `truncate` is false")));
+        }
+        if request.truncation_direction == Some(Direction::Left) {
+            return Err(invalid(&format!("{too_long}, which truncates only on the right")));
+        }
+    }
+    let rows = ranked(&answer, usize::MAX);
+    let body = if is_batch { Json(&rows).into_response() } else { Json(&rows[0]).into_response() };
+    Ok((provenance(&answer), body).into_response())
+}
+
+/// The client takes element 0 of the reply, so even one text gets a list of lists.
+async fn text_classification(
+    State(service): State<Arc<Service>>,
+    name: Name,
+    headers: HeaderMap,
+    Payload(body): Payload,
+) -> Result<Response, Error> {
+    let request: HubRequest = parse(&body?)?;
+    let texts = match request.inputs {
+        Inputs::One(text) => vec![text],
+        Inputs::Flat(texts) => texts,
+        Inputs::Nested(_) => {
+            return Err(invalid("`inputs` must be a text or a flat list of texts"));
+        }
+    };
+    let parameters = request.parameters.unwrap_or_default();
+    let scores = match parameters.function_to_apply {
+        Some(Function::None) => Scores::Logits,
+        Some(Function::Softmax) | None => Scores::Probabilities,
+    };
+    let batch = Batch { texts, scores, caller: caller(&headers), ..Batch::default() };
+    let answer = service.classify(name_of(&name), batch).await?;
+    let rows = ranked(&answer, parameters.top_k.unwrap_or(usize::MAX));
+    Ok((provenance(&answer), Json(rows)).into_response())
+}
+
+async fn info(State(service): State<Arc<Service>>, name: Name) -> Result<Json<Value>, Error> {
+    let classifier = service.classifier(name_of(&name))?;
+    let (tuning, model) = (classifier.tuning(), classifier.fallback().backend().facts());
+    let labels = || tuning.dictionary.labels().iter().enumerate();
+    let id2label: Map<_, _> = labels().map(|(id, label)| (id.to_string(), json!(label))).collect();
+    let label2id: Map<_, _> = labels().map(|(id, label)| (label.clone(), json!(id))).collect();
+    let max_texts = service.limits.max_texts;
+    Ok(Json(json!({
+        "model_id": model.name,
+        "served_model_name": classifier.name(),
+        "model_sha": tuning.version,
+        "model_dtype": "float32",
+        "model_type": {"classifier": {"id2label": id2label, "label2id": label2id}},
+        "max_concurrent_requests": max_texts,
+        "max_input_length": model.max_tokens,
+        "max_batch_tokens": model.max_tokens * max_texts,
+        "max_batch_requests": null,
+        "max_client_batch_size": max_texts,
+        "auto_truncate": true,
+        "tokenization_workers": std::thread::available_parallelism().map_or(1, usize::from),
+        "version": env!("CARGO_PKG_VERSION"),
+        "sha": null,
+        "docker_label": null,
+    })))
+}
+
+fn name_of(name: &Name) -> &str {
+    name.as_ref().map_or("", |Path(name)| name)
+}
+
+fn ranked(answer: &ClassifyResponse, most: usize) -> Vec<Vec<Score<'_>>> {
+    let rank = |prediction: &Prediction| {
+        let scores = prediction.probabilities.iter().zip(&answer.labels);
+        let mut scores: Vec<_> = scores.map(|(&score, label)| Score { score, label }).collect();
+        scores.sort_by(|a, b| b.score.total_cmp(&a.score));
+        scores.truncate(most);
+        scores
+    };
+    answer.predictions.iter().map(rank).collect()
+}
+
+/// These protocols' bodies have no place for the route or the version.
+fn provenance(answer: &ClassifyResponse) -> [(&'static str, String); 3] {
+    let count = |wanted: &dyn Fn(&Prediction) -> bool| {
+        answer.predictions.iter().filter(|p| wanted(p)).count()
+    };
+    let routes = ROUTES.map(|route| format!("{}={}", route.name(), count(&|p| p.route() == route)));
+    [
+        ("x-embgam-version", answer.version.clone()),
+        ("x-embgam-routes", routes.join(", ")),
+        ("x-embgam-truncated", count(&|p| p.truncated).to_string()),
+    ]
+}
+
+fn invalid(message: &str) -> Error {
+    Refusal::Invalid(message.to_owned()).into()
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let (status, kind) = match refusal {
+            Refusal::Invalid(_) | Refusal::TooLarge(_) => {
+                (StatusCode::UNPROCESSABLE_ENTITY, "Validation")
+            }
+            Refusal::UnknownClassifier(_) => (StatusCode::NOT_FOUND, "Validation"),
+            Refusal::Fallback(Failure::Overloaded) => (StatusCode::TOO_MANY_REQUESTS, "Overloaded"),
+            Refusal::Fallback(Failure::Unavailable) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "Unhealthy")
+            }
+            Refusal::Fallback(Failure::TimedOut) => (StatusCode::GATEWAY_TIMEOUT, "Backend"),
+            Refusal::Fallback(Failure::Failed) => (StatusCode::FAILED_DEPENDENCY, "Backend"),
+        };
+        Self(status, kind, refusal.to_string())
+    }
+}
+
+impl From<PayloadError> for Error {
+    fn from(error: PayloadError) -> Self {
+        Self(StatusCode::PAYLOAD_TOO_LARGE, "Validation", error.to_string())
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let Self(status, kind, message) = self;
+        (status, Json(json!({"error": message, "error_type": kind}))).into_response()
+    }
+}

@@ -1,0 +1,105 @@
+//! The Open Inference Protocol. A classifier is a model with one input, a list of texts.
+
+mod grpc;
+mod outputs;
+mod rest;
+
+use emb_gam_proto::v1::ClassifyResponse;
+
+use self::outputs::Output;
+pub(super) use self::rest::routes;
+use crate::classifier::{Batch, Caller, Classifier, Scores};
+use crate::limits::Limits;
+use crate::refusal::Refusal;
+use crate::service::Service;
+
+const SERVER_NAME: &str = "emb-gam";
+const PLATFORM: &str = "emb_gam";
+const EXTENSIONS: [&str; 1] = ["binary_tensor_data"];
+const INPUT: &str = "text";
+
+/// Clients expect a number here. The real version is a parameter of each response.
+const MODEL_VERSION: &str = "1";
+
+/// The id is echoed, and the response has only so much room.
+const MAX_ID_BYTES: usize = 1024;
+
+/// A request as both transports understand it.
+struct Inference<'a> {
+    classifier: &'a Classifier,
+    id: &'a str,
+    datatype: &'a str,
+    shape: &'a [i64],
+    texts: Vec<String>,
+    min_threshold: f32,
+    /// Empty for all.
+    outputs: Vec<&'a str>,
+    caller: Caller,
+}
+
+impl Inference<'_> {
+    async fn run(self, service: &Service) -> Result<(Vec<Output>, ClassifyResponse), Refusal> {
+        if self.id.len() > MAX_ID_BYTES {
+            return Err(Refusal::TooLarge(format!("`id` is longer than {MAX_ID_BYTES} bytes")));
+        }
+        if self.datatype != "BYTES" {
+            return Err(invalid("the input's datatype must be BYTES"));
+        }
+        let count = self.texts.len() as i64;
+        if self.shape != [count] && self.shape != [count, 1] {
+            return Err(invalid(format!(
+                "the input has {count} texts, so its shape must be [{count}]"
+            )));
+        }
+        let outputs = Output::select(&self.outputs)?;
+        let with_scores = outputs.contains(&Output::Probabilities);
+        let batch = Batch {
+            texts: self.texts,
+            min_threshold: self.min_threshold,
+            explain: false,
+            scores: if with_scores { Scores::Probabilities } else { Scores::None },
+            caller: self.caller,
+        };
+        Ok((outputs, service.classify(self.classifier.name(), batch).await?))
+    }
+}
+
+fn model<'a>(service: &'a Service, name: &str, version: &str) -> Result<&'a Classifier, Refusal> {
+    match version {
+        "" | MODEL_VERSION => service.classifier(name),
+        _ => Err(invalid(format!("the only model version is {MODEL_VERSION}"))),
+    }
+}
+
+/// The input may have any name, since there is only one.
+fn only_input<T>(inputs: Vec<T>) -> Result<T, Refusal> {
+    let [input] = inputs.try_into().or(Err(invalid(format!("send one input, `{INPUT}`"))))?;
+    Ok(input)
+}
+
+/// Each element is its length, in four little-endian bytes, and then its bytes.
+fn read_raw_texts(mut raw: &[u8], limits: Limits) -> Result<Vec<String>, Refusal> {
+    let mut texts = Vec::new();
+    while !raw.is_empty() {
+        let element = raw
+            .split_first_chunk()
+            .and_then(|(length, rest)| rest.split_at_checked(u32::from_le_bytes(*length) as usize));
+        let (text, rest) = element.ok_or_else(|| invalid("the input ends inside an element"))?;
+        texts.push(text);
+        raw = rest;
+    }
+    limits.check_count(texts.len(), "texts")?;
+    decode_texts(texts.into_iter().map(Vec::from))
+}
+
+fn decode_texts(elements: impl Iterator<Item = Vec<u8>>) -> Result<Vec<String>, Refusal> {
+    let decode = |(index, bytes)| {
+        String::from_utf8(bytes)
+            .map_err(|_| invalid(format!("the text at index {index} is not UTF-8")))
+    };
+    elements.enumerate().map(decode).collect()
+}
+
+fn invalid(message: impl Into<String>) -> Refusal {
+    Refusal::Invalid(message.into())
+}

@@ -1,0 +1,105 @@
+//! The output tensors, as raw bytes and as JSON.
+
+use emb_gam_proto::v1::{ClassifyResponse, Prediction};
+use serde_json::Value;
+
+use super::invalid;
+use crate::refusal::Refusal;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Output {
+    Label,
+    Confidence,
+    Route,
+    Probabilities,
+    Truncated,
+    Receipt,
+}
+
+impl Output {
+    pub(super) const ALL: [Self; 6] = [
+        Self::Label,
+        Self::Confidence,
+        Self::Route,
+        Self::Probabilities,
+        Self::Truncated,
+        Self::Receipt,
+    ];
+
+    /// The outputs with these names, in that order; all of them for no names.
+    pub(super) fn select(names: &[&str]) -> Result<Vec<Self>, Refusal> {
+        let mut selected = Vec::new();
+        for name in names {
+            match Self::ALL.into_iter().find(|output| output.name() == *name) {
+                Some(output) if !selected.contains(&output) => selected.push(output),
+                _ => {
+                    let all = Self::ALL.map(Self::name).join(", ");
+                    return Err(invalid(format!("ask for each output at most once, from: {all}")));
+                }
+            }
+        }
+        Ok(if names.is_empty() { Self::ALL.to_vec() } else { selected })
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Label => "label",
+            Self::Confidence => "confidence",
+            Self::Route => "route",
+            Self::Probabilities => "probabilities",
+            Self::Truncated => "truncated",
+            Self::Receipt => "receipt",
+        }
+    }
+
+    pub(super) fn datatype(self) -> &'static str {
+        match self {
+            Self::Label | Self::Route => "BYTES",
+            Self::Confidence | Self::Probabilities => "FP32",
+            Self::Truncated => "BOOL",
+            Self::Receipt => "UINT64",
+        }
+    }
+
+    /// `texts` is -1 for any number.
+    pub(super) fn shape(self, texts: i64, classes: usize) -> Vec<i64> {
+        if self == Self::Probabilities { vec![texts, classes as i64] } else { vec![texts] }
+    }
+
+    pub(super) fn shape_in(self, answer: &ClassifyResponse) -> Vec<i64> {
+        self.shape(answer.predictions.len() as i64, answer.labels.len())
+    }
+
+    pub(super) fn raw(self, predictions: &[Prediction]) -> Vec<u8> {
+        let mut raw = Vec::new();
+        for prediction in predictions {
+            let mut put_text = |text: &str| {
+                raw.extend((text.len() as u32).to_le_bytes());
+                raw.extend(text.as_bytes());
+            };
+            match self {
+                Self::Label => put_text(&prediction.label),
+                Self::Route => put_text(prediction.route().name()),
+                Self::Confidence => raw.extend(prediction.confidence.to_le_bytes()),
+                Self::Probabilities => {
+                    raw.extend(prediction.probabilities.iter().flat_map(|p| p.to_le_bytes()));
+                }
+                Self::Truncated => raw.push(prediction.truncated.into()),
+                Self::Receipt => raw.extend(prediction.receipt.to_le_bytes()),
+            }
+        }
+        raw
+    }
+
+    pub(super) fn json(self, predictions: &[Prediction]) -> Value {
+        let all = predictions.iter();
+        match self {
+            Self::Label => all.map(|p| p.label.as_str()).collect(),
+            Self::Route => all.map(|p| p.route().name()).collect(),
+            Self::Confidence => all.map(|p| p.confidence).collect(),
+            Self::Probabilities => all.flat_map(|p| p.probabilities.iter().copied()).collect(),
+            Self::Truncated => all.map(|p| p.truncated).collect(),
+            Self::Receipt => all.map(|p| p.receipt).collect(),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Why a request got no answer. Each front turns this into its own kind of status.
+
+use crate::fallback::Failure;
+
+/// No message quotes a caller's text.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("name one of this router's classifiers: {0}")]
+    UnknownClassifier(String),
+    #[error(transparent)]
+    Fallback(#[from] Failure),
+}
+
+impl From<Refusal> for tonic::Status {
+    fn from(refusal: Refusal) -> Self {
+        use tonic::Code;
+        let code = match refusal {
+            // Not RESOURCE_EXHAUSTED, which tells a client that a later retry may work.
+            Refusal::Invalid(_) | Refusal::TooLarge(_) => Code::InvalidArgument,
+            Refusal::UnknownClassifier(_) => Code::NotFound,
+            Refusal::Fallback(Failure::Overloaded) => Code::ResourceExhausted,
+            Refusal::Fallback(Failure::Unavailable) => Code::Unavailable,
+            Refusal::Fallback(Failure::TimedOut) => Code::DeadlineExceeded,
+            Refusal::Fallback(Failure::Failed) => Code::Internal,
+        };
+        Self::new(code, refusal.to_string())
+    }
+}

@@ -1,0 +1,172 @@
+//! Follows the configuration, the dictionaries and the token files on disk.
+//!
+//! It polls what each path leads to. That treats a write in place, an editor's rename and a
+//! ConfigMap's symlink swap alike, and works on network file systems, where inotify is silent.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+use emb_gam_serving::Tokens;
+use metrics::{counter, gauge};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::classifier::Tuning;
+use crate::config::Config;
+use crate::service::{Service, about, blocking, load_tunings};
+
+const POLL: Duration = Duration::from_millis(250);
+
+/// Half of a YAML file is often valid, so a file must rest this long before it is read.
+const REST: Duration = Duration::from_millis(1500);
+
+/// SIGHUP says that the writer has finished; this only catches one that plainly has not.
+const REST_AFTER_SIGNAL: Duration = Duration::from_millis(50);
+
+/// Changes whenever a path leads to another file or the file is written. `None` if it is missing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Stamp(Option<(u64, u64, u64, [i64; 4])>);
+
+impl Stamp {
+    pub(crate) fn of(path: &Path) -> Self {
+        Self(path.metadata().ok().map(|file| {
+            let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+            (file.dev(), file.ino(), file.size(), times)
+        }))
+    }
+}
+
+type Stamps = BTreeMap<PathBuf, Stamp>;
+
+#[derive(Clone)]
+pub(crate) struct Reloader {
+    service: Arc<Service>,
+    /// As at the start. A reload differs from it only in what may change.
+    started_with: Arc<Config>,
+    /// The files of the last attempt, as they were then.
+    tried: Stamps,
+}
+
+/// All that a reload puts in force, read but not yet published.
+struct Prepared {
+    tunings: Vec<(String, Tuning)>,
+    /// Those in force, each with its replacement.
+    tokens: Vec<(Tokens, Tokens)>,
+}
+
+impl Reloader {
+    /// `tokens` are the token files as they were before the service read them.
+    pub(crate) fn new(service: Arc<Service>, config: Config, tokens: Stamps) -> Self {
+        let tunings = service.classifiers().map(|classifier| classifier.tuning());
+        let dictionaries = tunings.map(|tuning| (tuning.settings.dictionary.clone(), tuning.stamp));
+        let tried = dictionaries.chain(config.source.clone()).chain(tokens).collect();
+        for outcome in ["applied", "rejected", "unsettled"] {
+            counter!("embgam_reloads_total", "outcome" => outcome).increment(0);
+        }
+        gauge!("embgam_reload_ok").set(1);
+        Self { service, started_with: Arc::new(config), tried }
+    }
+
+    pub(crate) async fn run(mut self, asked: Arc<Notify>) {
+        let (mut was_asked, mut warned) = (false, false);
+        loop {
+            was_asked = was_asked || timeout(POLL, asked.notified()).await.is_ok();
+            let seen = restamped(&self.tried).await;
+            if !was_asked && seen == self.tried {
+                continue;
+            }
+            if was_asked || timeout(REST, asked.notified()).await.is_ok() {
+                sleep(REST_AFTER_SIGNAL).await;
+            }
+            was_asked = false;
+            if restamped(&seen).await == seen && self.attempt(seen).await {
+                warned = false;
+                continue;
+            }
+            count("unsettled");
+            if !std::mem::replace(&mut warned, true) {
+                tracing::warn!("a file is still changing, so the old settings stay until it rests");
+            }
+        }
+    }
+
+    /// Returns false if a file changed while it was read.
+    async fn attempt(&mut self, rested: Stamps) -> bool {
+        let reloader = self.clone();
+        let outcome = blocking(move || {
+            let mut read = rested;
+            let prepared = reloader.prepare(&mut read);
+            Ok((prepared, read))
+        });
+        let Ok((prepared, read)) = outcome.await else { return false };
+        if restamped(&read).await != read {
+            return false;
+        }
+        self.tried = read;
+        match prepared {
+            Ok(prepared) => {
+                self.publish(prepared);
+                count("applied");
+            }
+            Err(error) => {
+                tracing::error!("reload rejected, so the old settings stay: {error:#}");
+                count("rejected");
+            }
+        }
+        true
+    }
+
+    /// Leaves in `read` the files that this attempt depends on, even if it fails: a dictionary
+    /// that is missing now then causes another attempt when it appears.
+    fn prepare(&self, read: &mut Stamps) -> anyhow::Result<Prepared> {
+        let config = match &self.started_with.source {
+            Some((path, _)) => Config::load(path)?,
+            None => (*self.started_with).clone(),
+        };
+        let dictionaries = config.classifiers.values().map(|one| &one.settings.dictionary);
+        let source = config.source.iter().map(|(path, _)| path);
+        let paths = dictionaries.chain(source).chain(config.token_files());
+        let stamp = |path| read.get(path).copied().unwrap_or_else(|| Stamp::of(path));
+        *read = paths.map(|path| (path.clone(), stamp(path))).collect();
+
+        if let Some(key) = self.started_with.key_needing_restart(&config) {
+            bail!("a change to `{key}` needs a restart");
+        }
+        let previous = |name: &str| Some(self.service.classifier(name).ok()?.tuning());
+        let tunings = load_tunings(&config, previous)?;
+        for (name, tuning) in &tunings {
+            tuning.prepare_capture().map_err(about(name))?;
+        }
+        let in_force = self.service.token_files(&config).into_iter();
+        let tokens = in_force.map(|(path, tokens)| Ok((tokens, Tokens::load(&path)?)));
+        Ok(Prepared { tunings, tokens: tokens.collect::<anyhow::Result<_>>()? })
+    }
+
+    fn publish(&self, Prepared { tunings, tokens }: Prepared) {
+        tokens.iter().for_each(|(in_force, new)| in_force.replace(new));
+        for (classifier, (name, tuning)) in self.service.classifiers().zip(tunings) {
+            let (version, threshold) = (tuning.version.clone(), tuning.threshold());
+            classifier.publish(tuning);
+            tracing::info!(classifier = name, version, %threshold, "reloaded");
+        }
+    }
+}
+
+pub(crate) fn stamps<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Stamps {
+    paths.map(|path| (path.clone(), Stamp::of(path))).collect()
+}
+
+/// Off the runtime's threads, since a network file system can stall.
+async fn restamped(files: &Stamps) -> Stamps {
+    let paths: Vec<PathBuf> = files.keys().cloned().collect();
+    blocking(move || Ok(stamps(paths.iter()))).await.unwrap_or_else(|_| files.clone())
+}
+
+fn count(outcome: &'static str) {
+    gauge!("embgam_reload_ok").set(u8::from(outcome == "applied"));
+    counter!("embgam_reloads_total", "outcome" => outcome).increment(1);
+}

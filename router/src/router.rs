@@ -1,0 +1,166 @@
+//! Starting, running and stopping a router.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use emb_gam_serving::{Listener, Server, StopSignals};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use crate::classifier::Classifier;
+use crate::config::{Config, FallbackConfig, OnFailure};
+use crate::fallback::{Backend, Connector};
+use crate::reload::{Reloader, stamps};
+use crate::service::{Service, about, check_labels, load_security, load_tunings};
+use crate::{fronts, metrics};
+
+/// A router that may degrade is ready after this long, even if no replica has appeared.
+const WAIT_FOR_REPLICAS: Duration = Duration::from_secs(15);
+
+/// Other labels end a start only after this long, in case the next replica to answer has ours.
+const WAIT_FOR_LABELS: Duration = Duration::from_secs(1);
+
+/// A running router. Dropping it stops it without waiting for requests.
+pub struct Router {
+    server: Server,
+    service: Arc<Service>,
+    grpc: SocketAddr,
+    http: SocketAddr,
+    reload: Arc<Notify>,
+}
+
+impl Router {
+    /// Returns once the router is ready. Port 0 in `listen` picks a free one. Metrics about
+    /// requests belong to the process, so routers in one process add to the same series.
+    pub async fn start(config: Config) -> anyhow::Result<Self> {
+        let (router, ()) = Self::launch(config, || Ok(())).await?;
+        router.become_ready().await?;
+        Ok(router)
+    }
+
+    pub fn grpc_address(&self) -> SocketAddr {
+        self.grpc
+    }
+
+    pub fn http_address(&self) -> SocketAddr {
+        self.http
+    }
+
+    /// Takes no more requests, and waits for those that it has.
+    pub async fn stop(self) {
+        self.server.drain().await;
+    }
+
+    /// `once_loaded` runs just before the first connection is taken.
+    async fn launch<T>(
+        config: Config,
+        once_loaded: impl FnOnce() -> std::io::Result<T>,
+    ) -> anyhow::Result<(Self, T)> {
+        emb_gam_serving::install_recorder();
+        metrics::describe();
+        let grpc_port = Listener::bind(config.grpc, "listen.grpc")?;
+        let http_port = Listener::bind(config.http, "listen.http")?;
+        let (grpc, http) = (grpc_port.address(), http_port.address());
+        let mut server = Server::default();
+        let lifecycle = server.lifecycle().clone();
+        let token_files = stamps(config.token_files());
+        let service = Arc::new(Service::load(&config, lifecycle.clone()).await?);
+
+        let reload = Arc::new(Notify::new());
+        lifecycle.spawn(Reloader::new(service.clone(), config, token_files).run(reload.clone()));
+        service.classifiers().for_each(|one| lifecycle.spawn(one.clone().run_audits()));
+        let is_remote =
+            |one: &Arc<Classifier>| matches!(one.fallback().backend(), Backend::Remote(_));
+        lifecycle.set_ready(!service.classifiers().any(is_remote));
+
+        let extra = once_loaded()?;
+        server.serve_grpc(grpc_port, fronts::grpc(&service), &service.security).await?;
+        let scraped = service.clone();
+        let render = move |page: &mut String| metrics::render(&scraped, page);
+        server.serve_http(http_port, fronts::http(&service), &service.security, render);
+        Ok((Self { server, service, grpc, http, reload }, extra))
+    }
+
+    /// A router stays ready when its replicas go later: the dictionary can still answer.
+    async fn become_ready(&self) -> anyhow::Result<()> {
+        let started = Instant::now();
+        for classifier in self.service.classifiers() {
+            wait_for_replica(classifier, started).await.map_err(about(classifier.name()))?;
+            let tuning = classifier.tuning();
+            let (version, threshold) = (&tuning.version, tuning.threshold());
+            tracing::info!(classifier = classifier.name(), version, %threshold, "serving");
+        }
+        self.service.lifecycle.set_ready(true);
+        tracing::info!("ready");
+        Ok(())
+    }
+}
+
+async fn wait_for_replica(classifier: &Classifier, started: Instant) -> anyhow::Result<()> {
+    let Backend::Remote(pool) = classifier.fallback().backend() else { return Ok(()) };
+    let mut foreign_since = None;
+    while !pool.has_healthy_replica() {
+        let tuning = classifier.tuning();
+        if let Some(labels) = pool.foreign_labels() {
+            if foreign_since.get_or_insert_with(Instant::now).elapsed() > WAIT_FOR_LABELS {
+                check_labels(&tuning, "the fallback", &labels)?;
+            }
+        } else if tuning.settings.on_failure == OnFailure::Degrade
+            && started.elapsed() > WAIT_FOR_REPLICAS
+        {
+            tracing::warn!("no replica has answered, so unsure texts get degraded answers");
+            break;
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+    Ok(())
+}
+
+/// Runs a router until SIGTERM or SIGINT, then drains it. SIGHUP reloads.
+pub async fn serve(config: Config) -> anyhow::Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    // While a model loads there is nothing to drain, so until then a stop signal just kills.
+    let (router, mut stop) = Router::launch(config, StopSignals::install).await?;
+    let run = async {
+        let reload_on_signal = async {
+            while hangups.recv().await.is_some() {
+                router.reload.notify_one();
+            }
+            Ok(())
+        };
+        tokio::try_join!(router.become_ready(), reload_on_signal)
+    };
+    tokio::select! {
+        failed = run => drop(failed?),
+        () = stop.next() => {}
+    }
+    router.server.drain_or_quit(stop).await;
+    Ok(())
+}
+
+/// Reads all that a start would but the weights, and returns a line about each classifier. It
+/// opens no port, calls no replica, and writes nothing but a model's files into the cache.
+pub fn check(config: &Config) -> anyhow::Result<Vec<String>> {
+    load_security(config)?;
+    let mut lines = Vec::new();
+    for (name, tuning) in load_tunings(config, |_| None)? {
+        let check_fallback = || match &config.classifiers[&name].fallback {
+            FallbackConfig::None => Ok("no fallback".to_owned()),
+            FallbackConfig::Local(local) => {
+                check_labels(&tuning, &local.model, &bert_fallback::model_labels(&local.model)?)?;
+                Ok(format!("the same labels as {}", local.model))
+            }
+            FallbackConfig::Remote(remote) => {
+                Connector::load(remote, Vec::new()).context("fallback")?;
+                Ok("endpoints not called".to_owned())
+            }
+        };
+        let fallback = check_fallback().map_err(about(&name))?;
+        let (version, threshold) = (&tuning.version, tuning.threshold());
+        lines.push(format!("{name}: version {version}, threshold {threshold}, {fallback}"));
+    }
+    Ok(lines)
+}

@@ -1,0 +1,28 @@
+//! `emb-gam serve`: the router.
+
+use std::path::PathBuf;
+
+use bert_fallback::Precision;
+use emb_gam_router::Config;
+use emb_gam_serving::LogArgs;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The router's settings; it follows changes to this file
+    #[arg(long, value_name = "YAML")]
+    config: PathBuf,
+    /// Overrides fallback.precision for models that run in this process
+    #[arg(long, value_enum)]
+    precision: Option<Precision>,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    args.logs.install();
+    let mut config = Config::load(&args.config)?;
+    if let Some(precision) = args.precision {
+        config.set_precision(precision);
+    }
+    tokio::runtime::Runtime::new()?.block_on(emb_gam_router::serve(config))
+}
