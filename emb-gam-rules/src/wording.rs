@@ -27,12 +27,12 @@ impl RuleList {
         lines
     }
 
-    /// The whole rule in one line that is safe to print in a terminal.
+    /// The whole rule in one line.
     pub fn describe(&self, rule: &Rule) -> String {
         let mut parts: Vec<String> =
             self.lines(rule).iter().map(|line| format!("{} {}", line.keyword, line.text)).collect();
         let keyword = if parts.is_empty() { "otherwise" } else { "then" };
-        parts.push(format!("{keyword} {}", printable(&rule.label)));
+        parts.push(format!("{keyword} {}", rule.label));
         parts.join("; ")
     }
 }
@@ -40,7 +40,7 @@ impl RuleList {
 fn any_of(terms: &[Term], signed: bool) -> String {
     let mut by_levels: Vec<(Levels, Vec<String>)> = Vec::new();
     for term in terms {
-        let name = format!("\"{}\"", printable(&term.skipgram));
+        let name = format!("\"{}\"", term.skipgram);
         match by_levels.iter_mut().find(|(levels, _)| *levels == term.levels) {
             Some((_, names)) => names.push(name),
             None => by_levels.push((term.levels, vec![name])),
@@ -72,11 +72,6 @@ fn predicate(levels: Levels, signed: bool) -> String {
     format!("{verb} the answer")
 }
 
-fn printable(text: &str) -> String {
-    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(shown).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -100,10 +95,5 @@ mod tests {
         let mut list = fixture();
         list.source.as_mut().unwrap().pooling = Pooling::L2;
         assert_eq!(list.lines(&list.rules()[1])[0].text, r#""warm" matters much to the answer"#);
-    }
-
-    #[test]
-    fn terminal_escapes_are_shown_and_not_obeyed() {
-        assert_eq!(printable("a\u{1b}[2Jé"), "a\\u{1b}[2Jé");
     }
 }

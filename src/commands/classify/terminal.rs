@@ -52,7 +52,7 @@ pub(super) fn write(
         writeln!(out, "{:12}(each word's importance to the model, toward {toward})", "")?;
     }
     if let Some(rule) = &answer.rule {
-        writeln!(out, "    rule {}: {}", rule.number, rule.text)?;
+        writeln!(out, "    rule {}: {}", rule.number, printable(&rule.text))?;
     }
     Ok(())
 }
