@@ -4,7 +4,6 @@ use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::corpus::Example;
-use crate::function_words::has_content;
 use crate::level::Level;
 use crate::settings::Settings;
 use crate::skipgram::Skipgrams;
@@ -33,11 +32,10 @@ pub(crate) struct Features {
 
 impl Features {
     pub(crate) fn choose(reading: Reading, train: &[&Example], settings: &Settings) -> Self {
-        let mut names = match reading {
+        let names = match reading {
             Reading::Importance => most_important(train, settings),
             Reading::Presence => most_frequent(train, settings),
         };
-        names.retain(|name| settings.admits_function_words() || has_content(name));
         let index = names.iter().cloned().zip(0..).collect();
         let skipgrams = settings.skipgrams;
         let mut features = Self { reading, skipgrams, names, index, strong_above: 0.0 };
@@ -137,7 +135,6 @@ fn largest(mut totals: Vec<(String, f64)>, count: usize) -> Vec<(String, f64)> {
 mod tests {
     use super::*;
     use crate::corpus::tests::example;
-    use crate::settings::Method;
 
     #[test]
     fn the_largest_totals_become_columns_and_the_median_parts_the_levels() {
@@ -148,7 +145,7 @@ mod tests {
         ];
         let texts: Vec<&Example> = texts.iter().collect();
         let skipgrams = Skipgrams { max_words: 1, ..Skipgrams::default() };
-        let settings = Settings { skipgrams, features: 3, ..Settings::default() };
+        let settings = Settings { skipgrams, features: 2, ..Settings::default() };
         let features = Features::choose(Reading::Importance, &texts, &settings);
         assert_eq!(features.names, ["dull", "warm"]);
         let table = features.table(&texts, 2);
@@ -156,7 +153,8 @@ mod tests {
         assert_eq!(table.cells(1), [(0, Level::Opposes), (1, Level::Supports)]);
         assert_eq!(table.cells(2), [(1, Level::StronglyOpposes)]);
 
-        let paper = Settings { method: Method::Paper, ..settings };
+        let paper =
+            Settings { skipgrams: Skipgrams { max_words: 1, ..Skipgrams::PAPER }, ..settings };
         assert_eq!(Features::choose(Reading::Importance, &texts, &paper).names[0], ".");
     }
 

@@ -48,6 +48,11 @@ impl Prefixes {
         self.rules[..kept].iter().cloned().chain([default]).collect()
     }
 
+    /// The first rule that gives `class`, however far down it is.
+    pub(crate) fn first_for(&self, class: usize) -> Option<&Draft> {
+        self.rules.iter().find(|rule| rule.class == class)
+    }
+
     /// The score at each length from one up.
     pub(crate) fn curve(&self, table: &Table) -> Vec<Score> {
         let counts = class_counts(&self.rules, table);

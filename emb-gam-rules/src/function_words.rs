@@ -1,8 +1,14 @@
 //! Words that say nothing on their own. They stand in most texts and their importance follows the
 //! model's answer, so a rule such as "`.` is `++`" can be faithful and still explain nothing.
 
+use std::sync::LazyLock;
+
+use hashbrown::HashSet;
+
 /// English articles, pronouns, prepositions, conjunctions and auxiliaries. Negations, question
 /// words and words of degree or contrast are not here, since they can decide a text's class.
+///
+/// Saved rules depend on this list, so a change to it needs a new version of the rule file.
 const FUNCTION_WORDS: &str = "\
     'd 'll 'm 're 's 've a about also am an and any are as at be been being by ca can could d did \
     do does each for from had has have he her here hers herself him himself his i in into is it \
@@ -24,7 +30,8 @@ fn is_punctuation(word: &str) -> bool {
 }
 
 fn is_function_word(word: &str) -> bool {
-    FUNCTION_WORDS.split(' ').any(|known| known.eq_ignore_ascii_case(word))
+    static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| FUNCTION_WORDS.split(' ').collect());
+    KNOWN.contains(word.to_ascii_lowercase().as_str())
 }
 
 #[cfg(test)]

@@ -6,11 +6,20 @@ use crate::skipgram::Skipgrams;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    /// Every rule starts from a content word that is present, and like rules are merged.
+    /// Every rule starts from a skipgram that is present, and like rules are merged.
     #[default]
     Grouped,
     /// Plain PART, with one branch for each level.
     Paper,
+}
+
+impl Method {
+    pub fn skipgrams(self) -> Skipgrams {
+        match self {
+            Self::Grouped => Skipgrams::default(),
+            Self::Paper => Skipgrams::PAPER,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -27,8 +36,6 @@ pub struct Settings {
     pub confidence: Option<f64>,
     /// PART's minimum leaf size; tuned if not given.
     pub min_leaf: Option<u32>,
-    /// Lets [`Method::Grouped`] use skipgrams without a content word, as the paper does.
-    pub function_words: bool,
     /// Without it, PART's list is kept as induced, cut only at `max_rules`.
     pub simplify: bool,
 }
@@ -40,10 +47,9 @@ impl Default for Settings {
             skipgrams: Skipgrams::default(),
             features: 5000,
             max_rules: 80,
-            max_alternatives: 12,
+            max_alternatives: 15,
             confidence: None,
             min_leaf: None,
-            function_words: false,
             simplify: true,
         }
     }
@@ -52,11 +58,12 @@ impl Default for Settings {
 impl Settings {
     /// Lets a caller refuse bad settings before it spends minutes on saliency.
     pub fn check(&self) -> Result<(), Error> {
-        let Skipgrams { max_words, max_skips, per_text } = self.skipgrams;
+        let Skipgrams { max_words, max_skips, per_text, min_share, .. } = self.skipgrams;
         let checks = [
             ((1..=Skipgrams::LONGEST).contains(&max_words), "--skipgram-length", "from 1 to 6"),
             (max_skips <= Skipgrams::MOST_SKIPS, "--skips", "from 0 to 4"),
             (per_text > 0, "--per-text", "at least 1"),
+            ((0.0..1.0).contains(&min_share), "--min-share", "at least 0 and below 1"),
             (self.features > 0, "--features", "at least 1"),
             (self.max_rules > 0, "--max-rules", "at least 1"),
             (self.max_alternatives > 0, "--max-alternatives", "at least 1"),
@@ -71,9 +78,5 @@ impl Settings {
             Some((_, name, range)) => Err(Error::BadSetting { name, range }),
             None => Ok(()),
         }
-    }
-
-    pub(crate) fn admits_function_words(&self) -> bool {
-        self.function_words || self.method == Method::Paper
     }
 }

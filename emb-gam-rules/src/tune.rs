@@ -29,7 +29,13 @@ pub(crate) fn candidates(settings: &Settings, train: &[&Example], class_count: u
             for confidence in settings.confidence.map_or(CONFIDENCES.to_vec(), |given| vec![given])
             {
                 let class_weights = class_weights.clone();
-                candidates.push(Part { confidence, min_leaf, class_weights, anchored });
+                candidates.push(Part {
+                    confidence,
+                    min_leaf,
+                    class_weights,
+                    anchored,
+                    takes_turns: anchored,
+                });
             }
         }
     }

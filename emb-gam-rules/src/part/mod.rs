@@ -11,6 +11,11 @@ use tree::Grower;
 
 use crate::table::{Draft, Table};
 
+/// The share of each class that is covered while the classes take turns.
+const EXPLAINED_IN_TURNS: f64 = 1.0 / 3.0;
+/// How far, as a share of its rows, one class may get ahead of another meanwhile.
+const TURN: f64 = 0.05;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Part {
     /// C4.5's confidence factor: the lower, the more is pruned.
@@ -22,6 +27,9 @@ pub(crate) struct Part {
     /// Among sparse features the largest leaf of a whole tree is nearly always "none of these
     /// thirty words"; this way every rule starts from something that is in the text.
     pub anchored: bool,
+    /// Anchors rules for each class in turn at first. Once a class is in the minority, gain ratio
+    /// goes on explaining only that one, and a reader would learn nothing about the others.
+    pub takes_turns: bool,
 }
 
 impl Part {
@@ -33,11 +41,13 @@ impl Part {
         let mut tally = Tally::empty(table);
         tally.recount(table, &self.class_weights, &uncovered);
 
+        let all = tally.weight_by_class().to_vec();
+
         let mut rules = Vec::new();
         while rules.len() < limit {
             let rule = if !self.anchored {
                 grower.rule(uncovered.clone(), Some(tally.clone()))
-            } else if let Some(Split::InTwo(anchor)) = grower.best_split(&tally) {
+            } else if let Some(Split::InTwo(anchor)) = self.next_anchor(&grower, &tally, &all) {
                 let rows = table.rows_passing(anchor).filter(|&row| !is_covered[row as usize]);
                 let mut rule = grower.rule(rows.collect(), None);
                 rule.when.insert(0, vec![anchor]);
@@ -57,6 +67,17 @@ impl Part {
         rules.push(Draft { class: grower.leaf(&uncovered).class(), ..Draft::default() });
         rules
     }
+
+    fn next_anchor(&self, grower: &Grower, uncovered: &Tally, all: &[u32]) -> Option<Split> {
+        let left = |class: usize| {
+            f64::from(uncovered.weight_by_class()[class]) / f64::from(all[class].max(1))
+        };
+        let most_left = (0..all.len()).map(left).fold(0.0, f64::max);
+        let behind_above = (most_left - TURN).max(1.0 - EXPLAINED_IN_TURNS);
+        let in_turn = (self.takes_turns && most_left > behind_above)
+            .then(|| grower.best_split(uncovered, |class| left(class) > behind_above));
+        in_turn.flatten().or_else(|| grower.best_split(uncovered, |_| true))
+    }
 }
 
 #[cfg(test)]
@@ -69,7 +90,13 @@ pub(crate) mod tests {
     use crate::table::tests::{owned_table, random_entries, seeded, table};
 
     pub(crate) fn part(anchored: bool) -> Part {
-        Part { confidence: 0.25, min_leaf: 2, class_weights: vec![1; 3], anchored }
+        Part {
+            confidence: 0.25,
+            min_leaf: 2,
+            class_weights: vec![1; 3],
+            anchored,
+            takes_turns: false,
+        }
     }
 
     pub(crate) fn errors(table: &Table, rules: &[Draft]) -> usize {
@@ -113,6 +140,23 @@ pub(crate) mod tests {
         let weighted = Part { class_weights: vec![1, 3, 1], ..part(true) };
         assert_eq!(part(true).induce(&table, 9)[0].class, 0);
         assert_eq!(weighted.induce(&table, 9)[0].class, 1);
+    }
+
+    #[test]
+    fn taking_turns_gives_the_larger_class_a_rule_too() {
+        let table = table(&[
+            (20, "+...", 1),
+            (10, ".+..", 1),
+            (10, "..+.", 1),
+            (12, "...+", 0),
+            (48, "....", 0),
+        ]);
+        let classes = |takes_turns| -> Vec<usize> {
+            let rules = Part { takes_turns, min_leaf: 5, ..part(true) }.induce(&table, 9);
+            rules.iter().map(|rule| rule.class).collect()
+        };
+        assert_eq!(classes(false), [1, 1, 1, 0]);
+        assert_eq!(classes(true), [1, 0, 1, 1, 0]);
     }
 
     proptest! {

@@ -3,6 +3,7 @@
 //! Only stored cells are counted: the absent branch is what remains. Rows can be taken out again,
 //! so the largest branch of a test inherits its parent's tally and is never counted afresh.
 
+use super::heaviest;
 use crate::level::{Level, Levels};
 use crate::table::{Table, Test};
 
@@ -35,6 +36,7 @@ struct Candidate {
     split: Split,
     gain: f64,
     ratio: f64,
+    class: usize,
 }
 
 /// `n ln n` for every weight that a branch can have.
@@ -63,6 +65,10 @@ impl Tally {
             weights: vec![0; table.features() * 4 * table.class_count],
             seen: Vec::new(),
         }
+    }
+
+    pub(super) fn weight_by_class(&self) -> &[u32] {
+        &self.total
     }
 
     /// Forgets the rows that it had, and counts these.
@@ -103,8 +109,14 @@ impl Tally {
     }
 
     /// The best gain ratio among the valid tests with at least their mean gain. Of equals, the
-    /// earliest feature wins.
-    pub(super) fn best_split(&self, cuts: bool, min_leaf: u32, logs: &Logarithms) -> Option<Split> {
+    /// earliest feature wins. `wanted` is asked about the main class among the rows that pass a cut.
+    pub(super) fn best_split(
+        &self,
+        cuts: bool,
+        min_leaf: u32,
+        logs: &Logarithms,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Option<Split> {
         let mut scorer = Scorer::new(self, min_leaf, logs);
         for &feature in &self.seen {
             let sizes = self.sizes[feature as usize];
@@ -119,7 +131,8 @@ impl Tally {
                 scorer.consider(Split::ByLevel { feature }, feature, &Level::ALL.map(Levels::only));
             }
         }
-        let valid = scorer.valid;
+        let mut valid = scorer.valid;
+        valid.retain(|test| wanted(test.class));
         let mean_gain = valid.iter().map(|test| test.gain).sum::<f64>() / valid.len() as f64;
         (valid.iter())
             .filter(|test| test.gain > NO_GAIN && test.gain >= mean_gain - NO_GAIN)
@@ -190,7 +203,8 @@ impl<'a> Scorer<'a> {
         }
         subtract(&self.rest);
         let weight = f64::from(tally.total.iter().sum::<u32>());
-        self.valid.push(Candidate { split, gain: gain / weight, ratio: gain / split_entropy });
+        let (ratio, class) = (gain / split_entropy, heaviest(&self.branch));
+        self.valid.push(Candidate { split, gain: gain / weight, ratio, class });
     }
 }
 
@@ -204,7 +218,7 @@ mod tests {
     fn best(table: &Table, cuts: bool, min_leaf: u32) -> Option<Split> {
         let mut tally = Tally::empty(table);
         tally.recount(table, &[1; 3], &table.all_rows().collect::<Vec<_>>());
-        tally.best_split(cuts, min_leaf, &Logarithms::up_to(1000))
+        tally.best_split(cuts, min_leaf, &Logarithms::up_to(1000), |_| true)
     }
 
     #[test]
@@ -247,7 +261,8 @@ mod tests {
             let mut fresh = tally.clone();
             fresh.recount(&table, &weights, &kept);
             prop_assert_eq!(&tally.weights, &fresh.weights);
-            prop_assert_eq!(tally.best_split(cuts, 2, &logs), fresh.best_split(cuts, 2, &logs));
+            let best = |tally: &Tally| tally.best_split(cuts, 2, &logs, |_| true);
+            prop_assert_eq!(best(&tally), best(&fresh));
         }
     }
 }

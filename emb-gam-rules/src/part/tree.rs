@@ -57,8 +57,12 @@ impl<'a> Grower<'a> {
         Leaf { rows: rows.len(), weights }
     }
 
-    pub(super) fn best_split(&self, tally: &Tally) -> Option<Split> {
-        tally.best_split(self.part.anchored, self.part.min_leaf, &self.logs)
+    pub(super) fn best_split(
+        &self,
+        tally: &Tally,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Option<Split> {
+        tally.best_split(self.part.anchored, self.part.min_leaf, &self.logs, wanted)
     }
 
     /// The path to the largest leaf of a partial tree on `rows`.
@@ -107,7 +111,7 @@ impl<'a> Grower<'a> {
             tally.recount(table, weights, &rows);
             tally
         });
-        let Some(split) = self.best_split(&tally) else {
+        let Some(split) = self.best_split(&tally, |_| true) else {
             self.keep_spare(tally);
             return Some(leaf);
         };

@@ -8,7 +8,7 @@ use crate::arff;
 use crate::corpus::{Corpus, Example, Split, hold_out, shared_texts};
 use crate::error::Error;
 use crate::features::{Features, Reading};
-use crate::fidelity::{Score, class_counts};
+use crate::fidelity::{Prefixes, Score, class_counts};
 use crate::list::{Rule, RuleList, Target, Term};
 use crate::part::Part;
 use crate::settings::Settings;
@@ -135,38 +135,49 @@ impl<'a> Learner<'a> {
     }
 
     fn fit(&self, reading: Reading, on_step: &(dyn Fn() + Sync)) -> Fitted {
+        let mut candidates = self.candidates.clone();
+        if reading == Reading::Presence {
+            // Nobody reads the baseline, so it need not give up fidelity for a reader's sake.
+            candidates.iter_mut().for_each(|part| part.takes_turns = false);
+        }
         let (part, length) = if self.needs_tuning() {
-            self.tune(reading, on_step)
+            self.tune(&candidates, reading, on_step)
         } else {
-            (&self.candidates[0], self.settings.max_rules)
+            (&candidates[0], self.settings.max_rules)
         };
         let features = Features::choose(reading, &self.train, self.settings);
         let table = self.table(&features, &self.train);
         let prefixes = tune::fit(part, &table, self.settings);
         let curve = prefixes.curve(&self.table(&features, &self.test));
         let mut rules = prefixes.list(length);
-        while self.settings.simplify
-            && let [.., last, default] = &rules[..]
-            && last.class == default.class
-        {
-            rules.remove(rules.len() - 2);
+        let mut score = curve[rules.len() - 1];
+        if self.settings.simplify {
+            let room = if part.takes_turns { self.settings.max_rules } else { 0 };
+            tidy_the_end(&mut rules, &prefixes, &table, room);
+            score.rules = rules.len();
+            score.conditions = rules.iter().map(Draft::conditions).sum();
         }
         on_step();
         let Part { confidence, min_leaf, class_weights, .. } = part.clone();
-        let score = curve[rules.len() - 1];
         let figures = Figures { score, confidence, min_leaf, class_weights, curve };
         Fitted { features, table, rules, figures }
     }
 
-    fn tune(&self, reading: Reading, on_step: &(dyn Fn() + Sync)) -> (&Part, usize) {
+    fn tune<'c>(
+        &self,
+        candidates: &'c [Part],
+        reading: Reading,
+        on_step: &(dyn Fn() + Sync),
+    ) -> (&'c Part, usize) {
         let (mut train, mut validation) = (self.train.clone(), self.validation.clone());
         if validation.is_empty() {
             validation = hold_out(&mut train);
         }
         let features = Features::choose(reading, &train, self.settings);
-        let (train, validation) =
-            (self.table(&features, &train), self.table(&features, &validation));
-        tune::choose(&self.candidates, &train, &validation, self.settings, on_step)
+        let tables = (self.table(&features, &train), self.table(&features, &validation));
+        let (part, length) = tune::choose(candidates, &tables.0, &tables.1, self.settings, on_step);
+        // The final list is learned from more texts, which bear out more rules.
+        (part, length.saturating_mul(self.train.len()) / train.len())
     }
 
     fn table(&self, features: &Features, examples: &[&Example]) -> Table {
@@ -196,86 +207,20 @@ impl<'a> Learner<'a> {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::corpus::tests::example;
-    use crate::settings::Method;
-
-    /// Each text has a word of praise and a word of blame, and only saliency shows which one won.
-    fn contested(texts: usize) -> Corpus {
-        let mut random = fastrand::Rng::with_seed(0);
-        let examples = (0..texts).map(|_| {
-            let class = random.usize(..2);
-            let sign = if class == 1 { 1.0 } else { -1.0 };
-            let praise =
-                (["warm", "funny", "wise"][random.usize(..3)], sign * (1.0 + random.f32()));
-            let blame = (["dull", "long", "loud"][random.usize(..3)], -sign * (1.0 + random.f32()));
-            example(&[praise, (&random.u32(..).to_string(), 0.01), blame, (".", sign)], class)
-        });
-        let labels = vec!["negative".into(), "positive".into()];
-        Corpus { source: None, labels, examples: examples.collect() }
-    }
-
-    fn learn<'a>(corpus: &'a Corpus, settings: &'a Settings) -> Outcome<'a> {
-        Learner::new(corpus, settings).unwrap().run(Target::Model, &|| ())
-    }
-
-    #[test]
-    fn saliency_explains_what_presence_cannot() {
-        let (corpus, settings) = (contested(600), Settings::default());
-        let outcome = learn(&corpus, &settings);
-        assert_eq!((outcome.texts.train, outcome.texts.test), (480, 120));
-        assert_eq!(outcome.figures.score.fidelity, 1.0);
-        assert!(outcome.baseline.score.fidelity < 0.65);
-        assert!(!outcome.list.rules().iter().any(Rule::rests_on_no_content_word));
-    }
-
-    #[test]
-    fn the_papers_method_falls_for_the_full_stop_and_says_so() {
-        let (corpus, settings) =
-            (contested(600), Settings { method: Method::Paper, ..Settings::default() });
-        assert!(learn(&corpus, &settings).list.rules()[0].rests_on_no_content_word());
-    }
-
-    #[test]
-    fn the_figures_are_those_of_the_list_as_it_is_applied() {
-        let mut corpus = contested(600);
-        corpus.examples.iter_mut().step_by(7).for_each(|example| example.class ^= 1);
-        for (method, max_rules) in
-            [(Method::Grouped, 80), (Method::Paper, 80), (Method::Grouped, 1)]
-        {
-            let settings = Settings { method, max_rules, ..Settings::default() };
-            let Outcome { list, figures, train, test, .. } = learn(&corpus, &settings);
-            let is_right =
-                |text: &Example| list.explain(text).rule.label == corpus.labels[text.class];
-            let right = test.iter().filter(|text| is_right(text)).count();
-            assert_eq!(right as f64 / test.len() as f64, figures.score.agreement);
-            assert_eq!(list.rules().len(), figures.score.rules);
-            assert!(figures.score.rules <= max_rules);
-            let first = train.iter().filter(|text| list.explain(text).number == 1).count();
-            assert_eq!(first, list.rules()[0].support);
+/// Drops the last rules if they only repeat the default. If that label then has no rule, its first
+/// is put back to show what such texts look like. Neither step changes an answer.
+fn tidy_the_end(rules: &mut Vec<Draft>, prefixes: &Prefixes, train: &Table, room: usize) {
+    let default = rules.pop().expect("a list has a default rule");
+    while rules.pop_if(|last| last.class == default.class).is_some() {}
+    if rules.iter().all(|rule| rule.class != default.class) && rules.len() + 2 <= room {
+        rules.extend(prefixes.first_for(default.class).cloned());
+        let fires = |rules: &[Draft]| train.first_matches(rules).contains(&(rules.len() - 1));
+        if !rules.is_empty() && !fires(rules) {
+            rules.pop();
         }
     }
-
-    #[test]
-    fn the_test_texts_have_no_say_in_the_list() {
-        let (mut corpus, settings) = (contested(300), Settings::default());
-        corpus.examples[..100].iter_mut().for_each(|example| example.split = Split::Test);
-        let list = learn(&corpus, &settings).list;
-        for example in &mut corpus.examples[..100] {
-            example.class ^= 1;
-            example.importances.iter_mut().for_each(|importance| *importance *= 9.0);
-        }
-        assert_eq!(learn(&corpus, &settings).list, list);
-    }
-
-    #[test]
-    fn a_corpus_with_nothing_to_explain_is_refused() {
-        let refusal = |corpus: &Corpus| Learner::new(corpus, &Settings::default()).err().unwrap();
-        assert!(matches!(refusal(&contested(9)), Error::TooFewTexts { found: 9 }));
-        let mut corpus = contested(50);
-        corpus.examples.iter_mut().for_each(|example| example.class = 1);
-        assert!(matches!(refusal(&corpus), Error::OneAnswer { label } if label == "positive"));
-    }
+    rules.push(default);
 }
+
+#[cfg(test)]
+mod tests;
