@@ -39,6 +39,8 @@ enum Command {
     Serve(commands::serve::Args),
     /// Validate a router's configuration without starting it
     Check(commands::check::Args),
+    /// Learn a short list of rules that explains the model
+    Rules(commands::rules::Args),
 }
 
 fn main() -> ExitCode {
@@ -54,5 +56,6 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Edit(args) => commands::edit::run(args),
         Command::Serve(args) => commands::serve::run(args),
         Command::Check(args) => commands::check::run(args),
+        Command::Rules(args) => commands::rules::run(args),
     }
 }

@@ -5,5 +5,6 @@ pub(crate) mod classify;
 pub(crate) mod edit;
 pub(crate) mod eval;
 pub(crate) mod inspect;
+pub(crate) mod rules;
 pub(crate) mod serve;
 pub(crate) mod tune;

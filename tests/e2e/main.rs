@@ -1,4 +1,5 @@
 //! Tests of the real binaries, on real sockets and ONNX Runtime.
 
 mod cli;
+mod rules;
 mod support;
