@@ -3,6 +3,7 @@
 mod classify;
 mod edit;
 mod eval;
+mod fallback;
 mod tune;
 
 use std::path::PathBuf;
