@@ -1,6 +1,7 @@
 //! The `emb-gam` command.
 
 mod cascade;
+mod client;
 mod commands;
 mod evaluation;
 mod highlight;
@@ -37,6 +38,8 @@ enum Command {
     Edit(commands::edit::Args),
     /// Run the router: gRPC, HTTP and metrics
     Serve(commands::serve::Args),
+    /// Measure a router's speed, coverage and accuracy on your own texts
+    Bench(commands::bench::Args),
     /// Validate a router's configuration without starting it
     Check(commands::check::Args),
     /// Learn a short list of rules that explains the model
@@ -55,6 +58,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Inspect(args) => commands::inspect::run(args),
         Command::Edit(args) => commands::edit::run(args),
         Command::Serve(args) => commands::serve::run(args),
+        Command::Bench(args) => commands::bench::run(args),
         Command::Check(args) => commands::check::run(args),
         Command::Rules(args) => commands::rules::run(args),
     }

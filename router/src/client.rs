@@ -87,6 +87,13 @@ impl Client {
         &self.described
     }
 
+    /// What the router's process holds now, if it can say.
+    pub async fn memory_bytes(&self) -> Option<u64> {
+        let request = DescribeRequest { classifier: self.described.classifier.clone() };
+        let described = self.router.clone().describe(self.request(request)).await.ok()?;
+        Some(described.into_inner().memory_bytes).filter(|&bytes| bytes > 0)
+    }
+
     /// The order of the probabilities that [`Self::classify`] gives.
     pub fn labels(&self) -> &[String] {
         &self.described.labels

@@ -95,6 +95,7 @@ impl RouterService for Front {
                 max_saliency_texts: MAX_SALIENCY_TEXTS as u32,
             }),
             classifiers: self.0.names(),
+            memory_bytes: memory_stats::memory_stats().map_or(0, |now| now.physical_mem as u64),
         }))
     }
 }

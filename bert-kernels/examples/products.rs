@@ -1,0 +1,47 @@
+//! Prints how many int8 multiply-adds a second the AVX2 kernel does on all cores with nothing else
+//! to do, for the benchmark's bound: `products WIDTH EXPANDED_WIDTH LAYERS`. It prints 0 on a CPU
+//! that would not use the kernel.
+
+#[cfg(target_arch = "x86_64")]
+fn multiply_adds_per_second(width: usize, expanded: usize, layers: usize) -> f64 {
+    use std::time::Instant;
+
+    use bert_kernels::{QuantizedWeights, avx2};
+
+    const TOKENS: usize = 384;
+    const ROUNDS: usize = 8;
+
+    if !avx2::is_fastest() {
+        return 0.0;
+    }
+    let shapes = [[width, 3 * width], [width, width], [width, expanded], [expanded, width]];
+    let packed = |&[inputs, outputs]: &[usize; 2]| {
+        let weights: Vec<f32> = (0..inputs * outputs).map(|_| fastrand::f32() - 0.5).collect();
+        (avx2::pack(&QuantizedWeights::new(&weights, inputs)), inputs, outputs)
+    };
+    let matrices: Vec<_> = shapes.iter().cycle().take(shapes.len() * layers).map(packed).collect();
+    let bytes: Vec<u8> = (0..TOKENS * expanded).map(|_| fastrand::u8(..)).collect();
+    let work = || {
+        let mut products = vec![0; TOKENS * expanded.max(3 * width)];
+        for (packed, inputs, outputs) in matrices.iter().cycle().take(matrices.len() * ROUNDS) {
+            let products = std::hint::black_box(&mut products[..TOKENS * outputs]);
+            avx2::products_alone(&bytes[..TOKENS * inputs], &[128; TOKENS], packed, products);
+        }
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let started = Instant::now();
+    std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(work))));
+    let per_token: usize = matrices.iter().map(|(_, inputs, outputs)| inputs * outputs).sum();
+    (cores * ROUNDS * TOKENS * per_token) as f64 / started.elapsed().as_secs_f64()
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn multiply_adds_per_second(_: usize, _: usize, _: usize) -> f64 {
+    0.0
+}
+
+fn main() {
+    let sizes: Vec<usize> = std::env::args().skip(1).flat_map(|size| size.parse()).collect();
+    let [width, expanded, layers] = sizes[..] else { panic!("give three sizes") };
+    println!("{}", multiply_adds_per_second(width, expanded, layers));
+}
