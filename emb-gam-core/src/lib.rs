@@ -3,6 +3,7 @@
 mod atomic;
 pub mod curve;
 mod dictionary;
+pub mod fit;
 pub mod model;
 pub mod threshold;
 pub mod words;

@@ -1,6 +1,6 @@
 //! Every change to a dictionary.
 
-use super::scopes::{self, Cue, MAX_SCOPES};
+use super::scopes::{self, Cue, MAX_SCOPES, Reaches};
 use super::{
     Dictionary, DictionaryError, Entry, MAX_ORDER, Node, Scope, check_weights, from_units, to_units,
 };
@@ -48,6 +48,7 @@ impl Dictionary {
     pub fn set_scopes(&mut self, mut scopes: Vec<Scope>) -> Result<(), DictionaryError> {
         let classes = self.labels.len();
         for (position, scope) in scopes.iter_mut().enumerate() {
+            scope.respell()?;
             check_scope(scope, position, classes)
                 .map_err(|problem| DictionaryError::Scope { name: scope.name.clone(), problem })?;
         }
@@ -63,8 +64,8 @@ impl Dictionary {
                 self.nodes[id as usize].cue.closes |= 1 << bit;
             }
         }
-        self.backward_scopes = scopes::backward(&scopes);
-        self.gains = scopes::gain_table(&scopes, classes);
+        self.reaches = Reaches::of(&scopes);
+        self.gains = scopes::gain_table(scopes.iter().map(|scope| &scope.gains[..]), classes);
         self.scopes = scopes;
         Ok(())
     }
@@ -134,20 +135,12 @@ impl Dictionary {
     }
 }
 
-/// Also respells the scope's words as the splitter gives them.
-fn check_scope(scope: &mut Scope, position: usize, classes: usize) -> Result<(), String> {
+fn check_scope(scope: &Scope, position: usize, classes: usize) -> Result<(), String> {
     if position >= MAX_SCOPES {
         return Err(format!("is one too many: a dictionary holds at most {MAX_SCOPES}"));
     }
     if scope.gains.len() != classes || !scope.gains.iter().all(|gain| gain.abs() <= MAX_GAIN) {
         return Err(format!("needs {classes} gains, one per label, each within ±{MAX_GAIN}"));
-    }
-    for word in scope.cues.iter_mut().chain(&mut scope.stops) {
-        let spelled = words::spell(word);
-        if spelled.is_empty() || spelled.contains(' ') {
-            return Err(format!("lists {word:?}, which splits into {spelled:?}: not one word"));
-        }
-        *word = spelled;
     }
     Ok(())
 }

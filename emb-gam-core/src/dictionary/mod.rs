@@ -17,7 +17,7 @@ use std::sync::OnceLock;
 pub use error::DictionaryError;
 pub use facts::Facts;
 use lexicon::Lexicon;
-use scopes::{Cue, ScopeSet};
+use scopes::{Cue, Reaches};
 pub use scopes::{Reach, Scope};
 pub use scorer::{Contribution, Explanation, Score, Scorer};
 use sketch::Sketch;
@@ -42,7 +42,7 @@ pub struct Dictionary {
     /// Turns an embedding, with a 1 appended, into weights: a row per number, a column per class.
     pub(crate) projection: Vec<f32>,
     scopes: Vec<Scope>,
-    backward_scopes: ScopeSet,
+    reaches: Reaches,
     gains: Vec<f32>,
     lexicon: Lexicon,
     /// These three are indexed by the lexicon's ids.
@@ -106,7 +106,7 @@ impl Dictionary {
             fitted_texts: Sketch::default(),
             projection: Vec::new(),
             scopes: Vec::new(),
-            backward_scopes: 0,
+            reaches: Reaches::default(),
             gains: vec![1.0; classes],
             lexicon: Lexicon::default(),
             nodes: vec![Node::default()],

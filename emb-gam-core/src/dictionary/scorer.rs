@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Dictionary;
 use super::scopes::{self, Cue, ScopeSet};
-use super::temperature::Evidence;
+use super::temperature::{Evidence, Pushes};
 use crate::model::{softmax, top_class};
 use crate::words::{Splitter, is_punctuation};
 
@@ -133,15 +133,18 @@ impl<'d> Scorer<'d> {
         }
     }
 
+    /// The logits before the temperature, and what it is made from. `None` for an unknown text.
+    pub(crate) fn logits(&mut self, text: &str) -> Option<(&[f32], Evidence)> {
+        let (mut evidence, knows_something) = self.find_hits(text);
+        self.add_hits(&self.dictionary.intercept, &mut evidence);
+        knows_something.then_some((&self.probabilities, evidence))
+    }
+
     fn judge(&mut self, text: &str) -> Verdict {
         let dictionary = self.dictionary;
         let (mut evidence, knows_something) = self.find_hits(text);
         let start = if knows_something { &dictionary.intercept } else { &dictionary.balance };
-        self.probabilities.copy_from_slice(start);
-        let (class, runner_up) = match self.probabilities.len() {
-            2 => self.add_two_classes(&mut evidence),
-            _ => self.add_many_classes(&mut evidence),
-        };
+        let (class, runner_up) = self.add_hits(start, &mut evidence);
         let temperature = if knows_something { dictionary.temperature.of(&evidence) } else { 1.0 };
         self.probabilities.iter_mut().for_each(|logit| *logit /= temperature);
         softmax(&mut self.probabilities);
@@ -166,7 +169,7 @@ impl<'d> Scorer<'d> {
             known_marks += usize::from(node.is_entry & node.is_punctuation);
             node.cue
         }));
-        let opened = scopes::mark(cues, dictionary.backward_scopes, within);
+        let opened = dictionary.reaches.mark(cues, within);
 
         let classes = dictionary.labels.len();
         let hit = |id: u32, first_word: usize| {
@@ -208,42 +211,34 @@ impl<'d> Scorer<'d> {
             || (known_marks > 0 && self.splitter.texts().all(is_punctuation))
     }
 
-    /// With two classes one pass is enough, since the top two are known beforehand.
-    fn add_two_classes(&mut self, evidence: &mut Evidence) -> (usize, usize) {
-        let (rows, _) = self.dictionary.weights.as_chunks::<2>();
-        let (mut net, mut size) = (0.0, 0.0);
-        for hit in &self.hits {
-            let [first, second] = rows[hit.id as usize];
-            let push = f64::from(hit.gain * (second - first));
-            net += push;
-            size += push.abs();
+    /// Leaves the logits in `probabilities`, and returns the top two classes.
+    fn add_hits(&mut self, start: &[f32], evidence: &mut Evidence) -> (usize, usize) {
+        let (dictionary, logits) = (self.dictionary, &mut self.probabilities);
+        logits.copy_from_slice(start);
+        if let [first, second] = &mut logits[..] {
+            // One pass is enough, since the top two are known beforehand.
+            let (rows, _) = dictionary.weights.as_chunks::<2>();
+            let push = |hit: &Hit| hit.gain * (rows[hit.id as usize][1] - rows[hit.id as usize][0]);
+            let pushes = Pushes::sum(self.hits.iter().map(push));
+            *second += pushes.net();
+            let class = usize::from(*second > *first);
+            evidence.pushes = if class == 1 { pushes } else { pushes.reversed() };
+            return (class, 1 - class);
         }
-        self.probabilities[1] += net as f32;
-        let class = usize::from(self.probabilities[1] > self.probabilities[0]);
-        evidence.weigh(if class == 1 { net } else { -net } as f32, size as f32);
-        (class, 1 - class)
-    }
-
-    fn add_many_classes(&mut self, evidence: &mut Evidence) -> (usize, usize) {
-        let logits = &mut self.probabilities;
         for hit in &self.hits {
-            let row = self.dictionary.row(hit.id);
+            let row = dictionary.row(hit.id);
             logits.iter_mut().zip(row).for_each(|(logit, weight)| *logit += hit.gain * weight);
         }
         let (class, runner_up) = top_two(logits);
-        let (mut net, mut size) = (0.0, 0.0);
-        for hit in &self.hits {
-            let row = self.dictionary.row(hit.id);
-            let push = hit.gain * (row[class] - row[runner_up]);
-            net += push;
-            size += push.abs();
-        }
-        evidence.weigh(net, size);
+        evidence.pushes = Pushes::sum(self.hits.iter().map(|hit| {
+            let row = dictionary.row(hit.id);
+            hit.gain * (row[class] - row[runner_up])
+        }));
         (class, runner_up)
     }
 }
 
-pub(crate) fn top_two(logits: &mut [f32]) -> (usize, usize) {
+fn top_two(logits: &mut [f32]) -> (usize, usize) {
     let class = top_class(logits);
     let largest = std::mem::replace(&mut logits[class], f32::NEG_INFINITY);
     let runner_up = top_class(logits);

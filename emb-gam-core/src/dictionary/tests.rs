@@ -49,6 +49,15 @@ fn scopes_multiply_the_weights_within_them() {
 }
 
 #[test]
+fn a_near_scope_ends_after_three_words_or_at_a_stop() {
+    let mut dictionary = reviews();
+    dictionary.set_scopes(vec![scope("near", Reach::Next, "too", &[","], &[0.5, 0.5])]).unwrap();
+    let found = dictionary.scorer().explain("too good good good good too good, good").contributions;
+    let weights: Vec<f32> = found.iter().map(|found| found.weight).collect();
+    assert_eq!(weights, [1.0, 1.0, 1.0, 2.0, 1.0, 2.0]);
+}
+
+#[test]
 fn unknown_words_get_the_class_balance() {
     let dictionary = reviews();
     for text in ["", "  ", "qzx vvk", "qzx vvk.", "电影"] {

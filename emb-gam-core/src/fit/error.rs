@@ -1,0 +1,18 @@
+use std::io;
+use std::path::PathBuf;
+
+use crate::DictionaryError;
+use crate::model::ModelError;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FitError {
+    #[error("the model failed: {0}")]
+    Model(ModelError),
+    #[error("cannot use the embedding cache {}: {cause}; name another folder with --cache-dir", path.display())]
+    Cache { path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Data(String),
+    #[error(transparent)]
+    Dictionary(#[from] DictionaryError),
+}

@@ -1,0 +1,123 @@
+use std::path::Path;
+
+use hashbrown::HashMap;
+use ndarray::{Array2, Axis};
+
+use super::cache::Cache;
+use super::minimize::add_scaled;
+use super::regression::{row, row_mut};
+use super::{FitError, Progress};
+use crate::model::{Classifier, softmax, top_class};
+use crate::words::spell;
+
+/// Stands in for the share of a class that no text has, whose logarithm would be infinite.
+const RAREST_SHARE: f32 = 1e-6;
+
+/// Texts and the class probabilities to aim for, in a random order that every run repeats.
+pub struct Examples<'a> {
+    pub(super) labels: Vec<String>,
+    pub(super) texts: Vec<&'a str>,
+    pub(super) targets: Array2<f32>,
+    pub(super) by_teacher: bool,
+}
+
+impl<'a> Examples<'a> {
+    /// `classes` holds a position in `labels` for each text.
+    pub fn labelled(
+        texts: &[&'a str],
+        classes: &[usize],
+        labels: &[String],
+    ) -> Result<Self, FitError> {
+        if classes.len() != texts.len() || classes.iter().any(|&class| class >= labels.len()) {
+            return Err(FitError::Data("every text needs one of the labels".into()));
+        }
+        let is_class = |(text, class)| f32::from(classes[text] == class);
+        Self::new(
+            texts,
+            Array2::from_shape_fn((texts.len(), labels.len()), is_class),
+            labels,
+            false,
+        )
+    }
+
+    /// Aims for the teacher's probabilities, which are kept in the cache.
+    pub fn labelled_by(
+        texts: &[&'a str],
+        teacher: &dyn Classifier,
+        cache_folder: &Path,
+        progress: &dyn Progress,
+    ) -> Result<Self, FitError> {
+        let mut cache = Cache::of_logits(teacher, cache_folder)?;
+        cache.fill("Labelling texts", texts.iter(), progress)?;
+        let mut targets = Array2::zeros((texts.len(), cache.width()));
+        for (at, text) in texts.iter().enumerate() {
+            cache.read(text, row_mut(&mut targets, at))?;
+            softmax(row_mut(&mut targets, at));
+        }
+        Self::new(texts, targets, teacher.labels(), true)
+    }
+
+    fn new(
+        texts: &[&'a str],
+        targets: Array2<f32>,
+        labels: &[String],
+        by_teacher: bool,
+    ) -> Result<Self, FitError> {
+        let mut order: Vec<usize> = (0..texts.len()).collect();
+        fastrand::Rng::with_seed(0).shuffle(&mut order);
+        let (texts, targets) = (order.iter().map(|&at| texts[at]), targets.select(Axis(0), &order));
+        let examples =
+            Self { labels: labels.to_vec(), texts: texts.collect(), targets, by_teacher };
+        let mut spellings = examples.texts.iter().map(|text| spell(text)).filter(|s| !s.is_empty());
+        let first = spellings.next();
+        if spellings.all(|other| Some(other) == first) {
+            return Err(FitError::Data(
+                "a fit needs at least two different texts with words".into(),
+            ));
+        }
+        if let Some(only) = examples.counts().iter().position(|&count| count == order.len()) {
+            let (source, only) = (if by_teacher { "the model gives " } else { "" }, &labels[only]);
+            let verb = if by_teacher { "" } else { " has" };
+            return Err(FitError::Data(format!(
+                "{source}every text{verb} the label {only:?}, and a fit needs at least two of \
+                 {labels:?}; add texts of another class"
+            )));
+        }
+        Ok(examples)
+    }
+
+    /// How many texts each class has.
+    pub fn counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.labels.len()];
+        (0..self.texts.len()).for_each(|text| counts[self.class(text)] += 1);
+        counts
+    }
+
+    pub(super) fn class(&self, text: usize) -> usize {
+        top_class(row(&self.targets, text))
+    }
+
+    pub(super) fn balance(&self) -> Vec<f32> {
+        let share = |count: usize| (count as f32 / self.texts.len() as f32).max(RAREST_SHARE);
+        self.counts().into_iter().map(|count| share(count).ln()).collect()
+    }
+
+    /// Makes one example of all the texts that have the same words. Traffic repeats itself, and a
+    /// text that is both fitted on and held out would make the dictionary look too sure.
+    pub(super) fn distinct(&self) -> Self {
+        let (mut positions, mut texts) = (HashMap::new(), Vec::new());
+        let mut sums = Array2::zeros(self.targets.dim());
+        for (at, &text) in self.texts.iter().enumerate() {
+            let position = *positions.entry(spell(text)).or_insert_with(|| {
+                texts.push(text);
+                texts.len() - 1
+            });
+            add_scaled(row_mut(&mut sums, position), 1.0, row(&self.targets, at));
+        }
+        let mut targets = sums.slice_axis(Axis(0), (..texts.len()).into()).to_owned();
+        for mut shares in targets.rows_mut() {
+            shares /= shares.sum();
+        }
+        Self { labels: self.labels.clone(), texts, targets, ..*self }
+    }
+}

@@ -1,0 +1,72 @@
+//! Fits the temperature on texts that were scored by dictionaries which had not seen them.
+
+use serde_json::{Map, Value};
+
+use crate::Dictionary;
+use crate::curve::Curve;
+use crate::dictionary::temperature::{Evidence, FEATURES, Temperature};
+use crate::fit::Examples;
+use crate::fit::minimize::{add_scaled, cross_entropy, dot, minimize, ridge};
+use crate::model::{softmax, top_class};
+
+/// Keeps the temperature near 1 until there are enough texts to say otherwise.
+const PENALTY: f32 = 3.0;
+const EVALUATIONS: usize = 100;
+
+#[derive(Default)]
+pub(super) struct HeldOut(Vec<Scored>);
+
+struct Scored {
+    logits: Vec<f32>,
+    evidence: Evidence,
+    class: usize,
+}
+
+impl HeldOut {
+    pub(super) fn add(
+        &mut self,
+        dictionary: &Dictionary,
+        examples: &Examples<'_>,
+        texts: impl Iterator<Item = usize>,
+    ) {
+        let mut scorer = dictionary.scorer();
+        self.0.extend(texts.filter_map(|text| {
+            let (logits, evidence) = scorer.logits(examples.texts[text])?;
+            Some(Scored { logits: logits.to_vec(), evidence, class: examples.class(text) })
+        }));
+    }
+
+    pub(super) fn temperature(&self) -> Temperature {
+        let features: Vec<_> = self.0.iter().map(|scored| scored.evidence.features()).collect();
+        let coefficients = minimize(vec![0.0; FEATURES], EVALUATIONS, |point, gradient| {
+            let mut loss = ridge(PENALTY, point, gradient);
+            for (Scored { logits, class, .. }, features) in self.0.iter().zip(&features) {
+                let scale = (-dot(point, features).clamp(-10.0, 10.0)).exp();
+                let mut errors: Vec<f32> = logits.iter().map(|logit| logit * scale).collect();
+                let target: Vec<f32> =
+                    (0..logits.len()).map(|at| f32::from(at == *class)).collect();
+                loss += cross_entropy(&mut errors, &target);
+                add_scaled(gradient, -scale * dot(&errors, logits), features);
+            }
+            loss
+        });
+        Temperature(coefficients.try_into().expect("there is one for each feature"))
+    }
+
+    /// Measured against the fit's labels, whoever gave them.
+    pub(super) fn figures(&self, temperature: &Temperature) -> Map<String, Value> {
+        let curve = Curve::new(self.0.iter().map(|Scored { logits, evidence, class }| {
+            let mut shares: Vec<f32> =
+                logits.iter().map(|l| l / temperature.of(evidence)).collect();
+            softmax(&mut shares);
+            (shares[top_class(&shares)], top_class(&shares) != *class)
+        }));
+        let figures = [
+            ("held_out_accuracy", 1.0 - curve.at_threshold(0.0).disagreement()),
+            ("held_out_coverage_at_1_percent", curve.at_disagreement(0.01).coverage()),
+            ("held_out_coverage_at_2_percent", curve.at_disagreement(0.02).coverage()),
+        ];
+        let figures = figures.into_iter().filter(|_| curve.texts() > 0);
+        figures.map(|(name, share)| (name.into(), ((share * 1e4).round() / 1e4).into())).collect()
+    }
+}

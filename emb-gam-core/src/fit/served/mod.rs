@@ -1,0 +1,166 @@
+//! The dictionary that is made for serving. Every choice here is made on held-out folds.
+
+mod calibration;
+mod entries;
+mod marks;
+mod model;
+mod objective;
+mod priors;
+
+use ndarray::{Array2, s};
+use rayon::prelude::*;
+
+use self::calibration::HeldOut;
+use self::entries::Entries;
+use self::marks::Marks;
+use self::model::Model;
+use super::corpus::{Corpus, FOLDS, folds};
+use super::encoder::{Embeddings, centre};
+use super::regression::cross_validate;
+use super::{Encoder, Examples, FitError, Options, Progress};
+use crate::{Dictionary, Scope, words};
+
+/// The paper's regression has a few hundred weights a class. More texts would only cost memory.
+const MAX_REGRESSION_TEXTS: usize = 30_000;
+/// A scope stays if it lowers the held-out texts' total loss by this much.
+const MIN_SCOPE_BENEFIT: f64 = 2.0;
+const CORRECTION_PENALTIES: [f32; 7] = [100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1];
+const EVALUATIONS_PER_PENALTY: usize = 25;
+
+/// What every fold shares.
+struct Setting<'a> {
+    examples: &'a Examples<'a>,
+    corpus: &'a Corpus,
+    entries: &'a Entries,
+}
+
+pub(super) fn fit(
+    examples: &Examples<'_>,
+    encoder: &Encoder<'_>,
+    options: &Options,
+    progress: &dyn Progress,
+) -> Result<Dictionary, FitError> {
+    let given_scopes = marks::checked(&options.scopes)?;
+    let examples = &examples.distinct();
+    let vocabulary = vocabulary(encoder);
+    let corpus = &Corpus::new(&examples.texts, *options.orders().end(), &vocabulary);
+    // Trigrams seen once are over half the work of embedding, and seldom come again.
+    let min_count = |order| options.min_count.unwrap_or(if order <= 2 { 1 } else { 2 });
+    let entries = &Entries::new(corpus, vocabulary.len(), min_count);
+    let embeddings =
+        &Embeddings::of(&entries.ids, corpus, encoder, examples.labels.len(), progress)?;
+    let setting = &Setting { examples, corpus, entries };
+
+    progress.start("Fitting", 2 * FOLDS + 4 + CORRECTION_PENALTIES.len());
+    let (regression, fold_regressions) = regress(setting, embeddings)?;
+    progress.advance(1);
+    let model = |regression, rows| {
+        progress.advance(1);
+        Model::new(setting, embeddings, encoder.ends_with_logits, regression, rows)
+    };
+    let texts = corpus.texts.len();
+    let models = fold_regressions.iter().zip(folds(texts)).map(|(fold, rows)| model(fold, rows));
+    let mut models = models.collect::<Result<Vec<_>, _>>()?;
+    let (marks, kept) = choose_scopes(&mut models, corpus, given_scopes);
+    progress.advance(1);
+    let penalties = choose_penalty(&mut models, &marks, progress);
+
+    let mut held_out = HeldOut::default();
+    for model in models {
+        held_out.add(&model.dictionary(&marks, &kept)?, examples, model.held_out());
+        progress.advance(1);
+    }
+    // The same steps as the folds took, so that their temperature suits it.
+    let mut model = model(&regression, ((0..texts).collect(), Vec::new()))?;
+    (0..2).for_each(|_| model.fit_gains(&marks, |scope| kept[scope]));
+    for &penalty in penalties {
+        model.fit_corrections(&marks, penalty, EVALUATIONS_PER_PENALTY);
+    }
+    let mut dictionary = model.dictionary(&marks, &kept)?;
+    dictionary.temperature = held_out.temperature();
+    let chosen = [
+        ("ngrams".into(), entries.longest().into()),
+        ("l2".into(), penalties.last().map(|&l2| (f64::from(l2) * 10.0).round() / 10.0).into()),
+    ];
+    dictionary
+        .facts
+        .fit
+        .extend(chosen.into_iter().chain(held_out.figures(&dictionary.temperature)));
+    Ok(dictionary)
+}
+
+/// The model's own words, so that few of a new text's are unknown.
+fn vocabulary(encoder: &Encoder<'_>) -> Vec<String> {
+    let spellings = encoder.embedder.vocabulary().into_iter().map(|token| words::spell(&token));
+    let mut words: Vec<_> =
+        spellings.filter(|word| !word.is_empty() && !word.contains(' ')).collect();
+    words.sort_unstable();
+    words.dedup();
+    words
+}
+
+/// The paper's regression, on all the texts and on each fold's.
+fn regress(
+    Setting { examples, corpus, entries }: &Setting<'_>,
+    embeddings: &Embeddings<'_>,
+) -> Result<(Array2<f32>, Vec<Array2<f32>>), FitError> {
+    let texts = corpus.texts.len().min(MAX_REGRESSION_TEXTS);
+    let targets = examples.targets.slice(s![..texts, ..]).to_owned();
+    let mut sums = embeddings.empty_sums(texts);
+    embeddings.add_to(&mut sums, |id| {
+        let count = corpus.counts[id as usize];
+        entries.of(id).is_some_and(|entry| entries.is_known_from_others(entry, count))
+    })?;
+    centre(&mut sums);
+    let search = cross_validate(&sums, &targets);
+    Ok((search.finish(&sums, &targets), search.fold_weights))
+}
+
+/// Adds scopes learned from the texts to those given, and says which of them all help.
+fn choose_scopes(
+    models: &mut [Model<'_>],
+    corpus: &Corpus,
+    given: Vec<Scope>,
+) -> (Marks, Vec<bool>) {
+    let mut marks = Marks::new(corpus, given);
+    models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |_| true));
+    let benefits: Vec<_> = models.iter().flat_map(|model| model.benefits(&marks)).collect();
+    let learned = marks::learn_scopes(corpus, &benefits);
+    if !learned.is_empty() {
+        marks = Marks::new(corpus, [marks.scopes, learned].concat());
+        models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |_| true));
+    }
+    let with_all = held_out_loss(models, &marks, None);
+    let helps = |scope| held_out_loss(models, &marks, Some(scope)) > with_all + MIN_SCOPE_BENEFIT;
+    let kept: Vec<bool> = (0..marks.scopes.len()).map(helps).collect();
+    models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |scope| kept[scope]));
+    (marks, kept)
+}
+
+/// Weakens the corrections' penalty for as long as that helps, and returns the steps that did.
+fn choose_penalty(
+    models: &mut [Model<'_>],
+    marks: &Marks,
+    progress: &dyn Progress,
+) -> &'static [f32] {
+    let mut best = f64::INFINITY;
+    for (step, &penalty) in CORRECTION_PENALTIES.iter().enumerate() {
+        let before: Vec<_> = models.iter().map(|model| model.point.clone()).collect();
+        let fit =
+            |model: &mut Model<'_>| model.fit_corrections(marks, penalty, EVALUATIONS_PER_PENALTY);
+        models.par_iter_mut().for_each(fit);
+        let loss = held_out_loss(models, marks, None);
+        if loss >= best {
+            models.iter_mut().zip(before).for_each(|(model, point)| model.point = point);
+            progress.advance(CORRECTION_PENALTIES.len() - step);
+            return &CORRECTION_PENALTIES[..step];
+        }
+        best = loss;
+        progress.advance(1);
+    }
+    &CORRECTION_PENALTIES
+}
+
+fn held_out_loss(models: &[Model<'_>], marks: &Marks, without: Option<usize>) -> f64 {
+    models.iter().map(|model| model.held_out_loss(marks, without)).sum()
+}
