@@ -4,6 +4,7 @@ mod cascade;
 mod client;
 mod commands;
 mod evaluation;
+mod fitting;
 mod highlight;
 mod input;
 mod output;
@@ -26,6 +27,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Fit a dictionary that stands in for a model
+    Fit(commands::fit::Args),
     /// Choose the loosest threshold that keeps disagreement within a budget
     Tune(commands::tune::Args),
     /// Measure a dictionary, or its cascade with a model, on a file
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
+        Command::Fit(args) => commands::fit::run(args),
         Command::Tune(args) => commands::tune::run(args),
         Command::Eval(args) => commands::eval::run(args),
         Command::Classify(args) => commands::classify::run(args),

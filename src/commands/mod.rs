@@ -5,6 +5,7 @@ pub(crate) mod check;
 pub(crate) mod classify;
 pub(crate) mod edit;
 pub(crate) mod eval;
+pub(crate) mod fit;
 pub(crate) mod inspect;
 pub(crate) mod rules;
 pub(crate) mod serve;

@@ -1,0 +1,111 @@
+//! What the commands that embed n-grams share: the encoder, its cache and the progress shown.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use bert_fallback::{ModelOptions, Pooling, TextEncoder};
+use clap::ValueEnum;
+use emb_gam_core::Dictionary;
+use emb_gam_core::fit::{self, Encoder, Options};
+
+use crate::progress::Progress;
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct CacheArgs {
+    /// Where embeddings and the model's labels are kept [default: emb-gam/fit in the user's cache]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+impl CacheArgs {
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.cache_dir.clone().unwrap_or_else(fit::default_cache_folder)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub(crate) enum PoolingArg {
+    /// The mean of the last layer
+    #[default]
+    Mean,
+    /// The pooler's output
+    Pooler,
+}
+
+pub(crate) struct LoadedEncoder {
+    model: TextEncoder,
+    pooling: Pooling,
+    cache_folder: PathBuf,
+}
+
+impl LoadedEncoder {
+    /// `is_classifier` says that the encoder is the model that the dictionary stands in for.
+    pub(crate) fn load(
+        name: &str,
+        is_classifier: bool,
+        pooling: PoolingArg,
+        cache: &CacheArgs,
+        options: &ModelOptions,
+    ) -> anyhow::Result<Self> {
+        let pooling = match pooling {
+            PoolingArg::Mean if is_classifier => Pooling::MeanAndLogits,
+            PoolingArg::Mean => Pooling::Mean,
+            PoolingArg::Pooler => Pooling::Pooler,
+        };
+        let model = TextEncoder::load(name, pooling, options)?;
+        Ok(Self { model, pooling, cache_folder: cache.folder() })
+    }
+
+    pub(crate) fn encoder(&self) -> Encoder<'_> {
+        Encoder {
+            embedder: &self.model,
+            pooling: if self.pooling == Pooling::Pooler { "pooler" } else { "mean" },
+            ends_with_logits: self.pooling == Pooling::MeanAndLogits,
+            cache_folder: &self.cache_folder,
+        }
+    }
+}
+
+/// Gives the dictionary the n-grams of `texts` that it lacks, and returns how many those were.
+///
+/// The encoder is the one that the dictionary names, unless `embedder` says where it is now.
+pub(crate) fn extend(
+    dictionary: &mut Dictionary,
+    texts: &[&str],
+    embedder: Option<&str>,
+    settings: &Options,
+    cache: &CacheArgs,
+    options: &ModelOptions,
+) -> anyhow::Result<usize> {
+    let facts = dictionary.facts();
+    let Some(recorded) = &facts.embedder else {
+        bail!(
+            "the dictionary was not fitted on embeddings, so it cannot infer the weights of new \
+             n-grams; fit one with --method served or --method paper"
+        );
+    };
+    let name = embedder.unwrap_or(recorded);
+    let is_pooler = facts.pooling.as_deref() == Some("pooler");
+    let pooling = if is_pooler { PoolingArg::Pooler } else { PoolingArg::Mean };
+    let encoder = LoadedEncoder::load(name, facts.embedder == facts.model, pooling, cache, options)
+        .context("cannot load the dictionary's embedder (if it has moved, pass --embedder)")?;
+    Ok(fit::extend(dictionary, texts, &encoder.encoder(), settings, &Stages::default())?)
+}
+
+/// Shows each stage of a fit as a bar of its own.
+#[derive(Default)]
+pub(crate) struct Stages(RefCell<Option<Progress>>);
+
+impl fit::Progress for Stages {
+    fn start(&self, stage: &str, steps: usize) {
+        self.0.take();
+        if steps > 0 {
+            self.0.replace(Some(Progress::start(stage, steps)));
+        }
+    }
+
+    fn advance(&self, steps: usize) {
+        self.0.borrow().iter().for_each(|progress| progress.advance(steps));
+    }
+}
