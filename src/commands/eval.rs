@@ -5,11 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 use bert_fallback::ModelOptions;
-use emb_gam_core::Dictionary;
+use clap::value_parser;
+use emb_gam_core::fit::Options;
+use emb_gam_core::{Dictionary, MAX_ORDER};
 use emb_gam_data::Table;
 
 use crate::cascade::{Classes, DEFAULT_THRESHOLD, ask_model, parse_threshold};
 use crate::evaluation::{Evaluation, Summary, fitted_warning};
+use crate::fitting::{CacheArgs, extend};
 use crate::input::InputArgs;
 use crate::output::{check_writable, write_json};
 use crate::pages::report::Report;
@@ -40,6 +43,21 @@ pub(crate) struct Args {
     #[arg(long)]
     allow_one_class: bool,
 
+    /// Score with the n-grams of at most this many words
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=MAX_ORDER as i64))]
+    ngrams: Option<u8>,
+
+    /// Embed the n-grams that the dictionary lacks, as the paper does; a router cannot afford it
+    #[arg(long)]
+    infer_unseen: bool,
+
+    /// Where the dictionary's embedder is, if it has moved
+    #[arg(long, value_name = "MODEL", requires = "infer_unseen")]
+    embedder: Option<String>,
+
+    #[command(flatten)]
+    cache: CacheArgs,
+
     /// Also write a self-contained HTML page
     #[arg(long, value_name = "HTML")]
     report: Option<PathBuf>,
@@ -59,13 +77,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(report) = &args.report {
         check_writable("--report", report, &[&args.dictionary, &args.data])?;
     }
-    let dictionary = Dictionary::load(&args.dictionary)?;
+    let mut dictionary = Dictionary::load(&args.dictionary)?;
     let table = args.input.read(&args.data)?;
     let model = args.model.as_deref();
     let classes = Classes::new(&dictionary, model)?;
     let truth = truth(&args, &table, &classes.labels)?;
 
     let texts = table.text_refs();
+    adapt(&mut dictionary, &args, &texts)?;
     let answers = model.map(|model| ask_model(model, &args.options, &texts)).transpose()?;
     let evaluation =
         Evaluation::new(&dictionary, &classes, &texts, answers.as_deref(), truth.as_deref());
@@ -80,6 +99,20 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     let out = &mut io::stdout().lock();
     if args.json { write_json(out, &summary) } else { Ok(summary.write(out)?) }
+}
+
+/// The paper's two changes at test time. The dictionary's file stays as it is.
+fn adapt(dictionary: &mut Dictionary, args: &Args, texts: &[&str]) -> anyhow::Result<()> {
+    let mut settings = Options::default();
+    settings.ngrams = args.ngrams.map(usize::from);
+    if args.infer_unseen {
+        let embedder = args.embedder.as_deref();
+        extend(dictionary, texts, embedder, &settings, &args.cache, &args.options)?;
+    }
+    if let Some(order) = settings.ngrams {
+        dictionary.limit_order(order);
+    }
+    Ok(())
 }
 
 fn truth(args: &Args, table: &Table, labels: &[String]) -> anyhow::Result<Option<Vec<usize>>> {
