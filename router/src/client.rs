@@ -15,6 +15,7 @@ use tonic::Status;
 use tonic::transport::{Channel, Endpoint, Uri};
 
 use crate::config::Url;
+use crate::labels::ClassOrder;
 use crate::limits::Limits;
 
 /// Large enough to be efficient, and small enough to leave other callers room in the queue.
@@ -148,7 +149,7 @@ impl Client {
 
     /// A reload can bring a dictionary with its classes in another order.
     fn reorder(&self, response: &mut ClassifyResponse) -> Option<()> {
-        let order = crate::fallback::ClassOrder::between(&response.labels, self.labels())?;
+        let order = ClassOrder::between(&response.labels, self.labels())?;
         for prediction in &mut response.predictions {
             prediction.probabilities = order.apply(&prediction.probabilities).ok()?;
         }

@@ -8,6 +8,7 @@ mod client;
 mod config;
 mod fallback;
 mod fronts;
+mod labels;
 mod limits;
 mod metrics;
 mod refusal;

@@ -10,7 +10,8 @@ use emb_gam_serving::{Lifecycle, Security, ServerTls, Tokens};
 
 use crate::classifier::{Batch, Classifier, Tuning};
 use crate::config::{Config, DEFAULT_CLASSIFIER, FallbackConfig, LocalConfig};
-use crate::fallback::{Backend, ClassOrder, Connector, Fallback, LocalModel, Pool};
+use crate::fallback::{Backend, Connector, Fallback, LocalModel, Pool};
+use crate::labels::ClassOrder;
 use crate::limits::Limits;
 use crate::refusal::Refusal;
 

@@ -4,7 +4,7 @@
 use emb_gam_proto::v1::Outcome;
 
 use super::Classifier;
-use super::tuning::find_class;
+use crate::labels::find_class;
 use crate::metrics::buckets::BUCKETS;
 use crate::metrics::{Guess, ROUTES, route_index};
 use crate::refusal::Refusal;

@@ -8,6 +8,7 @@ use emb_gam_core::Dictionary;
 use super::budget::Controller;
 use super::capture::Capture;
 use crate::config::{Config, Settings};
+use crate::labels::find_class;
 use crate::reload::Stamp;
 
 pub(crate) struct Tuning {
@@ -117,16 +118,6 @@ impl Tuning {
             None => general,
         }
     }
-}
-
-/// Finds a label by its name, in any letter case, or by its index.
-pub(super) fn find_class(labels: &[String], given: &str) -> Option<usize> {
-    fn folded(name: &str) -> impl Iterator<Item = char> {
-        name.trim().chars().flat_map(char::to_lowercase)
-    }
-    (labels.iter().position(|label| label == given))
-        .or_else(|| labels.iter().position(|label| folded(label).eq(folded(given))))
-        .or_else(|| given.trim().parse().ok().filter(|index| *index < labels.len()))
 }
 
 fn sorted(labels: &[String]) -> Vec<String> {

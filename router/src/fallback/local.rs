@@ -4,8 +4,9 @@ use bert_fallback::server::Model;
 use bert_fallback::{Answer, ClassifyError, Precision};
 use emb_gam_core::model::{Classifier, TextSaliency};
 
-use super::{Call, ClassOrder, Failure, ModelFacts};
+use super::{Call, Failure, ModelFacts};
 use crate::config::LocalConfig;
+use crate::labels::ClassOrder;
 
 pub(crate) struct LocalModel(Model);
 

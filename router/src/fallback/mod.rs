@@ -117,24 +117,6 @@ impl Fallback {
     }
 }
 
-/// Matches a model's classes to ours by name.
-pub(crate) struct ClassOrder(Vec<usize>);
-
-impl ClassOrder {
-    /// `None` unless both have the same labels.
-    pub(crate) fn between(theirs: &[String], ours: &[String]) -> Option<Self> {
-        let positions = ours.iter().map(|label| theirs.iter().position(|other| other == label));
-        positions.collect::<Option<_>>().filter(|_| theirs.len() == ours.len()).map(Self)
-    }
-
-    pub(crate) fn apply(&self, logits: &[f32]) -> Result<Vec<f32>, Failure> {
-        if logits.len() != self.0.len() {
-            return Err(Failure::Failed);
-        }
-        Ok(self.0.iter().map(|&theirs| logits[theirs]).collect())
-    }
-}
-
 /// The model's id or folder and its length in tokens, as far as they are known.
 #[derive(Clone, Default)]
 pub(crate) struct ModelFacts {

@@ -1,6 +1,7 @@
 //! Remote replicas: finding them, choosing one, and trying a second.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
@@ -9,8 +10,9 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use bert_fallback::{Answer, Priority};
 use emb_gam_core::model::TextSaliency;
-use futures_util::future::{Either, join_all, select};
+use futures_util::future::{BoxFuture, Either, join_all, select};
 use metrics::{Counter, counter};
+use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
 use super::replica::{Connector, Health, Replica};
@@ -23,8 +25,12 @@ const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a call stuck on a slow replica looks for a healthy one.
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
+/// Finds the addresses of a host and port.
+type Lookup = Box<dyn Fn(&Url) -> BoxFuture<'_, io::Result<BTreeSet<SocketAddr>>> + Send + Sync>;
+
 pub(crate) struct Pool {
     connector: Arc<Connector>,
+    lookup: Lookup,
     endpoints: Vec<Endpoint>,
     retries: Counter,
 }
@@ -38,21 +44,25 @@ struct Endpoint {
 impl Pool {
     /// Looks the endpoints up now, and again and again for as long as the pool lives.
     pub(crate) async fn start(classifier: &str, urls: &[Url], connector: Connector) -> Arc<Self> {
-        let pool = Arc::new(Self::new(classifier, urls, connector));
+        let system: Lookup = Box::new(|url| {
+            Box::pin(async { Ok(lookup_host((&*url.host, url.port)).await?.collect()) })
+        });
+        Self::start_with(classifier, urls, connector, system).await
+    }
+
+    async fn start_with(name: &str, urls: &[Url], connector: Connector, lookup: Lookup) -> Arc<Self> {
+        let endpoint = |url: &Url| Endpoint { url: url.clone(), replicas: ArcSwap::default() };
+        let pool = Arc::new(Self {
+            connector: Arc::new(connector),
+            lookup,
+            endpoints: urls.iter().map(endpoint).collect(),
+            retries: counter!("embgam_fallback_retries_total", "classifier" => name.to_owned()),
+        });
         let found = join_all((0..urls.len()).map(|endpoint| pool.resolve(endpoint, true))).await;
         for (endpoint, found) in found.into_iter().enumerate() {
             tokio::spawn(keep_resolving(Arc::downgrade(&pool), endpoint, found));
         }
         pool
-    }
-
-    fn new(classifier: &str, urls: &[Url], connector: Connector) -> Self {
-        let endpoint = |url: &Url| Endpoint { url: url.clone(), replicas: ArcSwap::default() };
-        Self {
-            connector: Arc::new(connector),
-            endpoints: urls.iter().map(endpoint).collect(),
-            retries: counter!("embgam_fallback_retries_total", "classifier" => classifier.to_owned()),
-        }
     }
 
     pub(crate) fn connector(&self) -> &Connector {
@@ -148,15 +158,13 @@ impl Pool {
 
     /// Returns whether it worked. If not, the replicas stay, since they may be better than DNS.
     async fn resolve(&self, endpoint: usize, worked_before: bool) -> bool {
-        let Url { host, port, .. } = &self.endpoints[endpoint].url;
+        let url = &self.endpoints[endpoint].url;
         let lookup = async {
-            let found =
-                timeout(RESOLVE_TIMEOUT, tokio::net::lookup_host((&**host, *port))).await??;
-            self.set_addresses(endpoint, found.collect())
+            self.set_addresses(endpoint, timeout(RESOLVE_TIMEOUT, (self.lookup)(url)).await??)
         };
         let result = lookup.await;
         if let (Err(error), true) = (&result, worked_before) {
-            tracing::warn!("cannot look up {host}, and will keep trying: {error:#}");
+            tracing::warn!("cannot look up {}, and will keep trying: {error:#}", url.host);
         }
         result.is_ok()
     }
@@ -184,5 +192,40 @@ async fn keep_resolving(pool: Weak<Pool>, endpoint: usize, mut worked: bool) {
         sleep(RESOLVE_EVERY).await;
         let Some(pool) = pool.upgrade() else { return };
         worked = pool.resolve(endpoint, worked).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::config::{Config, FallbackConfig};
+
+    #[tokio::test]
+    async fn the_pool_follows_dns_and_outlives_a_failed_lookup() {
+        let yaml = "{dictionary: d, threshold: 1, fallback: {endpoints: [replicas.invalid:1]}}";
+        let config = Config::parse(yaml, "".as_ref()).unwrap();
+        let FallbackConfig::Remote(remote) = &config.classifiers["default"].fallback else {
+            unreachable!()
+        };
+        let listen = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let ports = [listen().await, listen().await, listen().await];
+        let [old, kept, new] = ports.each_ref().map(|port| port.local_addr().unwrap());
+        let answers = Mutex::new(vec![[kept, new], [old, kept]]);
+        let lookup: Lookup = Box::new(move |_| {
+            let answer = answers.lock().unwrap().pop().map(BTreeSet::from);
+            Box::pin(async { answer.ok_or_else(|| io::Error::other("DNS is down")) })
+        });
+        let connector = Connector::load(remote, Vec::new()).unwrap();
+        let pool = Pool::start_with("default", &remote.endpoints, connector, lookup).await;
+        let addresses = || pool.replicas().map(|replica| replica.address).collect::<BTreeSet<_>>();
+        assert_eq!(addresses(), [old, kept].into());
+
+        timeout(30 * RESOLVE_EVERY, ports[2].accept()).await.expect("it is probed").unwrap();
+        assert!(!pool.resolve(0, true).await);
+        assert_eq!(addresses(), [kept, new].into());
     }
 }

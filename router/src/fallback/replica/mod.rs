@@ -20,7 +20,8 @@ use tonic::transport::Channel;
 pub(crate) use self::connector::Connector;
 use self::health::Event;
 pub(super) use self::health::Health;
-use super::{ClassOrder, Failure};
+use super::Failure;
+use crate::labels::ClassOrder;
 use crate::client::status_text;
 use crate::config::Url;
 
