@@ -4,6 +4,7 @@ mod local;
 mod pool;
 mod replica;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bert_fallback::{Answer, Priority};
@@ -87,7 +88,14 @@ impl Fallback {
         self.waiting_bytes.try_acquire_many(bytes).or(Err(Failure::Overloaded))
     }
 
+    /// A text that a call repeats costs the model only once.
     pub(crate) async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+        let (distinct, positions) = without_repeats(call.texts);
+        let answers = self.classify_each(Call { texts: &distinct, ..call }).await?;
+        Ok(positions.into_iter().map(|position| answers[position].clone()).collect())
+    }
+
+    async fn classify_each(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
         let answers = match &self.backend {
             Backend::None => return Err(Failure::Unavailable),
             Backend::Local(model) => model.classify(call, &self.labels).await?,
@@ -115,6 +123,19 @@ impl Fallback {
             Backend::Remote(pool) => pool.replica_counts(),
         }
     }
+}
+
+/// The distinct texts, and where among them each of `texts` is.
+fn without_repeats<'a>(texts: &[&'a str]) -> (Vec<&'a str>, Vec<usize>) {
+    let (mut distinct, mut seen) = (Vec::new(), HashMap::with_capacity(texts.len()));
+    let position = |&text| {
+        *seen.entry(text).or_insert_with(|| {
+            distinct.push(text);
+            distinct.len() - 1
+        })
+    };
+    let positions = texts.iter().map(position).collect();
+    (distinct, positions)
 }
 
 /// The model's id or folder and its length in tokens, as far as they are known.

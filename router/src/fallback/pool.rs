@@ -50,7 +50,12 @@ impl Pool {
         Self::start_with(classifier, urls, connector, system).await
     }
 
-    async fn start_with(name: &str, urls: &[Url], connector: Connector, lookup: Lookup) -> Arc<Self> {
+    async fn start_with(
+        name: &str,
+        urls: &[Url],
+        connector: Connector,
+        lookup: Lookup,
+    ) -> Arc<Self> {
         let endpoint = |url: &Url| Endpoint { url: url.clone(), replicas: ArcSwap::default() };
         let pool = Arc::new(Self {
             connector: Arc::new(connector),

@@ -21,9 +21,9 @@ pub(crate) use self::connector::Connector;
 use self::health::Event;
 pub(super) use self::health::Health;
 use super::Failure;
-use crate::labels::ClassOrder;
 use crate::client::status_text;
 use crate::config::Url;
+use crate::labels::ClassOrder;
 
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 const LATE_AFTER: Duration = Duration::from_millis(400);
