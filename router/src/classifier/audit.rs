@@ -12,6 +12,7 @@ use emb_gam_proto::v1::Route;
 use emb_gam_serving::TraceContext;
 use metrics::{Counter, counter};
 use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::budget::Controller;
 use super::cascade::Draft;
@@ -20,7 +21,9 @@ use super::{Classifier, Tuning, locked};
 use crate::fallback::{Call, Failure};
 use crate::metrics::Guess;
 
-const MAX_WAITING: usize = 1024;
+/// A round holds this many seconds of audits at the highest rate, so that a burst is not shed.
+const SECONDS_PER_ROUND: f64 = 5.0;
+const MAX_PER_ROUND: usize = 1024;
 
 /// Small, so that a request never waits long behind one call.
 const TEXTS_PER_CALL: usize = 16;
@@ -55,9 +58,9 @@ impl<T> Round<T> {
     const EMPTY: Self = Self { audits: Vec::new(), offered: 0, answers: 0.0 };
 
     /// Returns whether an audit, this or an earlier one, was shed.
-    fn offer(&mut self, audit: impl FnOnce() -> T) -> bool {
+    fn offer(&mut self, room: usize, audit: impl FnOnce() -> T) -> bool {
         self.offered += 1;
-        if self.audits.len() < MAX_WAITING {
+        if self.audits.len() < room {
             self.audits.push(audit());
             return false;
         }
@@ -67,14 +70,18 @@ impl<T> Round<T> {
         true
     }
 
-    /// The audits, and how many answers each stands for. Answers with no audit yet stay behind.
-    fn take(&mut self) -> Option<(Vec<T>, f64)> {
-        if self.audits.is_empty() {
-            return None;
-        }
-        let Self { audits, answers, .. } = std::mem::replace(self, Self::EMPTY);
-        let weight = answers / audits.len() as f64;
-        Some((audits, weight))
+    /// Answers with no audit yet stay behind.
+    fn take(&mut self) -> Option<Self> {
+        (!self.audits.is_empty()).then(|| std::mem::replace(self, Self::EMPTY))
+    }
+
+    /// How many answers each audit stands for.
+    fn weight(&self) -> f64 {
+        self.answers / self.audits.len() as f64
+    }
+
+    fn kept_share(&self) -> f64 {
+        self.audits.len() as f64 / self.offered as f64
     }
 }
 
@@ -101,11 +108,12 @@ impl AuditQueue {
             return;
         }
         let answered = |index: &usize| draft.predictions[*index].route() == Route::Dictionary;
+        let room = (tuning.settings.audits_per_second * SECONDS_PER_ROUND) as usize;
         let mut round = locked(&self.round);
         round.answers += (texts.len() - draft.unsure.len()) as f64;
         let was_empty = round.audits.is_empty();
         for index in picks(texts.len(), share).filter(answered) {
-            let shed = round.offer(|| Audit {
+            let shed = round.offer(room.clamp(1, MAX_PER_ROUND), || Audit {
                 text: texts[index].clone(),
                 guess: draft.guesses[index],
                 controller: tuning.controller.as_ref().map(Arc::downgrade).unwrap_or_default(),
@@ -123,9 +131,15 @@ impl Classifier {
     pub(crate) async fn run_audits(self: Arc<Self>) {
         loop {
             self.audits.has_work.notified().await;
-            tokio::time::sleep(PAUSE).await;
-            let Some((audits, weight)) = locked(&self.audits.round).take() else { continue };
-            for audits in audits.chunks(TEXTS_PER_CALL) {
+            sleep(PAUSE).await;
+            let Some(round) = locked(&self.audits.round).take() else { continue };
+            if let Some(controller) = &self.tuning().controller {
+                controller.set_pace(round.kept_share());
+            }
+            let weight = round.weight();
+            for audits in round.audits.chunks(TEXTS_PER_CALL) {
+                let seconds = audits.len() as f64 / self.tuning().settings.audits_per_second;
+                let next_call = Instant::now() + Duration::from_secs_f64(seconds);
                 match self.second_opinions(audits).await {
                     Some(answers) => self.count_audits(audits, &answers, weight),
                     None => {
@@ -133,6 +147,7 @@ impl Classifier {
                         locked(&self.audits.round).answers += weight * audits.len() as f64;
                     }
                 }
+                sleep_until(next_call).await;
             }
         }
     }
@@ -146,7 +161,7 @@ impl Classifier {
             match self.fallback.classify(call).await {
                 Ok(answers) => return Some(answers),
                 Err(Failure::Failed) => return None,
-                Err(_) => tokio::time::sleep(PAUSE).await,
+                Err(_) => sleep(PAUSE).await,
             }
         }
     }
@@ -187,10 +202,11 @@ mod tests {
                     truth += 200.0 * rate;
                     round.answers += 200.0;
                     for _ in picks(200, 0.02) {
-                        shed += usize::from(round.offer(|| fastrand::f64() < rate));
+                        shed += usize::from(round.offer(MAX_PER_ROUND, || fastrand::f64() < rate));
                     }
                 }
-                let (audits, weight) = round.take().unwrap_or_default();
+                let Some(taken) = round.take() else { continue };
+                let (weight, audits) = (taken.weight(), taken.audits);
                 stood_for += weight * audits.len() as f64;
                 estimate += weight * audits.iter().filter(|&&disagreed| disagreed).count() as f64;
             }

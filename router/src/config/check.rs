@@ -15,6 +15,10 @@ use super::{
 use crate::limits::Limits;
 
 const AUDIT_SHARE: f64 = 0.02;
+/// By default, audits grow with traffic up to this many answers a second. A dictionary can give
+/// thousands of times as many, and 2% of those would take every core.
+const FULLY_AUDITED_RATE: f64 = 250.0;
+const FEWEST_AUDITS_PER_SECOND: f64 = 0.1;
 const THRESHOLD_BOUNDS: (f64, f64) = (0.5, 0.999);
 /// The default window holds this many audits, and no window may hold fewer than a tenth of it.
 const AUDITS_PER_WINDOW: f64 = 1000.0;
@@ -66,6 +70,9 @@ fn classifier(raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig
     let audit = raw.audit.unwrap_or_default();
     let usual_share = if raw.fallback.is_some() { AUDIT_SHARE } else { 0.0 };
     let audit_share = share("audit.share", audit.share.unwrap_or(usual_share))?;
+    let usual_rate = (audit_share * FULLY_AUDITED_RATE).max(FEWEST_AUDITS_PER_SECOND);
+    let rate = audit.max_per_second.unwrap_or(usual_rate);
+    let audits_per_second = within("audit.max_per_second", rate, FEWEST_AUDITS_PER_SECOND..=1e6)?;
     let timeout = raw.fallback.as_ref().and_then(|fallback| fallback.timeout_seconds);
     let on_failure = raw.fallback.as_ref().and_then(|fallback| fallback.on_failure);
 
@@ -91,6 +98,7 @@ fn classifier(raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig
         class_thresholds,
         budget,
         audit_share,
+        audits_per_second,
         capture: raw.capture.map(|raw| capture(raw, directory)).transpose()?,
         on_failure: on_failure.unwrap_or_default(),
         fallback_timeout: check_fallback::seconds("fallback.timeout_seconds", timeout)?,

@@ -60,6 +60,7 @@ pub(crate) struct Settings {
     pub(crate) class_thresholds: BTreeMap<String, f32>,
     pub(crate) budget: Option<Budget>,
     pub(crate) audit_share: f64,
+    pub(crate) audits_per_second: f64,
     pub(crate) capture: Option<CaptureConfig>,
     pub(crate) on_failure: OnFailure,
     pub(crate) fallback_timeout: Option<Duration>,

@@ -89,9 +89,10 @@ pub(super) struct Bounds {
 }
 
 #[derive(Default, Deserialize, PartialEq)]
-#[serde(deny_unknown_fields, expecting = "`share` or `window_texts`")]
+#[serde(deny_unknown_fields, expecting = "`share`, `max_per_second` or `window_texts`")]
 pub(super) struct Audit {
     pub(super) share: Option<f64>,
+    pub(super) max_per_second: Option<f64>,
     pub(super) window_texts: Option<u64>,
 }
 

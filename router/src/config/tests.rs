@@ -14,6 +14,7 @@ fn defaults_are_loopback_and_paths_follow_the_file() {
     let ClassifierConfig { settings, fallback } = &config.classifiers[DEFAULT_CLASSIFIER];
     assert_eq!(settings.dictionary, Path::new("/etc/router/d.egam"));
     assert_eq!((settings.audit_share, &settings.capture), (0.02, &None));
+    assert_eq!(settings.audits_per_second, 5.0);
     assert!(matches!(fallback, FallbackConfig::Local(local) if local.model == "org/name"));
 }
 
@@ -33,6 +34,7 @@ fn each_mistake_is_named() {
         ("listen: {}".into(), "no classifier"),
         (with("treshold: 1"), "unknown field `treshold`"),
         (with("audit: {rate: 1}"), "audit: unknown field `rate`"),
+        (with("audit: {max_per_second: 0}"), "audit.max_per_second is 0"),
         (with("threshold: 0.5"), "duplicate"),
         (with("class_thresholds: {a: 1, a: 0}"), "duplicate"),
         (MINIMAL.replace("0.9", "90"), "threshold is 90"),

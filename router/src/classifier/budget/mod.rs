@@ -25,6 +25,8 @@ pub(crate) struct Controller {
 struct Evidence {
     answered: Stratum,
     unsure: Stratum,
+    /// What each text counts for.
+    pace: f64,
 }
 
 /// Texts that all had the same chance of being compared with the fallback.
@@ -45,7 +47,7 @@ impl Controller {
     pub(super) fn new(budget: Budget, initial: f32) -> Self {
         let start = initial.clamp(budget.min_threshold, budget.max_threshold);
         let empty = Stratum { texts: 0.0, compared: 0.0, disagreed: [0.0; _] };
-        let evidence = Mutex::new(Evidence { answered: empty.clone(), unsure: empty });
+        let evidence = Mutex::new(Evidence { answered: empty.clone(), unsure: empty, pace: 1.0 });
         Self { budget, initial, threshold: start.to_bits().into(), evidence }
     }
 
@@ -70,8 +72,9 @@ impl Controller {
         unsure: usize,
         forwarded: impl Iterator<Item = (usize, bool)>,
     ) {
-        let fading = (-((answered + unsure) as f64) / self.budget.window_texts).exp();
         let mut evidence = locked(&self.evidence);
+        let [answered, unsure] = [answered, unsure].map(|texts| texts as f64 * evidence.pace);
+        let fading = (-(answered + unsure) / self.budget.window_texts).exp();
         evidence.answered.fade_and_add(fading, answered);
         evidence.unsure.fade_and_add(fading, unsure);
         let mut learnt = false;
@@ -82,6 +85,12 @@ impl Controller {
         if learnt {
             self.adjust(&evidence);
         }
+    }
+
+    /// While only `kept_share` of the audits are made, the window must be that much longer to hold
+    /// enough of them.
+    pub(super) fn set_pace(&self, kept_share: f64) {
+        locked(&self.evidence).pace = kept_share;
     }
 
     pub(super) fn add_audit(&self, bucket: usize, agreed: bool) {
@@ -134,8 +143,8 @@ impl Evidence {
 }
 
 impl Stratum {
-    fn fade_and_add(&mut self, fading: f64, texts: usize) {
-        self.texts = self.texts * fading + texts as f64;
+    fn fade_and_add(&mut self, fading: f64, texts: f64) {
+        self.texts = self.texts * fading + texts;
         self.compared *= fading;
         // Arithmetic on subnormal numbers is slow, so a count that has faded away becomes zero.
         let fade = |count: f64| if count > 1e-9 { count * fading } else { 0.0 };

@@ -61,6 +61,17 @@ fn it_holds_the_budget_through_drift_and_loosens_afterwards() {
 }
 
 #[test]
+fn it_still_moves_when_most_audits_are_shed() {
+    fastrand::seed(4);
+    let controller = Controller::new(BUDGET, 0.99);
+    controller.set_pace(0.05);
+    let thinned = Traffic { audit_share: 0.05 * USUAL.audit_share, ..USUAL };
+    run(&controller, thinned, 1_500_000);
+    let lost = run(&controller, thinned, 500_000);
+    assert!((0.008..=0.021).contains(&lost), "{lost}");
+}
+
+#[test]
 fn it_stays_within_its_bounds() {
     fastrand::seed(1);
     for (overconfidence, bound) in [(0.0, 0.6), (50.0, 0.9)] {
