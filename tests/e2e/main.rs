@@ -2,4 +2,5 @@
 
 mod cli;
 mod rules;
+mod serve;
 mod support;

@@ -1,0 +1,76 @@
+//! Requests past a limit are refused by name, and those within them are always answered.
+
+use emb_gam_proto::v1::ClassifyRequest;
+use serde_json::json;
+use tonic::Code;
+
+use super::harness::*;
+
+#[test]
+fn each_limit_admits_its_value_and_names_itself_beyond_it() {
+    let limits = "limits: { max_texts: 8, max_text_bytes: 4000, max_message_bytes: 16384 }";
+    let site = Site::new();
+    let router = site.router(&format!("{ALONE}{limits}"));
+    assert_eq!(router.describe().limits.unwrap().max_texts, 8);
+    let texts = |count: usize, bytes: usize| vec!["x".repeat(bytes); count];
+    assert_eq!(router.classify(&texts(8, 1)).len(), 8);
+    assert_eq!(router.classify(&texts(4, 4000)).len(), 4);
+
+    for (texts, code, status, limit) in [
+        (texts(9, 1), Code::InvalidArgument, 422, "max_texts is 8"),
+        (texts(1, 4001), Code::InvalidArgument, 422, "max_text_bytes is 4000"),
+        (texts(5, 4000), Code::OutOfRange, 413, "16384"),
+    ] {
+        let refusal = router.send(batch(&texts)).unwrap_err();
+        assert_eq!(refusal.code(), code);
+        assert_mentions(refusal.message(), &[limit]);
+        let reply = router.post("/").json(&json!({ "inputs": texts })).send().unwrap();
+        assert_eq!(reply.status(), status);
+        assert_mentions(&reply.text().unwrap(), &[limit]);
+    }
+    assert_eq!(router.metric("texts_total"), 12.0);
+}
+
+#[test]
+fn a_batch_beyond_a_replicas_limits_is_cut_to_fit_them() {
+    let site = Site::new();
+    let replica = site.replica(&[]);
+    let limits = "limits: { max_texts: 5000, max_text_bytes: 100000, max_message_bytes: 8000000 }";
+    let router = site.router(&format!("{}{limits}", remote(&[&replica.url("gRPC")])));
+
+    let many: Vec<String> = (0..5000).map(|n| n.to_string()).collect();
+    assert_eq!(routes(&router.classify(&many)), ["fallback"; 5000]);
+    // The replica's limit falls inside a character.
+    let long: Vec<String> = (10..80).map(|n| format!("x{n}{}", "é".repeat(40_000))).collect();
+    let answers = router.classify(&long);
+    assert_eq!(routes(&answers), ["fallback"; 70]);
+    assert!(answers.iter().all(|answer| answer.truncated));
+}
+
+#[test]
+fn only_a_text_that_the_model_cut_is_flagged() {
+    let site = Site::new();
+    let router = site.router(IN_PROCESS);
+    let texts = ["film ".repeat(510), "film ".repeat(511), "great ".repeat(600)];
+    let flags: Vec<bool> = router.classify(&texts).iter().map(|answer| answer.truncated).collect();
+    assert_eq!(flags, [false, true, false]);
+    assert_eq!(router.metric("truncated_texts_total"), 1.0);
+}
+
+#[test]
+fn explanations_shrink_to_fit_the_response_and_still_add_up() {
+    let site = Site::new();
+    let router =
+        site.router(&format!("{ALONE}limits: {{ max_texts: 8, max_message_bytes: 16384 }}"));
+    let texts = vec!["great fine bad ".repeat(130); 8];
+    let request = ClassifyRequest { explain: true, probabilities: true, ..batch(&texts) };
+    let mut client = router.client().max_decoding_message_size(16_384);
+    for prediction in RUNTIME.block_on(client.classify(request)).unwrap().into_inner().predictions {
+        let why = prediction.explanation.unwrap();
+        assert_eq!(why.contributions.len() + why.omitted_contributions as usize, 390);
+        assert!(why.contributions.len() > 20);
+        assert!(why.contributions.iter().all(|part| part.ngram == "great"));
+        let shown: f32 = why.contributions.iter().map(|part| part.weight).sum();
+        assert_eq!(why.intercept + shown + why.omitted_weight, why.margin);
+    }
+}
