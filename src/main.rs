@@ -27,6 +27,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// See the whole cascade run on a real model, with nothing to prepare
+    Demo(commands::demo::Args),
     /// Fit a dictionary that stands in for a model
     Fit(commands::fit::Args),
     /// Choose the loosest threshold that keeps disagreement within a budget
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
+        Command::Demo(args) => commands::demo::run(args),
         Command::Fit(args) => commands::fit::run(args),
         Command::Tune(args) => commands::tune::run(args),
         Command::Eval(args) => commands::eval::run(args),

@@ -1,6 +1,7 @@
 //! Tests of the real binaries, on real sockets and ONNX Runtime.
 
 mod cli;
+mod demo;
 mod rules;
 mod serve;
 mod support;
