@@ -5,6 +5,7 @@ mod classify;
 mod edit;
 mod eval;
 mod fallback;
+mod fit;
 mod tune;
 
 use std::path::PathBuf;
