@@ -2,6 +2,7 @@
 
 mod cli;
 mod demo;
+mod paper;
 mod rules;
 mod serve;
 mod support;
