@@ -9,7 +9,7 @@ groups:
       - record: classifier_route:embgam_texts:ratio_rate5m
         expr: |
           classifier_route:embgam_texts:rate5m
-          / ignoring (route) group_left
+          / ignoring (route) group_left ()
           (sum without (route) (classifier_route:embgam_texts:rate5m) > 0)
 
       - record: classifier:embgam_failed_requests:ratio_rate5m
