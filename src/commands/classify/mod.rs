@@ -14,6 +14,7 @@ use bert_fallback::ModelOptions;
 use clap::{ArgGroup, ColorChoice};
 
 use crate::cascade::parse_threshold;
+use crate::client::ClientArgs;
 use crate::input::InputArgs;
 use crate::output::write_json;
 use crate::progress::Progress;
@@ -22,11 +23,11 @@ use local::Local;
 
 /// Answers are printed after each step, so memory does not grow with their number.
 const TEXTS_PER_STEP: usize = 512;
+const LOCAL_SOURCES: [&str; 3] = ["dictionary", "model", "rules"];
 
 #[derive(clap::Args)]
-#[command(group(
-    ArgGroup::new("source").required(true).multiple(true).args(["dictionary", "model", "addr", "rules"])
-))]
+#[command(group(ArgGroup::new("source").required(true).multiple(true).args(LOCAL_SOURCES).arg("addr")))]
+#[command(mut_group("ClientArgs", |flags| flags.conflicts_with_all(LOCAL_SOURCES)))]
 pub(crate) struct Args {
     /// The texts [default: --input, or standard input]
     #[arg(value_name = "TEXT", conflicts_with = "input")]
@@ -66,8 +67,11 @@ pub(crate) struct Args {
     color: ColorChoice,
 
     /// Ask a running router, such as http://127.0.0.1:50051
-    #[arg(long, value_name = "URL", conflicts_with_all = ["dictionary", "model", "rules"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = LOCAL_SOURCES)]
     addr: Option<String>,
+
+    #[command(flatten)]
+    client: ClientArgs,
 
     #[command(flatten)]
     reading: InputArgs,
@@ -77,6 +81,11 @@ pub(crate) struct Args {
 }
 
 trait Source {
+    /// Fails before the first answer if a later text would be refused.
+    fn check(&self, _texts: &[String]) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// One answer per text, in order.
     fn answer(&mut self, texts: &[String]) -> anyhow::Result<Vec<Answer>>;
 }
@@ -91,6 +100,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Some(addr) => Box::new(remote::Remote::connect(addr, &args)?),
         None => Box::new(Local::load(&args)?),
     };
+    source.check(&texts)?;
     let is_terminal = io::stdout().is_terminal();
     let colour = match args.color {
         ColorChoice::Auto => {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
-use emb_gam_proto::v1::router_service_client::RouterServiceClient;
-use emb_gam_proto::v1::{self, ClassifyRequest};
+use anyhow::ensure;
+use emb_gam_proto::v1;
+use emb_gam_router::{ClassifyOptions, Client};
 use tokio::runtime::Runtime;
 
 use super::answer::{Answer, Contribution, Importance, Margin, Probabilities, Saliency};
@@ -12,34 +12,47 @@ use super::{Args, Source};
 
 pub(super) struct Remote {
     runtime: Runtime,
-    client: RouterServiceClient<tonic::transport::Channel>,
-    request: ClassifyRequest,
+    client: Client,
+    labels: Arc<[String]>,
+    options: ClassifyOptions,
 }
 
 impl Remote {
     pub(super) fn connect(addr: &str, args: &Args) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = runtime
-            .block_on(RouterServiceClient::connect(addr.to_owned()))
-            .with_context(|| format!("cannot reach a router at {addr}"))?;
-        let request = ClassifyRequest {
-            min_threshold: args.threshold.unwrap_or(0.0) as f32,
+        let client = runtime.block_on(Client::connect(addr, &args.client.options()))?;
+        let in_force = client.described().threshold;
+        let asked = args.threshold.map(|threshold| threshold as f32);
+        if asked.is_some_and(|asked| asked < in_force) {
+            eprintln!("warning: the router's threshold is {in_force}; --threshold cannot lower it");
+        }
+        let options = ClassifyOptions {
+            min_threshold: asked.unwrap_or(0.0),
             explain: args.explain,
             probabilities: true,
-            ..ClassifyRequest::default()
         };
-        Ok(Self { runtime, client, request })
+        Ok(Self { runtime, labels: client.labels().into(), client, options })
     }
 }
 
 impl Source for Remote {
+    fn check(&self, texts: &[String]) -> anyhow::Result<()> {
+        let most = self.client.described().limits.unwrap_or_default().max_text_bytes as usize;
+        for (number, text) in (1..).zip(texts) {
+            ensure!(
+                text.len() <= most,
+                "text {number} has {} bytes, and the router's limits.max_text_bytes is {most}; \
+                 shorten the text, or raise the limit",
+                text.len()
+            );
+        }
+        Ok(())
+    }
+
     fn answer(&mut self, texts: &[String]) -> anyhow::Result<Vec<Answer>> {
-        let request = ClassifyRequest { texts: texts.to_vec(), ..self.request.clone() };
-        let response = self.runtime.block_on(self.client.classify(request))?.into_inner();
-        ensure!(response.predictions.len() == texts.len(), "the router skipped a text");
-        let labels: Arc<[String]> = response.labels.into();
-        let answer = |prediction| answer(prediction, &labels, self.request.explain);
-        Ok(response.predictions.into_iter().map(answer).collect())
+        let predictions = self.runtime.block_on(self.client.classify(texts, self.options))?;
+        let answer = |prediction| answer(prediction, &self.labels, self.options.explain);
+        Ok(predictions.into_iter().map(answer).collect())
     }
 }
 
