@@ -27,7 +27,7 @@ tests:
       - { series: 'embgam_request_seconds_bucket{classifier="c",route="fallback",le="+Inf"}', values: 0+60x180 }
       - { series: 'embgam_disagreements_total{classifier="c"}', values: 0+24x180 }
       - { series: 'embgam_audits_total{classifier="c",outcome="disagreed"}', values: 0+1x180 }
-      - { series: 'embgam_audits_total{classifier="c",outcome="shed"}', values: 0x180 }
+      - { series: 'embgam_audits_total{classifier="c",outcome="shed"}', values: 0+500x180 }
       - { series: 'embgam_words_total{classifier="c"}', values: 0+1000x180 }
       - { series: 'embgam_unknown_words_total{classifier="c"}', values: 0+300x180 }
     promql_expr_test:
@@ -101,18 +101,18 @@ tests:
       - { series: 'embgam_fallback_queue_texts{namespace="busy"}', values: 3000x40 }
       - { series: 'embgam_fallback_queue_texts{namespace="idle"}', values: 0x40 }
       - { series: 'embgam_audits_total{namespace="busy",classifier="c",outcome="shed"}', values: 0+30x40 }
-      - { series: 'embgam_audits_total{namespace="busy",classifier="c",outcome="agreed"}', values: 0+10x40 }
+      - { series: 'embgam_audits_total{namespace="busy",classifier="c",outcome="agreed"}', values: 10x40 }
     alert_rule_test:
       - alertname: EmbGamFallbackQueueLong
         eval_time: 10m
         exp_alerts:
           - exp_labels: { severity: warning, namespace: busy }
             exp_annotations: { summary: 3000 texts wait at each fallback replica. }
-      - alertname: EmbGamAuditsShed
+      - alertname: EmbGamAuditsStalled
         eval_time: 40m
         exp_alerts:
-          - exp_labels: { severity: info, namespace: busy, classifier: c }
-            exp_annotations: { summary: 75% of the audits of c are dropped. }
+          - exp_labels: { severity: warning, namespace: busy, classifier: c }
+            exp_annotations: { summary: "No answer of c is being audited, so its agreement is unknown." }
 
   - name: one router rejects a new file
     interval: 1m

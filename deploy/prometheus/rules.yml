@@ -130,11 +130,12 @@ groups:
         annotations:
           summary: The dictionary of {{ $labels.classifier }} lacks {{ $value | humanizePercentage }} of the words.
 
-      - alert: EmbGamAuditsShed
+      # Shedding some is normal, and leaves the estimates right.
+      - alert: EmbGamAuditsStalled
         expr: |
-          sum by (namespace, classifier) (rate(embgam_audits_total{outcome="shed"}[15m]))
-          / sum by (namespace, classifier) (rate(embgam_audits_total[15m])) > 0.5
-        for: 30m
-        labels: { severity: info }
+          sum by (namespace, classifier) (rate(embgam_audits_total{outcome="shed"}[15m])) > 0
+          unless sum by (namespace, classifier) (rate(embgam_audits_total{outcome!="shed"}[15m])) > 0
+        for: 15m
+        labels: { severity: warning }
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the audits of {{ $labels.classifier }} are dropped."
+          summary: No answer of {{ $labels.classifier }} is being audited, so its agreement is unknown.

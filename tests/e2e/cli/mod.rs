@@ -6,6 +6,7 @@ mod edit;
 mod eval;
 mod fallback;
 mod fit;
+mod remote;
 mod tune;
 
 use std::path::PathBuf;
