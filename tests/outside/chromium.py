@@ -16,7 +16,7 @@ def browser():
 
 @contextmanager
 def opened(browser, path, width=1200, **settings):
-    """A Playwright page. Fails on leaving if it fetched anything, opened a dialog or had an error."""
+    """A Playwright page. Leaving fails if it fetched anything, opened a dialog or had an error."""
     page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **settings)
     page.set_default_timeout(120_000)
     address, faults = path.resolve().as_uri(), []
