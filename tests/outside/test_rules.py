@@ -1,0 +1,46 @@
+"""`emb-gam rules` against a rule that is known, against Weka's PART, and in a browser."""
+
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(__file__).resolve().parents[2] / "scripts/rules"
+
+
+def script(name, emb_gam, *args):
+    command = [sys.executable, SCRIPTS / name, "--emb-gam", emb_gam, *args]
+    done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE)
+    return json.loads(done.stdout)
+
+
+def write_noisy_saliency(path, labels, train, test):
+    """A linear model over common and rare words, whose importances only hint at its answer."""
+    rng = random.Random(0)
+    weights = {f"w{n}": [rng.gauss(0, 1) for _ in labels] for n in range(80)}
+    frequencies = [1 / (n + 3) for n in range(80)]
+    with path.open("w") as out:
+        for split in ["train"] * train + ["test"] * test:
+            words = rng.choices(list(weights), frequencies, k=8)
+            best = max(range(len(labels)), key=lambda c: sum(weights[w][c] for w in words))
+            row = {
+                "split": split,
+                "words": words,
+                "importances": [weights[word][best] + rng.gauss(0, 1.5) for word in words],
+                "prediction": labels[best],
+            }
+            print(json.dumps(row), file=out)
+    return path
+
+
+@pytest.mark.parametrize(("labels", "min_leaf"), [(["no", "yes"], 2), (["a", "it's", "c d"], 5)])
+def test_part_is_within_a_point_of_wekas(emb_gam, tmp_path, labels, min_leaf):
+    saliency = write_noisy_saliency(tmp_path / "saliency.jsonl", labels, train=1500, test=3000)
+    figures = script("compare_weka.py", emb_gam, saliency, "--features", 60, "--min-leaf", min_leaf)
+    ours, weka = figures["emb-gam"], figures["weka"]
+    assert weka["rules"] > 20 and 0.55 < weka["fidelity"] < 0.95, "the table should be hard"
+    assert ours["fidelity"] == pytest.approx(weka["fidelity"], abs=0.01)
+    assert ours["rules"] == pytest.approx(weka["rules"], rel=0.15)
