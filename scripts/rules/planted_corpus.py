@@ -33,6 +33,8 @@ class Note:
     words: list[str]
     # For each word: is it an infection, a sign, or the negation of one?
     planted: list[bool]
+    # The findings that are not negated.
+    affirmed: set[str]
     label: str
 
 
@@ -51,7 +53,7 @@ def write_note(rng: random.Random, fillers: int) -> Note:
         if not is_negated:
             affirmed.add(finding)
     is_septic = terms[0] in affirmed and len(affirmed.intersection(SIGNS)) >= 2
-    return Note(words, planted, "septic" if is_septic else "other")
+    return Note(words, planted, affirmed, "septic" if is_septic else "other")
 
 
 def write_notes(count: int, fillers: int, seed: int) -> list[Note]:

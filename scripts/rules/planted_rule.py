@@ -7,18 +7,20 @@ Prints the figures as JSON. The notes, the model, the rules and their page stay 
 import argparse
 import json
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import torch
 from planted_corpus import INFECTIONS, NEGATIONS, SIGNS, Note, write_notes
-from planted_model import finetune
+from planted_model import finetune_minilm, train_tiny_bert
 
 
 @dataclass(frozen=True)
 class Size:
-    layers: int
+    make_model: Callable[[list[Note], Path], None]
     fillers: int
     finetuning: int
     train: int
@@ -26,8 +28,8 @@ class Size:
     ranked: int
 
 
-FULL = Size(layers=2, fillers=4, finetuning=6400, train=3000, test=1000, ranked=200)
-SMALL = Size(layers=2, fillers=1, finetuning=3200, train=1000, test=400, ranked=60)
+FULL = Size(finetune_minilm, fillers=3, finetuning=6400, train=3000, test=1000, ranked=200)
+SMALL = Size(train_tiny_bert, fillers=2, finetuning=16000, train=2000, test=1000, ranked=100)
 
 
 def save(notes: list[Note], path: Path) -> Path:
@@ -77,7 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--emb-gam", type=Path, default=Path("target/release/emb-gam"))
-    parser.add_argument("--small", action="store_true", help="shorter notes, and fewer")
+    parser.add_argument("--small", action="store_true", help="a tiny BERT in place of MiniLM")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     size, out = SMALL if args.small else FULL, args.out
@@ -85,7 +87,8 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
     notes = write_notes(size.test + size.train + size.finetuning, size.fillers, args.seed)
     test, train = notes[: size.test], notes[size.test : size.test + size.train]
-    finetune(notes[-size.finetuning :], size.layers, args.seed, out / "model")
+    torch.manual_seed(args.seed)
+    size.make_model(notes[-size.finetuning :], out / "model")
 
     files = ["--train", save(train, out / "train.tsv"), "--test", save(test, out / "test.tsv")]
     page = ["--report", str(out / "planted.html")]
