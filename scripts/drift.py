@@ -166,7 +166,9 @@ def main() -> None:
     parser.add_argument("show", choices=["budget", "refit"])
     parser.add_argument("--data", type=Path, required=True, help="has sst2/, financial_phrasebank/")
     parser.add_argument("--dictionary", type=Path, required=True, help="fitted on SST-2")
-    parser.add_argument("--model", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+    parser.add_argument(
+        "--model", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    )
     parser.add_argument("--emb-gam", default="target/release/emb-gam")
     parser.add_argument("--rows", type=int, default=6, help="thousands of texts in each phase")
     args = parser.parse_args()

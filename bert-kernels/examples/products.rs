@@ -1,31 +1,38 @@
-//! Prints how many int8 multiply-adds a second the AVX2 kernel does on all cores with nothing else
-//! to do, for the benchmark's bound: `products WIDTH EXPANDED_WIDTH LAYERS`. It prints 0 on a CPU
-//! that would not use the kernel.
+//! Prints how many int8 multiply-adds a second our kernel does on all cores with nothing else to
+//! do, for the benchmark's bound: `products WIDTH EXPANDED_WIDTH LAYERS`. It prints 0 on a CPU that
+//! would use ONNX Runtime's kernel.
 
 #[cfg(target_arch = "x86_64")]
 fn multiply_adds_per_second(width: usize, expanded: usize, layers: usize) -> f64 {
     use std::time::Instant;
 
-    use bert_kernels::{QuantizedWeights, avx2};
+    use bert_kernels::{QuantizedWeights, avx2, vnni};
 
-    const TOKENS: usize = 384;
-    const ROUNDS: usize = 8;
+    const TOKENS: usize = 192;
+    const ROUNDS: usize = 32;
 
-    if !avx2::is_fastest() {
+    let has_vnni = vnni::is_fastest();
+    if !has_vnni && !avx2::is_fastest() {
         return 0.0;
     }
+    let pack = if has_vnni { vnni::pack } else { avx2::pack };
     let shapes = [[width, 3 * width], [width, width], [width, expanded], [expanded, width]];
     let packed = |&[inputs, outputs]: &[usize; 2]| {
         let weights: Vec<f32> = (0..inputs * outputs).map(|_| fastrand::f32() - 0.5).collect();
-        (avx2::pack(&QuantizedWeights::new(&weights, inputs)), inputs, outputs)
+        (pack(&QuantizedWeights::new(&weights, inputs)), inputs, outputs)
     };
     let matrices: Vec<_> = shapes.iter().cycle().take(shapes.len() * layers).map(packed).collect();
     let bytes: Vec<u8> = (0..TOKENS * expanded).map(|_| fastrand::u8(..)).collect();
     let work = || {
         let mut products = vec![0; TOKENS * expanded.max(3 * width)];
         for (packed, inputs, outputs) in matrices.iter().cycle().take(matrices.len() * ROUNDS) {
-            let products = std::hint::black_box(&mut products[..TOKENS * outputs]);
-            avx2::products_alone(&bytes[..TOKENS * inputs], &[128; TOKENS], packed, products);
+            let bytes = &bytes[..TOKENS * inputs];
+            if has_vnni {
+                vnni::products_alone(bytes, TOKENS, packed);
+            } else {
+                let products = std::hint::black_box(&mut products[..TOKENS * outputs]);
+                avx2::products_alone(bytes, &[128; TOKENS], packed, products);
+            }
         }
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);

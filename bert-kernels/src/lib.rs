@@ -9,15 +9,26 @@ pub mod avx2;
 mod gelu;
 mod norm;
 mod quantize;
+#[cfg(target_arch = "x86_64")]
+pub mod vnni;
 
 pub use attention::attend;
 pub use gelu::gelu;
 pub use norm::add_and_norm;
 pub use quantize::{Columns, QuantizedWeights, RowScale, dequantize_rows, quantize_rows};
 
-/// Runs `work` compiled for AVX2 where the CPU has it. Only code that is inlined into `work` gains.
+/// Runs `work` compiled for the CPU's widest vectors. Only code that is inlined into `work` gains.
 #[inline(always)]
 fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512bw") {
+        #[target_feature(enable = "avx512bw")]
+        fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the CPU has AVX-512.
+        return unsafe { with_avx512(work) };
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]

@@ -96,8 +96,50 @@ pub(crate) fn rescale(centred_product: i32, step: f32, column_scale: f32, bias: 
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
+
+    /// A linear layer's input, and the output that plain 32-bit sums give.
+    pub(crate) struct Case {
+        pub(crate) input: Vec<f32>,
+        pub(crate) weights: QuantizedWeights,
+        pub(crate) expected: Vec<f32>,
+        biases: Vec<f32>,
+    }
+
+    impl Case {
+        pub(crate) fn new(input: Vec<f32>, weights: &[f32], inputs: usize) -> Self {
+            let weights = QuantizedWeights::new(weights, inputs);
+            let mut bytes = vec![0; input.len()];
+            let mut scales = vec![[0.0; 2]; input.len() / inputs];
+            quantize_rows(&input, inputs, &mut bytes, &mut scales);
+            let mut products = Vec::new();
+            for row in bytes.chunks(inputs) {
+                products.extend(weights.values.chunks(inputs).map(|column| {
+                    row.iter().zip(column).map(|(&a, &w)| i32::from(a) * i32::from(w)).sum::<i32>()
+                }));
+            }
+            let biases = (0..weights.scales.len()).map(|output| output as f32).collect();
+            let case = Self { input, weights, biases, expected: Vec::new() };
+            let mut expected = vec![0.0; products.len()];
+            dequantize_rows(&products, &scales, case.columns(), &mut expected);
+            Self { expected, ..case }
+        }
+
+        pub(crate) fn of_many_shapes() -> impl Iterator<Item = Self> {
+            let mut random = fastrand::Rng::with_seed(3);
+            (1..=14).map(move |rows| {
+                let (inputs, outputs) = (random.usize(1..400), random.usize(1..200));
+                let mut floats =
+                    |n| (0..n).map(|_| (random.f32() - 0.5).powi(5)).collect::<Vec<_>>();
+                Self::new(floats(rows * inputs), &floats(outputs * inputs), inputs)
+            })
+        }
+
+        pub(crate) fn columns(&self) -> Columns<'_> {
+            Columns { scales: &self.weights.scales, sums: &self.weights.sums, biases: &self.biases }
+        }
+    }
 
     #[test]
     fn a_row_comes_back_within_half_a_step() {

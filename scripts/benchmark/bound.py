@@ -14,8 +14,8 @@ import transformers
 from .contenders import Figures, Measure
 from .engines import CORES
 
-TOKENS = 384
-RUNS = 8
+TOKENS = 192
+RUNS = 32
 
 
 @dataclass
@@ -63,7 +63,7 @@ def products_alone(shape: Shape, built: Path) -> Measure:
         done = CORES * RUNS * TOKENS * shape.layers * shape.layer_products()
         rates = {
             "ONNX Runtime's kernel": done / (time.perf_counter() - started),
-            "the AVX2 kernel": float(subprocess.check_output([str(part) for part in own])),
+            "our kernel": float(subprocess.check_output([str(part) for part in own])),
         }
         kernel = max(rates, key=lambda name: rates[name])
         return {"texts_per_second": rates[kernel] / shape.products_per_text(), "setting": kernel}

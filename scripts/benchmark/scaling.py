@@ -76,8 +76,9 @@ class Scaling:
     def larger_dictionary(self) -> Path:
         """Nine times more entries, made of the dictionary's own words so that lookups meet them."""
         sheet, larger = self.arena.scratch / "entries.csv", self.arena.scratch / "larger.egam"
-        inspect = [self.arena.built / "emb-gam", "inspect", "--dictionary", self.dictionary]
-        subprocess.run([*inspect, "--csv", sheet], check=True, capture_output=True)
+        source = ["--dictionary", str(self.dictionary)]
+        inspect = [str(self.arena.built / "emb-gam"), "inspect", *source, "--csv", str(sheet)]
+        subprocess.run(inspect, check=True, capture_output=True)
         with sheet.open(encoding="utf-8-sig", newline="") as file:
             header, *rows = csv.reader(file)
         known = {row[0] for row in rows}
@@ -87,7 +88,7 @@ class Scaling:
             added |= {" ".join(pick.choices(words, k=2))} - known
         with sheet.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([header, *([ngram, *rows[-1][1:]] for ngram in added)])
-        self.arena.emb_gam("edit", *inspect[2:], "--apply", sheet, "--out", larger)
+        self.arena.emb_gam("edit", *source, "--apply", sheet, "--out", larger)
         return larger
 
     def ten_times(self) -> str:

@@ -38,7 +38,7 @@ def train_tiny_bert(notes: list[Note], out: Path) -> None:
     words = sorted({word for note in notes for word in note.words})
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
     tokenizer = BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
-    shape = {"hidden_size": 48, "num_attention_heads": 4, "intermediate_size": 96}
+    shape: dict[str, Any] = {"hidden_size": 48, "num_attention_heads": 4, "intermediate_size": 96}
     config = BertConfig(vocab_size=len(tokens), max_position_embeddings=64, **shape, **SETTINGS)
     model = AutoModelForSequenceClassification.from_config(config)
     attend_to_neighbours(model.bert)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chromium
 import pytest
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts/rules"
@@ -44,3 +45,34 @@ def test_part_is_within_a_point_of_wekas(emb_gam, tmp_path, labels, min_leaf):
     assert weka["rules"] > 20 and 0.55 < weka["fidelity"] < 0.95, "the table should be hard"
     assert ours["fidelity"] == pytest.approx(weka["fidelity"], abs=0.01)
     assert ours["rules"] == pytest.approx(weka["rules"], rel=0.15)
+
+
+@pytest.fixture(scope="module")
+def planted(emb_gam, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("planted")
+    return folder, script("planted_rule.py", emb_gam, folder, "--small")
+
+
+def test_a_planted_rule_is_recovered(planted):
+    _, figures = planted
+    assert figures["model_accuracy"] >= 0.97, "the model should have learned the rule"
+    assert figures["fidelity"] >= 0.97
+    assert figures["fidelity"] >= figures["baseline_fidelity"] + 0.10
+    assert figures["conditions_on_planted_words"] >= 0.9
+    on_top = figures["planted_on_top"]
+    assert on_top["relevance dot"] >= 1.5 * on_top["chance"]
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_the_page_shows_each_rule_with_examples_and_the_curve(planted, width):
+    folder, figures = planted
+    with (
+        chromium.browser() as browser,
+        chromium.opened(browser, folder / "planted.html", width) as page,
+    ):
+        assert page.locator(".rule").count() == figures["rules"]
+        assert page.locator(".figures dd").first.inner_text() == f"{100 * figures['fidelity']:.1f}"
+        underlined = page.locator("#rule-1 .examples .matched").all_inner_texts()
+        assert underlined and all(word in figures["list"][0] for word in underlined)
+        assert page.locator(".chart .line.for").bounding_box()["width"] > 100
+        assert not chromium.overflows(page)

@@ -29,6 +29,12 @@ pub(super) fn linear(graph: &Graph, plan: Plan, input: Value, layer: &Linear) ->
             let checksums = graph.tensor(Element::I32, &[checksums.len()], &checksums);
             graph.op("embgam:LinearAvx2", &[input, scales, sums, biases, packed, checksums])
         }
+        #[cfg(target_arch = "x86_64")]
+        (Layout::Packed, Numbers::Int8Vnni) => {
+            let packed = bert_kernels::vnni::pack(&weights);
+            let packed = graph.tensor(Element::U8, &[packed.len()], &packed);
+            graph.op("embgam:LinearVnni", &[input, scales, sums, biases, packed])
+        }
         (Layout::Packed, _) => {
             let [bytes, rows] = graph.op_outputs("embgam:QuantizeRows", &[input], []);
             graph.op("embgam:DequantizeRows", &[multiply(bytes), scales, sums, biases, rows])

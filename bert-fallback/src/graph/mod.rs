@@ -46,9 +46,11 @@ pub(crate) enum Numbers {
     Fp16,
     /// ONNX Runtime's integer product, which uses VNNI, AMX or Arm's dot product.
     Int8,
-    /// The same sums from our own kernel, which is faster on a CPU with none of those.
+    /// The same sums from our own kernels, on the CPUs where those are faster.
     #[cfg(target_arch = "x86_64")]
     Int8Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Int8Vnni,
 }
 
 /// Everything but the checkpoint that decides what graph is built.
@@ -67,9 +69,7 @@ impl Plan {
             }
             (Precision::Fp32, _) => Numbers::Fp32,
             (Precision::Fp16, _) | (Precision::Auto, Device::Cuda) => Numbers::Fp16,
-            #[cfg(target_arch = "x86_64")]
-            (_, Device::Cpu) if prefers_own_kernel() => Numbers::Int8Avx2,
-            (Precision::Int8 | Precision::Auto, _) => Numbers::Int8,
+            (Precision::Int8 | Precision::Auto, _) => fastest_int8(),
         };
         let packed = device == Device::Cpu && numbers != Numbers::Fp16;
         Self { task, layout: if packed { Layout::Packed } else { Layout::Padded }, numbers }
@@ -86,11 +86,16 @@ impl Plan {
     }
 }
 
-/// The variable lets one machine test and time both kernels.
-#[cfg(target_arch = "x86_64")]
-fn prefers_own_kernel() -> bool {
-    let forced = std::env::var("EMBGAM_INT8_KERNEL").is_ok_and(|kernel| kernel == "onnxruntime");
-    !forced && bert_kernels::avx2::is_fastest()
+/// The variable lets one machine test and time our kernel beside ONNX Runtime's.
+fn fastest_int8() -> Numbers {
+    match std::env::var("EMBGAM_INT8_KERNEL").as_deref() {
+        Ok("onnxruntime") => Numbers::Int8,
+        #[cfg(target_arch = "x86_64")]
+        _ if bert_kernels::vnni::is_fastest() => Numbers::Int8Vnni,
+        #[cfg(target_arch = "x86_64")]
+        _ if bert_kernels::avx2::is_fastest() => Numbers::Int8Avx2,
+        _ => Numbers::Int8,
+    }
 }
 
 pub(crate) fn write_graph(

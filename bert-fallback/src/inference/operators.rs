@@ -23,12 +23,19 @@ pub(super) fn domain() -> ort::Result<OperatorDomain> {
             dequantize_rows,
         ))?;
     #[cfg(target_arch = "x86_64")]
-    let domain = domain.add(kernel(
-        "LinearAvx2",
-        &[Float32, Float32, Int32, Float32, Uint8, Int32],
-        &[Float32],
-        linear_avx2,
-    ))?;
+    let domain = domain
+        .add(kernel(
+            "LinearAvx2",
+            &[Float32, Float32, Int32, Float32, Uint8, Int32],
+            &[Float32],
+            linear_avx2,
+        ))?
+        .add(kernel(
+            "LinearVnni",
+            &[Float32, Float32, Int32, Float32, Uint8],
+            &[Float32],
+            linear_vnni,
+        ))?;
     Ok(domain)
 }
 
@@ -83,7 +90,7 @@ impl Call<'_> {
         self.inputs[0].shape()[1] as usize
     }
 
-    /// Inputs 1 to 3 of both int8 operators.
+    /// Inputs 1 to 3 of the int8 operators.
     fn columns(&self) -> ort::Result<Columns<'_>> {
         Ok(Columns { scales: self.input(1)?, sums: self.input(2)?, biases: self.input(3)? })
     }
@@ -141,5 +148,14 @@ fn linear_avx2(call: &Call) -> ort::Result<()> {
     let mut output = call.output(0, columns.scales.len())?;
     let output = output.try_extract_tensor_mut()?.1;
     bert_kernels::avx2::linear(call.input(0)?, call.input(4)?, call.input(5)?, columns, output);
+    Ok(())
+}
+
+#[cfg(target_arch = "x86_64")]
+fn linear_vnni(call: &Call) -> ort::Result<()> {
+    let columns = call.columns()?;
+    let mut output = call.output(0, columns.scales.len())?;
+    let output = output.try_extract_tensor_mut()?.1;
+    bert_kernels::vnni::linear(call.input(0)?, call.input(4)?, columns, output);
     Ok(())
 }

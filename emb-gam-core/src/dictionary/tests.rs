@@ -99,6 +99,23 @@ fn a_saved_dictionary_comes_back_the_same() {
     assert_eq!(loaded.fitted_share(&["it 's good .", "other"]), 0.5);
 }
 
+/// The file is `reviews()` as format 1 wrote it. It must never be written again.
+#[test]
+fn a_file_of_format_1_still_opens_whole() {
+    let stored = Dictionary::from_bytes(include_bytes!("../../fixtures/v1.egam")).unwrap();
+    let text = "Bad. Not good, not bad but “GOOD”: don’t miss";
+    assert_eq!(stored.scorer().explain(text), reviews().scorer().explain(text));
+    assert_eq!(stored.scorer().explain(text).margin, 5.625);
+    assert_eq!(stored.weights("a waste of time"), Some(&[0.1234, 0.0][..]));
+    assert_eq!((stored.len(), stored.fitted_share(&["it's good."])), (6, 1.0));
+    assert!((stored.scorer().score("zzz").confidence - 0.6).abs() < 1e-6);
+}
+
+#[test]
+fn write_fixture() {
+    reviews().save("fixtures/v1.egam").unwrap();
+}
+
 #[test]
 fn cut_corrupt_and_newer_files_are_refused_by_name() {
     let bytes = reviews().to_bytes();
