@@ -4,20 +4,18 @@
 //! which keeps small batches fast, and rescales each sum before it leaves the cache.
 
 use std::arch::x86_64::*;
-use std::mem::transmute;
 
-use crate::quantize::{Columns, QuantizedWeights, quantize_rows, rescale};
+use crate::LANES;
+use crate::quantize::{Columns, QuantizedWeights, quantize_rows};
 
 /// Outputs per panel: four vectors of sixteen 32-bit sums.
 const PANEL: usize = 64;
-const VECTORS: usize = 4;
 /// Tokens per tile: 6 × 4 sums, 4 weights and an input fit the 32 registers.
 const TILE: usize = 6;
 const CACHE_LINE: usize = 64;
 
 /// Four weights for each output of a panel.
 type Line = [u8; 4 * PANEL];
-type Vectors = [__m512i; VECTORS];
 
 fn is_available() -> bool {
     is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw")
@@ -68,22 +66,33 @@ fn linear_with_vnni(input: &[f32], packed: &[Line], columns: Columns, output: &m
     let rows = output.len() / outputs;
     let inputs = input.len() / rows;
     assert_eq!(packed.len(), outputs.div_ceil(PANEL) * inputs.div_ceil(4));
+    assert_eq!([columns.sums.len(), columns.biases.len()], [outputs; 2]);
 
     let (mut fours, mut scales) = (vec![[0; 4]; rows * inputs.div_ceil(4)], vec![[0.0; 2]; rows]);
     quantize_rows(input, inputs, fours.as_flattened_mut(), &mut scales);
     multiply(&fours, rows, packed, |row, first, products| {
-        let (step, zero) = (scales[row][0], scales[row][1] as i32);
-        let mut finish = |width: usize| {
-            let (output, sums) = (&mut output[row * outputs + first..], &columns.sums[first..]);
-            let (scales, biases) = (&columns.scales[first..][..width], &columns.biases[first..]);
-            let (output, sums, biases) = (&mut output[..width], &sums[..width], &biases[..width]);
-            for at in 0..width {
-                let centred = products[at].wrapping_sub(zero.wrapping_mul(sums[at]));
-                output[at] = rescale(centred, step, scales[at], biases[at]);
+        let (step, zero) =
+            (_mm512_set1_ps(scales[row][0]), _mm512_set1_epi32(scales[row][1] as i32));
+        let output = &mut output[row * outputs..][..outputs];
+        for (at, products) in (first..outputs).step_by(LANES).zip(products.as_chunks::<LANES>().0) {
+            let lanes = (u32::MAX >> (32 - LANES.min(outputs - at))) as __mmask16;
+            // SAFETY: `lanes` stops at `outputs`, the length of each slice.
+            unsafe {
+                let sums = _mm512_maskz_loadu_epi32(lanes, columns.sums.as_ptr().add(at));
+                let scales = _mm512_maskz_loadu_ps(lanes, columns.scales.as_ptr().add(at));
+                let biases = _mm512_maskz_loadu_ps(lanes, columns.biases.as_ptr().add(at));
+                let products = _mm512_loadu_epi32(products.as_ptr());
+                // The steps of `quantize::rescale`, in its order.
+                let centred = _mm512_sub_epi32(products, _mm512_mullo_epi32(zero, sums));
+                let scaled =
+                    _mm512_mul_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(centred), step), scales);
+                _mm512_mask_storeu_ps(
+                    output.as_mut_ptr().add(at),
+                    lanes,
+                    _mm512_add_ps(scaled, biases),
+                );
             }
-        };
-        // A width that is known when compiling gives whole vectors.
-        if first + PANEL <= outputs { finish(PANEL) } else { finish(outputs - first) }
+        }
     });
 }
 
@@ -120,30 +129,58 @@ fn multiply(
     }
 }
 
+/// In assembly, because the compiler spills. Row N's bytes are at r1N, and its sums in the four
+/// registers from zmm(4 × N). Each step fetches at `ahead`, which moves on by `pace`.
 #[target_feature(enable = "avx512vnni,avx512bw")]
-#[inline(never)]
+#[inline]
 fn multiply_tile<const ROWS: usize>(
     fours: &[[u8; 4]],
     panel: &[Line],
     (ahead, pace): (*const i8, usize),
     products: &mut [[i32; PANEL]; TILE],
 ) {
-    let rows: [_; ROWS] = std::array::from_fn(|row| &fours[row * panel.len()..][..panel.len()]);
-    let mut sums = [[_mm512_setzero_si512(); VECTORS]; ROWS];
-    for step in 0..panel.len() {
-        _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(step * pace));
-        // SAFETY: both types are plain bytes.
-        let weights = unsafe { transmute::<Line, Vectors>(panel[step]) };
-        for row in 0..ROWS {
-            let four = _mm512_set1_epi32(i32::from_ne_bytes(rows[row][step]));
-            for vector in 0..VECTORS {
-                sums[row][vector] = _mm512_dpbusd_epi32(sums[row][vector], four, weights[vector]);
-            }
-        }
-    }
-    for row in 0..ROWS {
-        // SAFETY: both types are plain bytes.
-        products[row] = unsafe { transmute::<Vectors, [i32; PANEL]>(sums[row]) };
+    let steps = panel.len();
+    assert!(steps > 0 && fours.len() >= ROWS * steps);
+    let row = |row: usize| fours.as_ptr().wrapping_add(row * steps);
+    // SAFETY: reads `steps` fours of each of `ROWS` rows and the panel, whose sizes are checked
+    // above, and writes `products`. A prefetch may point anywhere.
+    unsafe {
+        std::arch::asm!(
+            ".macro each_row action",
+            r"  \action 0, 0, 1, 2, 3", r"\action 1, 4, 5, 6, 7", r"\action 2, 8, 9, 10, 11",
+            r"  \action 3, 12, 13, 14, 15", r"\action 4, 16, 17, 18, 19", r"\action 5, 20, 21, 22, 23",
+            ".endm",
+            ".macro clear_row row, sums:vararg",
+            r"  .irp sum, \sums", r"vpxord zmm\sum, zmm\sum, zmm\sum", ".endr",
+            ".endm",
+            ".macro add_to_row row, s0, s1, s2, s3", r".if \row < {rows}",
+            r"  vpbroadcastd zmm28, dword ptr [r1\row + 4 * rax]",
+            r"  vpdpbusd zmm\s0, zmm28, zmm24", r"vpdpbusd zmm\s1, zmm28, zmm25",
+            r"  vpdpbusd zmm\s2, zmm28, zmm26", r"vpdpbusd zmm\s3, zmm28, zmm27",
+            ".endif", ".endm",
+            ".macro store_row row, sums:vararg",
+            r"  .irp sum, \sums", r"vmovdqu32 [rdx + 64 * \sum], zmm\sum", ".endr",
+            ".endm",
+            "each_row clear_row",
+            ".p2align 6",
+            "2:",
+            "vmovdqu32 zmm24, [rdi]", "vmovdqu32 zmm25, [rdi + 64]",
+            "vmovdqu32 zmm26, [rdi + 128]", "vmovdqu32 zmm27, [rdi + 192]",
+            "prefetcht1 [rsi]",
+            "each_row add_to_row",
+            "add rdi, 256", "add rsi, r8", "inc rax",
+            "cmp rax, rcx",
+            "jb 2b",
+            "each_row store_row",
+            ".purgem each_row", ".purgem clear_row", ".purgem add_to_row", ".purgem store_row",
+            rows = const ROWS,
+            in("rax") 0usize, in("rcx") steps, in("rdx") products.as_mut_ptr(),
+            in("rdi") panel.as_ptr(), in("rsi") ahead, in("r8") pace,
+            in("r10") row(0), in("r11") row(1), in("r12") row(2),
+            in("r13") row(3), in("r14") row(4), in("r15") row(5),
+            clobber_abi("sysv64"),
+            options(nostack),
+        );
     }
 }
 

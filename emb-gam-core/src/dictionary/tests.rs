@@ -112,11 +112,6 @@ fn a_file_of_format_1_still_opens_whole() {
 }
 
 #[test]
-fn write_fixture() {
-    reviews().save("fixtures/v1.egam").unwrap();
-}
-
-#[test]
 fn cut_corrupt_and_newer_files_are_refused_by_name() {
     let bytes = reviews().to_bytes();
     let refusal = |bytes: &[u8]| Dictionary::from_bytes(bytes).unwrap_err().to_string();

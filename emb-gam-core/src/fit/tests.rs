@@ -70,6 +70,8 @@ fn fitted(method: Method<'_>, classes: usize, cue: Option<&str>) -> Dictionary {
     let truth: Vec<usize> =
         (0..900).map(|text| if text % 10 == 0 { 0 } else { text % classes }).collect();
     let mut text = |class: usize| {
+        // With no misleading text, anything that scales the weights up would seem to help.
+        let class = class + usize::from(random.u8(..30) == 0);
         let word =
             |class: usize, number: u8| format!("{}{number}", ["a", "b", "c"][class % classes]);
         let (filler, other) = (random.u8(..40), random.u8(..40));

@@ -196,7 +196,7 @@ mod tests {
         fastrand::seed(7);
         let mut round = Round::EMPTY;
         let (mut truth, mut estimate, mut stood_for, mut shed) = (0.0, 0.0, 0.0, 0);
-        for (batches_per_round, rounds, rate) in [(1, 2000, 0.01), (2000, 5, 0.2)] {
+        for (batches_per_round, rounds, rate) in [(1, 2000, 0.01), (2000, 50, 0.2)] {
             for _ in 0..rounds {
                 for _ in 0..batches_per_round {
                     truth += 200.0 * rate;
@@ -211,8 +211,8 @@ mod tests {
                 estimate += weight * audits.iter().filter(|&&disagreed| disagreed).count() as f64;
             }
         }
-        assert!(shed > 30_000, "{shed}");
-        assert!((stood_for - 2_400_000.0).abs() < 1e-3, "{stood_for}");
-        assert!((estimate / truth - 1.0).abs() < 0.08, "{estimate} against {truth}");
+        assert!(shed > 300_000, "{shed}");
+        assert!((stood_for - 20_400_000.0).abs() < 1e-2, "{stood_for}");
+        assert!((estimate / truth - 1.0).abs() < 0.03, "{estimate} against {truth}");
     }
 }

@@ -86,7 +86,8 @@ fn tls_a_token_and_a_classifiers_name_reach_the_router() {
     let admitted = format!("{trusting} --token-file token");
     assert_eq!(folder.json(&admitted)["label"], "positive");
     assert_eq!(folder.json(&format!("{admitted} --classifier mail"))["label"], "spam");
-    folder.assert_refuses(&format!("{admitted} --classifier post"), &["post", "mail"]);
+    folder
+        .assert_refuses(&format!("{admitted} --classifier post"), &["classifiers: default, mail"]);
     folder.assert_refuses(&trusting, &["token"]);
     folder.assert_refuses(&format!("{remote} --token-file token"), &["certificate"]);
 }
