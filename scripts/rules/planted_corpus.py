@@ -26,6 +26,8 @@ FRAMES = [
     ("some {} today", "no {} today"),
 ]
 NEGATED_SHARE = 0.3
+INFECTED_SHARE = 0.9
+SIGN_COUNTS = [1, 2, 2, 3, 3, 3, 4, 4]
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class Note:
 
 
 def write_note(rng: random.Random, fillers: int) -> Note:
-    terms = [rng.choice(INFECTIONS), *rng.sample(SIGNS, rng.randint(2, 4))]
+    # Some notes lack a part of the rule, so that negations alone do not decide the label.
+    infections = rng.sample(INFECTIONS, rng.random() < INFECTED_SHARE)
+    terms = infections + rng.sample(SIGNS, rng.choice(SIGN_COUNTS))
     findings = terms + rng.sample(IRRELEVANT, fillers)
     rng.shuffle(findings)
     words: list[str] = []
@@ -52,7 +56,7 @@ def write_note(rng: random.Random, fillers: int) -> Note:
         planted += [finding in terms and word in (finding, *NEGATIONS) for word in sentence]
         if not is_negated:
             affirmed.add(finding)
-    is_septic = terms[0] in affirmed and len(affirmed.intersection(SIGNS)) >= 2
+    is_septic = not affirmed.isdisjoint(INFECTIONS) and len(affirmed.intersection(SIGNS)) >= 2
     return Note(words, planted, affirmed, "septic" if is_septic else "other")
 
 

@@ -28,7 +28,7 @@ class Size:
     ranked: int
 
 
-FULL = Size(finetune_minilm, fillers=3, finetuning=6400, train=3000, test=1000, ranked=200)
+FULL = Size(finetune_minilm, fillers=3, finetuning=8000, train=6000, test=1000, ranked=200)
 SMALL = Size(train_tiny_bert, fillers=2, finetuning=16000, train=2000, test=1000, ranked=100)
 
 

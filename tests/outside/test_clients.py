@@ -95,7 +95,9 @@ def test_tritonclient_gets_every_output(triton, expected, texts):
 
 def test_tritonclient_chooses_outputs_and_a_threshold(triton):
     module, client = triton
-    wanted, strict = [module.InferRequestedOutput("route")], {"min_threshold": 1.0}
+    # Over gRPC, tritonclient cannot send a float.
+    number = "1.0" if module is tritonclient.grpc else 1.0
+    wanted, strict = [module.InferRequestedOutput("route")], {"min_threshold": number}
     result = client.infer("default", [tensor(module, TEXTS)], outputs=wanted, parameters=strict)
     assert list(result.as_numpy("route")) == [b"fallback"] * 3
     assert result.as_numpy("label") is None

@@ -35,7 +35,7 @@ RAW = {
     "stsa.binary.train": (label_first, [(1, "--separator space")]),
     "financial_phrasebank_75agree.txt": (
         lambda c: label_last(c, "@"),
-        [(0, "--encoding latin1"), (1, "--separator @")],
+        [(11, "--encoding latin1"), (1, "--separator @")],
     ),
     "TREC.train": (label_first, [(66, "--encoding latin1"), (1, "--separator space")]),
     "TREC.train.all": (label_first, [(66, "--encoding latin1"), (1, "--separator space")]),

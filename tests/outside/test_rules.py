@@ -58,7 +58,9 @@ def test_a_planted_rule_is_recovered(planted):
     assert figures["model_accuracy"] >= 0.97, "the model should have learned the rule"
     assert figures["fidelity"] >= 0.97
     assert figures["fidelity"] >= figures["baseline_fidelity"] + 0.10
-    assert figures["conditions_on_planted_words"] >= 0.9
+    septic = " ".join(rule for rule in figures["list"] if rule.endswith("then septic"))
+    assert sum(term in septic for term in ["pneumonia", "empyema", "meningitis"]) >= 2
+    assert any('"no" supports' in rule and rule.endswith("then other") for rule in figures["list"])
     on_top = figures["planted_on_top"]
     assert on_top["relevance dot"] >= 1.5 * on_top["chance"]
 

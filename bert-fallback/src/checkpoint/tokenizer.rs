@@ -9,7 +9,7 @@ use tokenizers::models::{bpe::BPE, wordpiece::WordPiece};
 use tokenizers::normalizers::{BertNormalizer, NormalizerWrapper};
 use tokenizers::pre_tokenizers::{bert::BertPreTokenizer, byte_level::ByteLevel};
 use tokenizers::processors::{bert::BertProcessing, roberta::RobertaProcessing};
-use tokenizers::{AddedToken, Encoding, Tokenizer, TruncationDirection};
+use tokenizers::{AddedToken, Encoding, Tokenizer, TruncationDirection, TruncationParams};
 
 use super::Checkpoint;
 use crate::error::{Error, InFile};
@@ -111,7 +111,10 @@ impl TextTokenizer {
         tokens.into_iter().filter_map(word).filter(is_word).collect()
     }
 
-    pub(crate) fn save(&self, path: &Path) -> Result<(), Error> {
+    /// With its limit, so that other programs cut a long text too.
+    pub(crate) fn save(mut self, path: &Path) -> Result<(), Error> {
+        let limit = TruncationParams { max_length: self.max_tokens, ..Default::default() };
+        self.inner.with_truncation(Some(limit)).in_file(path)?;
         self.inner.save(path, false).in_file(path)
     }
 }

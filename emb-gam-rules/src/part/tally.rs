@@ -9,6 +9,8 @@ use crate::table::{Table, Test};
 
 /// Gains below this, in nats per row, are rounding errors.
 const NO_GAIN: f64 = 1e-9;
+/// C4.5 lets a test fall short of the mean gain by a thousandth of a bit.
+const MEAN_GAIN_SLACK: f64 = 1e-3 * std::f64::consts::LN_2;
 
 /// How a test divides rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -135,7 +137,7 @@ impl Tally {
         valid.retain(|test| wanted(test.class));
         let mean_gain = valid.iter().map(|test| test.gain).sum::<f64>() / valid.len() as f64;
         (valid.iter())
-            .filter(|test| test.gain > NO_GAIN && test.gain >= mean_gain - NO_GAIN)
+            .filter(|test| test.gain > NO_GAIN && test.gain >= mean_gain - MEAN_GAIN_SLACK)
             .reduce(|best, test| if test.ratio > best.ratio + NO_GAIN { test } else { best })
             .map(|best| best.split)
     }

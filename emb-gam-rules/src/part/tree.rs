@@ -1,5 +1,7 @@
 //! One partial decision tree, and the rule that is read from it.
 
+use std::cmp::Reverse;
+
 use super::Part;
 use super::leaf::{Leaf, Pessimism};
 use super::tally::{Logarithms, Split, Tally};
@@ -13,6 +15,18 @@ const PRUNING_SLACK: f64 = 0.1;
 struct Step {
     test: Test,
     passed: bool,
+}
+
+impl Step {
+    /// Its place among `--`, `-`, `0`, `+` and `++`. Of equally large leaves, the first wins.
+    fn rank(self) -> usize {
+        let level = self.test.levels.iter().next().filter(|_| self.passed);
+        level.map_or(2, |level| [0, 1, 3, 4][level as usize])
+    }
+
+    fn size_of(self, leaf: &Leaf) -> (usize, Reverse<usize>) {
+        (leaf.rows, Reverse(self.rank()))
+    }
 }
 
 struct Branch {
@@ -76,7 +90,9 @@ impl<'a> Grower<'a> {
             };
             if let Some(leaf) = finished.take() {
                 node.errors_of_leaves += self.pessimism.errors(&leaf);
-                if node.largest_leaf.as_ref().is_none_or(|(_, largest)| leaf.rows > largest.rows) {
+                let size = node.current.size_of(&leaf);
+                if node.largest_leaf.as_ref().is_none_or(|(step, other)| size > step.size_of(other))
+                {
                     node.largest_leaf = Some((node.current, leaf));
                 }
             }
@@ -123,7 +139,9 @@ impl<'a> Grower<'a> {
             tally.remove(table, weights, &branch.rows);
         }
         waiting[largest].tally = Some(tally);
-        waiting.sort_by(|a, b| b.leaf.entropy().total_cmp(&a.leaf.entropy()));
+        waiting.sort_by(|a, b| {
+            b.leaf.entropy().total_cmp(&a.leaf.entropy()).then(b.step.rank().cmp(&a.step.rank()))
+        });
         let current = waiting[0].step;
         stack.push(Node {
             as_leaf: leaf,
@@ -163,13 +181,14 @@ impl<'a> Grower<'a> {
     }
 }
 
-/// Of equally large leaves, the one nearest the root.
 fn path_to_largest_leaf(stack: &[Node]) -> Draft {
     let leaves = stack.iter().enumerate().filter_map(|(depth, node)| {
         node.largest_leaf.as_ref().map(|(step, leaf)| (depth, *step, leaf))
     });
-    let (depth, last, leaf) =
-        leaves.rev().max_by_key(|(.., leaf)| leaf.rows).expect("an unpruned node has leaves");
+    let largest = leaves.rev().reduce(|deeper, here @ (depth, step, leaf)| {
+        if step.size_of(leaf) > stack[depth].current.size_of(deeper.2) { here } else { deeper }
+    });
+    let (depth, last, leaf) = largest.expect("an unpruned node has leaves");
     let mut rule = Draft { class: leaf.class(), ..Draft::default() };
     for step in stack[..depth].iter().map(|node| node.current).chain([last]) {
         if step.passed {
