@@ -55,7 +55,9 @@ pub(crate) fn hold_out<'a>(examples: &mut Vec<&'a Example>) -> Vec<&'a Example> 
         examples.iter().map(|example| &example.words[..]).filter(|w| seen.insert(*w)).collect();
     fastrand::Rng::with_seed(0).shuffle(&mut distinct);
     let rank: HashMap<&[String], usize> = distinct.into_iter().zip(1..).collect();
-    examples.extract_if(.., |example| rank[&example.words[..]].is_multiple_of(HOLD_OUT_ONE_IN)).collect()
+    examples
+        .extract_if(.., |example| rank[&example.words[..]].is_multiple_of(HOLD_OUT_ONE_IN))
+        .collect()
 }
 
 /// How many of `examples` have the same words as one of `others`.

@@ -16,6 +16,8 @@ use crate::error::Error;
 use crate::onnx::{Element, Graph, Value, int, ints};
 
 type Back<'a, T = Value> = Box<dyn Fn(Value) -> T + 'a>;
+/// At the values and, if plain, at the queries and keys.
+type AttentionGradients = (Value, Option<[Value; 2]>);
 
 pub(super) fn build(
     graph: &Graph,
@@ -129,12 +131,7 @@ impl<'a> Pass<'a> {
         (output, Box::new(move |gradient| self.graph.op("MatMul", &[gradient, weights])))
     }
 
-    /// Carries a gradient back to the values and, if plain, to the queries and keys.
-    fn attention(
-        self,
-        inputs: [Value; 3],
-        mask: Value,
-    ) -> (Value, Back<'a, (Value, Option<[Value; 2]>)>) {
+    fn attention(self, inputs: [Value; 3], mask: Value) -> (Value, Back<'a, AttentionGradients>) {
         let graph = self.graph;
         let (heads, width) = (self.model.heads as i64, self.model.width as i64);
         let swap =

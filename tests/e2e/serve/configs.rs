@@ -15,7 +15,8 @@ fn example(name: &str) -> String {
 fn every_example_is_valid() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("configs");
     let files = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
-    assert!(files.map(|path| Config::load(&path).unwrap()).count() >= 4);
+    let configs: Vec<Config> = files.map(|path| Config::load(&path).unwrap()).collect();
+    assert!(configs.len() >= 4);
 }
 
 #[test]
