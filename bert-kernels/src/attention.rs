@@ -3,7 +3,7 @@
 use crate::{LANES, exp_of_negative, larger, reduce, vectorized};
 
 /// Queries handled at once, so that each loaded key or value serves several.
-const ROWS: usize = 4;
+const ROWS: usize = 6;
 
 type Vector = [f32; LANES];
 
@@ -82,7 +82,7 @@ impl Head {
     fn attend(&mut self, queries: &[f32], offset: usize, output: &mut [f32]) {
         let (size, width) = (self.size, self.width);
         let last = queries.len() / width - 1;
-        let queries = [0, 1, 2, 3].map(|row| &queries[last.min(row) * width + offset..][..size]);
+        let queries = each_row(|row| &queries[last.min(row) * width + offset..][..size]);
         for (group, keys) in self.keys.chunks_exact(size).enumerate() {
             for (weights, scores) in self.weights.iter_mut().zip(multiply(queries, keys)) {
                 weights[group] = scores;
@@ -91,13 +91,19 @@ impl Head {
         for weights in &mut self.weights[..=last] {
             softmax(weights.as_flattened_mut(), self.tokens, (size as f32).sqrt().recip());
         }
-        let weights = [0, 1, 2, 3].map(|row| self.weights[last.min(row)].as_flattened());
+        let weights = each_row(|row| self.weights[last.min(row)].as_flattened());
         for (group, values) in self.values.chunks_exact(self.tokens).enumerate() {
             for (output, mixed) in output.chunks_exact_mut(width).zip(multiply(weights, values)) {
                 copy_vector(&mixed, &mut output[offset + group * LANES..offset + size]);
             }
         }
     }
+}
+
+/// `array::from_fn`, which the compiler does not always inline.
+#[inline(always)]
+fn each_row<T>(item: impl Fn(usize) -> T) -> [T; ROWS] {
+    [item(0), item(1), item(2), item(3), item(4), item(5)]
 }
 
 /// Copies as much of one vector as both sides hold; whole vectors need no call to `memcpy`.
@@ -111,12 +117,12 @@ fn copy_vector(from: &[f32], to: &mut [f32]) {
 
 #[inline(always)]
 fn multiply(rows: [&[f32]; ROWS], vectors: &[Vector]) -> [Vector; ROWS] {
-    let rows = rows.map(|row| &row[..vectors.len()]);
+    let rows = each_row(|row| &rows[row][..vectors.len()]);
     let mut sums = [[0.0; LANES]; ROWS];
     for (index, vector) in vectors.iter().enumerate() {
         for row in 0..ROWS {
             for lane in 0..LANES {
-                sums[row][lane] += rows[row][index] * vector[lane];
+                sums[row][lane] = rows[row][index].mul_add(vector[lane], sums[row][lane]);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! GELU with the same bits on every CPU: int8's rounding magnifies any difference.
 
-use crate::{exp_of_negative, larger, vectorized};
+use crate::{RowScale, exp_of_negative, larger, quantize_rows, vectorized};
 
 /// `x Φ(x)`, with the normal tail from Abramowitz and Stegun's formula 26.2.17.
 pub fn gelu(input: &[f32], output: &mut [f32]) {
@@ -10,13 +10,24 @@ pub fn gelu(input: &[f32], output: &mut [f32]) {
         #[inline(always)]
         || {
             for (output, &x) in output.iter_mut().zip(input) {
-                let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
-                let series = TERMS.iter().fold(1.330_274_5, |sum, term| sum * t + term) * t;
+                let t = x.abs().mul_add(0.231_641_9, 1.0).recip();
+                let series =
+                    TERMS.iter().fold(1.330_274_5, |sum: f32, &term| sum.mul_add(t, term)) * t;
                 let tail = series * DENSITY_AT_ZERO * exp_of_negative(-0.5 * x * x);
-                *output = larger(x, 0.0) - x.abs() * tail;
+                *output = (-x.abs()).mul_add(tail, larger(x, 0.0));
             }
         },
     );
+}
+
+/// [`gelu`] and then [`quantize_rows`], a row at a time, so that the floats stay in the cache.
+pub fn quantize_gelu(input: &[f32], width: usize, bytes: &mut [u8], scales: &mut [RowScale]) {
+    let mut activated = vec![0.0; width];
+    let outputs = bytes.chunks_exact_mut(width).zip(scales.chunks_exact_mut(1));
+    for (row, (bytes, scale)) in input.chunks_exact(width).zip(outputs) {
+        gelu(row, &mut activated);
+        quantize_rows(&activated, width, bytes, scale);
+    }
 }
 
 #[cfg(test)]

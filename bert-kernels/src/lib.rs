@@ -13,7 +13,7 @@ mod quantize;
 pub mod vnni;
 
 pub use attention::attend;
-pub use gelu::gelu;
+pub use gelu::{gelu, quantize_gelu};
 pub use norm::add_and_norm;
 pub use quantize::{Columns, QuantizedWeights, RowScale, dequantize_rows, quantize_rows};
 
@@ -30,12 +30,12 @@ fn vectorized<R>(work: impl FnOnce() -> R) -> R {
         return unsafe { with_avx512(work) };
     }
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        #[target_feature(enable = "avx2,fma")]
         fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
-        // SAFETY: the CPU has AVX2.
+        // SAFETY: the CPU has both.
         return unsafe { with_avx2(work) };
     }
     work()
@@ -76,9 +76,9 @@ fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 
 fn exp_of_negative(x: f32) -> f32 {
     // Below this the result cannot matter, and products with it could be slow subnormals.
     let x = larger(x, -50.0);
-    let shifted = x * std::f32::consts::LOG2_E + ROUNDING_SHIFT;
-    let rest = x - (shifted - ROUNDING_SHIFT) * std::f32::consts::LN_2;
+    let shifted = x.mul_add(std::f32::consts::LOG2_E, ROUNDING_SHIFT);
+    let rest = (shifted - ROUNDING_SHIFT).mul_add(-std::f32::consts::LN_2, x);
     let terms = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    let series = terms.iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
+    let series = terms.iter().fold(1.0 / 720.0, |sum: f32, &term| sum.mul_add(rest, term));
     series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
 }

@@ -102,6 +102,8 @@ pub(crate) mod tests {
     /// A linear layer's input, and the output that plain 32-bit sums give.
     pub(crate) struct Case {
         pub(crate) input: Vec<f32>,
+        pub(crate) bytes: Vec<u8>,
+        pub(crate) rows: Vec<RowScale>,
         pub(crate) weights: QuantizedWeights,
         pub(crate) expected: Vec<f32>,
         biases: Vec<f32>,
@@ -120,16 +122,17 @@ pub(crate) mod tests {
                 }));
             }
             let biases = (0..weights.scales.len()).map(|output| output as f32).collect();
-            let case = Self { input, weights, biases, expected: Vec::new() };
+            let case = Self { input, bytes, rows: scales, weights, biases, expected: Vec::new() };
             let mut expected = vec![0.0; products.len()];
-            dequantize_rows(&products, &scales, case.columns(), &mut expected);
+            dequantize_rows(&products, &case.rows, case.columns(), &mut expected);
             Self { expected, ..case }
         }
 
-        pub(crate) fn of_many_shapes() -> impl Iterator<Item = Self> {
+        pub(crate) fn of_many_shapes(multiple: usize) -> impl Iterator<Item = Self> {
             let mut random = fastrand::Rng::with_seed(3);
             (1..=14).map(move |rows| {
-                let (inputs, outputs) = (random.usize(1..400), random.usize(1..200));
+                let (inputs, outputs) =
+                    (random.usize(1..400).next_multiple_of(multiple), random.usize(1..200));
                 let mut floats =
                     |n| (0..n).map(|_| (random.f32() - 0.5).powi(5)).collect::<Vec<_>>();
                 Self::new(floats(rows * inputs), &floats(outputs * inputs), inputs)

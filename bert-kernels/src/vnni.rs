@@ -6,7 +6,7 @@
 use std::arch::x86_64::*;
 
 use crate::LANES;
-use crate::quantize::{Columns, QuantizedWeights, quantize_rows};
+use crate::quantize::{Columns, QuantizedWeights, RowScale};
 
 /// Outputs per panel: four vectors of sixteen 32-bit sums.
 const PANEL: usize = 64;
@@ -39,14 +39,20 @@ pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
     packed.into_flattened()
 }
 
-/// `output = input × weights + biases`, for rows of floats.
+/// `output = input × weights + biases`, for an input that [`crate::quantize_rows`] made.
 ///
 /// # Panics
-/// Without VNNI, or if the sizes do not belong together.
-pub fn linear(input: &[f32], packed: &[u8], columns: Columns, output: &mut [f32]) {
-    assert!(is_available());
+/// Without VNNI, if the inputs do not come in fours, or if the sizes do not belong together.
+pub fn linear(
+    bytes: &[u8],
+    rows: &[RowScale],
+    packed: &[u8],
+    columns: Columns,
+    output: &mut [f32],
+) {
+    assert!(is_available() && bytes.len().is_multiple_of(4 * rows.len()));
     // SAFETY: the CPU has VNNI.
-    unsafe { linear_with_vnni(input, packed.as_chunks().0, columns, output) }
+    unsafe { linear_with_vnni(bytes.as_chunks().0, rows, packed.as_chunks().0, columns, output) }
 }
 
 /// The multiplications of [`linear`] and nothing else, for the benchmark to time.
@@ -61,18 +67,19 @@ pub fn products_alone(bytes: &[u8], rows: usize, packed: &[u8]) {
 }
 
 #[target_feature(enable = "avx512vnni,avx512bw")]
-fn linear_with_vnni(input: &[f32], packed: &[Line], columns: Columns, output: &mut [f32]) {
+fn linear_with_vnni(
+    fours: &[[u8; 4]],
+    rows: &[RowScale],
+    packed: &[Line],
+    columns: Columns,
+    output: &mut [f32],
+) {
     let outputs = columns.scales.len();
-    let rows = output.len() / outputs;
-    let inputs = input.len() / rows;
-    assert_eq!(packed.len(), outputs.div_ceil(PANEL) * inputs.div_ceil(4));
+    assert_eq!(packed.len(), outputs.div_ceil(PANEL) * fours.len() / rows.len());
     assert_eq!([columns.sums.len(), columns.biases.len()], [outputs; 2]);
-
-    let (mut fours, mut scales) = (vec![[0; 4]; rows * inputs.div_ceil(4)], vec![[0.0; 2]; rows]);
-    quantize_rows(input, inputs, fours.as_flattened_mut(), &mut scales);
-    multiply(&fours, rows, packed, |row, first, products| {
-        let (step, zero) =
-            (_mm512_set1_ps(scales[row][0]), _mm512_set1_epi32(scales[row][1] as i32));
+    multiply(fours, rows.len(), packed, |row, first, products| {
+        let [step, zero] = rows[row];
+        let (step, zero) = (_mm512_set1_ps(step), _mm512_set1_epi32(zero as i32));
         let output = &mut output[row * outputs..][..outputs];
         for (at, products) in (first..outputs).step_by(LANES).zip(products.as_chunks::<LANES>().0) {
             let lanes = (u32::MAX >> (32 - LANES.min(outputs - at))) as __mmask16;
@@ -191,10 +198,10 @@ mod tests {
 
     #[test]
     fn any_shape_gives_the_exact_sums_or_a_cpu_without_vnni_is_refused() {
-        for case in Case::of_many_shapes() {
+        for case in Case::of_many_shapes(4) {
             let got = std::panic::catch_unwind(|| {
                 let mut got = vec![0.0; case.expected.len()];
-                linear(&case.input, &pack(&case.weights), case.columns(), &mut got);
+                linear(&case.bytes, &case.rows, &pack(&case.weights), case.columns(), &mut got);
                 got
             });
             assert_eq!(got.ok(), is_available().then_some(case.expected));

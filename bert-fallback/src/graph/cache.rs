@@ -9,7 +9,7 @@ use crate::error::{Error, InFile};
 use crate::runtime::cache_folder;
 
 /// Raise this whenever the same plan would give another graph or other answers.
-const GRAPH_VERSION: u32 = 2;
+const GRAPH_VERSION: u32 = 3;
 const KEEP_UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The graph's file, and a fingerprint of its answers that is the same on every CPU.

@@ -1,6 +1,6 @@
 //! The graph that classifies or embeds. Hidden states are `[tokens, width]` in either layout.
 
-use super::linear::{float_linear, linear};
+use super::linear::{float_linear, linear, linear_after_gelu};
 use super::parameters::{Layer, Norm, Parameters};
 use super::{Layout, PER_TEXT, PER_TOKEN, POSITIONS, Plan, STARTS, TOKEN_IDS, Task, embeddings};
 use crate::Pooling;
@@ -89,11 +89,13 @@ impl Encoder<'_> {
         let attended =
             self.add_and_norm(apply(mixed, &layer.attention_output), rows, &layer.attention_norm);
         let expanded = apply(attended, &layer.expand);
-        let expanded = match (self.plan.layout, self.model.activation) {
-            (Layout::Packed, Activation::Gelu) => self.graph.op("embgam:Gelu", &[expanded]),
-            (_, activation) => activate(self.graph, expanded, activation),
+        let contracted = match (self.plan.layout, self.model.activation) {
+            (Layout::Packed, Activation::Gelu) => {
+                linear_after_gelu(self.graph, self.plan, expanded, &layer.contract)
+            }
+            (_, activation) => apply(activate(self.graph, expanded, activation), &layer.contract),
         };
-        self.add_and_norm(apply(expanded, &layer.contract), attended, &layer.output_norm)
+        self.add_and_norm(contracted, attended, &layer.output_norm)
     }
 
     fn attention(&self, queries: Value, keys_values: Value) -> Value {

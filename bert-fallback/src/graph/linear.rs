@@ -10,6 +10,29 @@ pub(super) fn linear(graph: &Graph, plan: Plan, input: Value, layer: &Linear) ->
     if !plan.is_int8() {
         return float_linear(graph, input, layer).0;
     }
+    int8_linear(graph, plan, input, layer, "embgam:QuantizeRows")
+}
+
+/// [`linear`] of GELU of the input, in a packed graph.
+pub(super) fn linear_after_gelu(graph: &Graph, plan: Plan, input: Value, layer: &Linear) -> Value {
+    let quantizes_apart = match plan.numbers {
+        #[cfg(target_arch = "x86_64")]
+        Numbers::Int8Avx2 => false,
+        _ => plan.is_int8(),
+    };
+    if quantizes_apart {
+        return int8_linear(graph, plan, input, layer, "embgam:QuantizeGelu");
+    }
+    linear(graph, plan, graph.op("embgam:Gelu", &[input]), layer)
+}
+
+fn int8_linear(
+    graph: &Graph,
+    plan: Plan,
+    input: Value,
+    layer: &Linear,
+    quantizer: &'static str,
+) -> Value {
     let weights = QuantizedWeights::new(&layer.weights, layer.inputs());
     let per_output = [layer.outputs()];
     let scales = graph.floats(&per_output, &weights.scales);
@@ -30,13 +53,14 @@ pub(super) fn linear(graph: &Graph, plan: Plan, input: Value, layer: &Linear) ->
             graph.op("embgam:LinearAvx2", &[input, scales, sums, biases, packed, checksums])
         }
         #[cfg(target_arch = "x86_64")]
-        (Layout::Packed, Numbers::Int8Vnni) => {
+        (Layout::Packed, Numbers::Int8Vnni) if layer.inputs().is_multiple_of(4) => {
+            let [bytes, rows] = graph.op_outputs(quantizer, &[input], []);
             let packed = bert_kernels::vnni::pack(&weights);
             let packed = graph.tensor(Element::U8, &[packed.len()], &packed);
-            graph.op("embgam:LinearVnni", &[input, scales, sums, biases, packed])
+            graph.op("embgam:LinearVnni", &[bytes, scales, sums, biases, rows, packed])
         }
         (Layout::Packed, _) => {
-            let [bytes, rows] = graph.op_outputs("embgam:QuantizeRows", &[input], []);
+            let [bytes, rows] = graph.op_outputs(quantizer, &[input], []);
             graph.op("embgam:DequantizeRows", &[multiply(bytes), scales, sums, biases, rows])
         }
         (Layout::Padded, _) => {

@@ -1,6 +1,6 @@
 //! Offers `bert-kernels` to ONNX Runtime as the operators of the `embgam` domain.
 
-use bert_kernels::Columns;
+use bert_kernels::{Columns, RowScale, quantize_gelu, quantize_rows};
 use bytemuck::{cast_slice, cast_slice_mut};
 use ort::operator::{
     BoxedKernel, ComputeContext, KernelContext, Operator, OperatorDomain, OperatorInput,
@@ -15,7 +15,12 @@ pub(super) fn domain() -> ort::Result<OperatorDomain> {
         .add(kernel("Attention", &[Float32, Float32, Int64], &[Float32], attention))?
         .add(kernel("AddAndNorm", &[Float32; 4], &[Float32], add_and_norm))?
         .add(kernel("Gelu", &[Float32], &[Float32], gelu))?
-        .add(kernel("QuantizeRows", &[Float32], &[Uint8, Float32], quantize_rows))?
+        .add(kernel("QuantizeRows", &[Float32], &[Uint8, Float32], |call| {
+            quantize(call, quantize_rows)
+        }))?
+        .add(kernel("QuantizeGelu", &[Float32], &[Uint8, Float32], |call| {
+            quantize(call, quantize_gelu)
+        }))?
         .add(kernel(
             "DequantizeRows",
             &[Int32, Float32, Int32, Float32, Float32],
@@ -32,7 +37,7 @@ pub(super) fn domain() -> ort::Result<OperatorDomain> {
         ))?
         .add(kernel(
             "LinearVnni",
-            &[Float32, Float32, Int32, Float32, Uint8],
+            &[Uint8, Float32, Int32, Float32, Float32, Uint8],
             &[Float32],
             linear_vnni,
         ))?;
@@ -122,11 +127,11 @@ fn gelu(call: &Call) -> ort::Result<()> {
     Ok(())
 }
 
-fn quantize_rows(call: &Call) -> ort::Result<()> {
+fn quantize(call: &Call, kernel: fn(&[f32], usize, &mut [u8], &mut [RowScale])) -> ort::Result<()> {
     let (mut bytes, mut scales) = (call.output(0, call.width())?, call.output(1, 2)?);
     let scales = cast_slice_mut(scales.try_extract_tensor_mut::<f32>()?.1);
     let bytes = bytes.try_extract_tensor_mut()?.1;
-    bert_kernels::quantize_rows(call.input(0)?, call.width(), bytes, scales);
+    kernel(call.input(0)?, call.width(), bytes, scales);
     Ok(())
 }
 
@@ -156,6 +161,7 @@ fn linear_vnni(call: &Call) -> ort::Result<()> {
     let columns = call.columns()?;
     let mut output = call.output(0, columns.scales.len())?;
     let output = output.try_extract_tensor_mut()?.1;
-    bert_kernels::vnni::linear(call.input(0)?, call.input(4)?, columns, output);
+    let rows = cast_slice(call.input::<f32>(4)?);
+    bert_kernels::vnni::linear(call.input(0)?, rows, call.input(5)?, columns, output);
     Ok(())
 }

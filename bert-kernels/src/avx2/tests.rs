@@ -12,7 +12,7 @@ fn assert_exact(case: &Case) -> usize {
 
 #[test]
 fn any_shape_gives_the_exact_sums_on_the_fast_path() {
-    Case::of_many_shapes().for_each(|case| assert_eq!(assert_exact(&case), 0));
+    Case::of_many_shapes(1).for_each(|case| assert_eq!(assert_exact(&case), 0));
 }
 
 #[test]
