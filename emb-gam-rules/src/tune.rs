@@ -77,9 +77,12 @@ pub(crate) fn choose<'a>(
     settings: &Settings,
     on_fit: &(dyn Fn() + Sync),
 ) -> (&'a Part, usize) {
+    // Plain PART's few large rules can come anywhere in its list, so a length that suits these rows
+    // says nothing about the list learned from all of them.
+    let shortens = settings.simplify && settings.method == Method::Grouped;
     let curve_of = |part: &Part| {
         let mut curve = fit(part, train, settings).curve(validation);
-        if !settings.simplify {
+        if !shortens {
             curve.drain(..curve.len() - 1);
         }
         on_fit();
@@ -93,5 +96,5 @@ pub(crate) fn choose<'a>(
     let good_enough = peak(curve) - PRICE_OF_BREVITY;
     let shortest = curve.iter().find(|score| score.fidelity >= good_enough);
     let length = shortest.expect("the peak is on the curve").rules;
-    (part, if settings.simplify { length } else { settings.max_rules })
+    (part, if shortens { length } else { settings.max_rules })
 }
