@@ -89,9 +89,14 @@ impl Table {
         };
         rows.sort_unstable();
         rows.dedup();
+        // By column, since a rule can have a hundred exceptions and each is in few rows.
+        let mut is_excepted = vec![false; self.len()];
+        for row in rule.unless.iter().flat_map(|&test| self.rows_passing(test)) {
+            is_excepted[row as usize] = true;
+        }
         rows.retain(|&row| {
             let any_passes = |tests: &Vec<Test>| tests.iter().any(|&test| self.passes(row, test));
-            rule.when.iter().skip(1).all(any_passes) && !any_passes(&rule.unless)
+            !is_excepted[row as usize] && rule.when.iter().skip(1).all(any_passes)
         });
         rows
     }

@@ -1,15 +1,13 @@
 #!/usr/bin/env python3
 """Run emb-gam's PART and Weka's on the same tables, and print both sets of figures as JSON.
 
-SALIENCY is a file from `emb-gam rules --save-saliency`. Seconds are CPU time. Weka's are for
-reading the tables, inducing the list and scoring it; emb-gam's are for its whole command, which
-also makes the tables from the saliency and learns the baseline.
+SALIENCY is a file from `emb-gam rules --save-saliency`. The seconds are those that each program
+reports for inducing its list from the table, on one thread.
 """
 
 import argparse
 import json
 import re
-import resource
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,13 +17,11 @@ Figures = dict[str, float]
 
 
 def timed(*command: object) -> tuple[str, float]:
-    def cpu_seconds() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = cpu_seconds()
-    done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True)
-    return done.stdout, cpu_seconds() - before
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    seconds = re.search(r"(?:build model:|table took) ([\d.]+) seconds", done.stdout + done.stderr)
+    if done.returncode or not seconds:
+        raise SystemExit(f"{command[0]} failed:\n{done.stderr}")
+    return done.stdout, float(seconds[1])
 
 
 def first_texts(saliency: Path, count: int, out: Path) -> Path:
@@ -56,7 +52,7 @@ def run_weka(args: argparse.Namespace, folder: Path) -> Figures:
     # Trees over sparse features are deep, and Weka recurses.
     java = ["java", "-Xss64m", "-Xmx4g", "-cp", args.weka, "weka.classifiers.rules.PART"]
     tables = ["-t", folder / "train.arff", "-T", folder / "test.arff"]
-    output, seconds = timed(*java, "-C", 0.25, "-M", args.min_leaf, "-v", *tables)
+    output, seconds = timed(*java, "-C", 0.25, "-M", args.min_leaf, *tables)
     rules = re.search(r"Number of Rules\s*:\s*(\d+)", output)
     if not rules:
         raise SystemExit(f"Weka gave no rules:\n{output}")

@@ -1,6 +1,7 @@
 //! From a corpus to a tuned rule list, with its figures and the baseline's.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -51,6 +52,9 @@ pub struct Figures {
     pub class_weights: Vec<u32>,
     /// The score if the list ended after each rule, and if it went on up to `max_rules`.
     pub curve: Vec<Score>,
+    /// How long the final list took to induce from its table.
+    #[serde(skip)]
+    pub induction: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -147,7 +151,9 @@ impl<'a> Learner<'a> {
         };
         let features = Features::choose(reading, &self.train, self.settings);
         let table = self.table(&features, &self.train);
+        let started = Instant::now();
         let prefixes = tune::fit(part, &table, self.settings);
+        let induction = started.elapsed();
         let curve = prefixes.curve(&self.table(&features, &self.test));
         let mut rules = prefixes.list(length);
         let mut score = curve[rules.len() - 1];
@@ -159,7 +165,7 @@ impl<'a> Learner<'a> {
         }
         on_step();
         let Part { confidence, min_leaf, class_weights, .. } = part.clone();
-        let figures = Figures { score, confidence, min_leaf, class_weights, curve };
+        let figures = Figures { score, confidence, min_leaf, class_weights, curve, induction };
         Fitted { features, table, rules, figures }
     }
 

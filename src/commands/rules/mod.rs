@@ -41,6 +41,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let progress = Progress::start("Learning rules", learner.steps());
     let outcome = learner.run(aim.target(), &|| progress.advance(1));
     drop(progress);
+    if args.save_tables.is_some() {
+        let seconds = outcome.figures.induction.as_secs_f64();
+        eprintln!("Inducing the list from the saved training table took {seconds:.3} seconds");
+    }
     outcome.list.save(&args.out)?;
 
     let report = Report::new(&outcome, &corpus, &settings);
