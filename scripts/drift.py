@@ -1,7 +1,7 @@
 """Shows a router meeting traffic of another kind.
 
 `budget` switches from SST-2 to Financial PhraseBank and back, under `max_disagreement`.
-`refit` captures Financial PhraseBank, fits a dictionary on it, and reloads.
+`refit` captures another data set, fits a dictionary on it, and reloads.
 
 Disagreement is counted here, against the model's label for every text, not read from the router.
 """
@@ -22,6 +22,7 @@ from typing import Any
 BUDGET = 0.02
 TEXTS_PER_REQUEST = 32
 TEXTS_PER_ROW = 1000
+MOST_CAPTURED = 6000
 
 
 class Session:
@@ -133,9 +134,10 @@ def budget(session: Session) -> None:
 
 
 def refit(session: Session) -> None:
-    held_out = session.texts("financial_phrasebank/validation.tsv")
+    held_out = session.texts(f"{session.args.traffic}/validation.tsv")
     unseen = set(held_out)
-    traffic = [t for t in session.texts("financial_phrasebank/train.tsv") if t not in unseen]
+    traffic = session.texts(f"{session.args.traffic}/train.tsv")
+    traffic = [text for text in traffic if text not in unseen][:MOST_CAPTURED]
     truth = session.model_labels(held_out)
     # With every answer audited, the captured labels cover the easy texts too.
     settings = "audit: { share: 1 }\ncapture: { directory: captured, sample_share: 0.3 }\n"
@@ -164,13 +166,14 @@ def refit(session: Session) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("show", choices=["budget", "refit"])
-    parser.add_argument("--data", type=Path, required=True, help="has sst2/, financial_phrasebank/")
+    parser.add_argument("--data", type=Path, required=True, help="has a folder for each data set")
     parser.add_argument("--dictionary", type=Path, required=True, help="fitted on SST-2")
     parser.add_argument(
         "--model", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     )
     parser.add_argument("--emb-gam", default="target/release/emb-gam")
-    parser.add_argument("--rows", type=int, default=6, help="thousands of texts in each phase")
+    parser.add_argument("--rows", type=int, default=8, help="thousands of texts in each phase")
+    parser.add_argument("--traffic", default="emotion", help="the folder that `refit` captures")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         {"budget": budget, "refit": refit}[args.show](Session(args, Path(folder)))
