@@ -21,6 +21,15 @@ pub(super) struct Marks {
     pub(super) within: Vec<Vec<ScopeSet>>,
 }
 
+/// What one held-out text says about scaling up its words' weights.
+pub(super) struct Benefits {
+    pub(super) text: usize,
+    /// By word: how fast the loss falls.
+    pub(super) by_word: Vec<f32>,
+    /// How much probability went to the wrong classes.
+    pub(super) error: f32,
+}
+
 pub(super) fn checked(scopes: &[Scope]) -> Result<Vec<Scope>, FitError> {
     let most = MAX_SCOPES - LEARNED_SCOPES.len();
     if scopes.len() > most {
@@ -54,23 +63,25 @@ impl Marks {
 }
 
 /// Finds cues in any language: the words after which the next few should count for more, or less.
-///
-/// `benefits` gives, by text and word, how fast the loss falls as that word's weight is scaled up.
-pub(super) fn learn_scopes(corpus: &Corpus, benefits: &[(usize, Vec<f32>)]) -> Vec<Scope> {
-    let mut sums: HashMap<u32, (f32, f32)> = HashMap::new();
-    for (text, benefits) in benefits {
+pub(super) fn learn_scopes(corpus: &Corpus, benefits: &[Benefits]) -> Vec<Scope> {
+    let mut sums: HashMap<u32, [f32; 3]> = HashMap::new();
+    for Benefits { text, by_word, error } in benefits {
         for (at, &word) in corpus.texts[*text].words.iter().enumerate() {
             if corpus.counts[word as usize] >= MIN_CUE_TEXTS {
-                let benefit: f32 = benefits[at + 1..].iter().take(NEXT_WORDS).sum();
-                let (sum, squares) = sums.entry(word).or_default();
+                let benefit: f32 = by_word[at + 1..].iter().take(NEXT_WORDS).sum();
+                let [sum, squares, expected_squares] = sums.entry(word).or_default();
                 *sum += benefit;
                 *squares += benefit * benefit;
+                // Counts the mistake that might have been. Without it, a word that by luck is in
+                // no misleading text would pass for a cue.
+                *expected_squares += benefit * benefit * (1.0 - error) / error.max(1e-6);
             }
         }
     }
     let scopes = LEARNED_SCOPES.map(|(name, sign)| {
-        let cues =
-            sums.iter().filter(|(_, (sum, squares))| sign * sum > MIN_CUE_SCORE * squares.sqrt());
+        let cues = sums.iter().filter(|(_, [sum, squares, expected_squares])| {
+            sign * sum > MIN_CUE_SCORE * squares.max(*expected_squares).sqrt()
+        });
         let mut cues: Vec<String> = cues.map(|(&word, _)| corpus.spell(word)).collect();
         cues.sort_unstable();
         Scope { name: name.into(), reach: Reach::Next, cues, stops: Vec::new(), gains: Vec::new() }

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 use super::Setting;
-use super::marks::Marks;
+use super::marks::{Benefits, Marks};
 use super::objective::{Hit, Layout, Objective, Texts};
 use super::priors::Priors;
 use crate::dictionary::strength;
@@ -99,8 +99,7 @@ impl<'a> Model<'a> {
         objective.loss(&point, &self.held_out, &weights, &favours(&weights), |_, _, _| {})
     }
 
-    /// By held-out text and word: how fast the loss falls as that word's weight is scaled up.
-    pub(super) fn benefits(&self, marks: &Marks) -> Vec<(usize, Vec<f32>)> {
+    pub(super) fn benefits(&self, marks: &Marks) -> Vec<Benefits> {
         let objective = self.objective(marks);
         let weights = objective.weights(&self.point, &self.held_out.entries);
         let mut all = Vec::new();
@@ -110,12 +109,13 @@ impl<'a> Model<'a> {
             &weights,
             &favours(&weights),
             |text, errors, hits| {
-                let mut benefits = vec![0.0; marks.within[text].len()];
+                let mut by_word = vec![0.0; marks.within[text].len()];
                 for &(Hit { slot, first_word }, _, gain) in hits {
-                    benefits[first_word as usize] -=
+                    by_word[first_word as usize] -=
                         gain * dot(errors, row(&weights, slot as usize));
                 }
-                all.push((text, benefits));
+                let error = errors.iter().map(|error| error.max(0.0)).sum();
+                all.push(Benefits { text, by_word, error });
             },
         );
         all
