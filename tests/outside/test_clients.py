@@ -15,7 +15,7 @@ from routers import ROOT, messages, two_processes
 from tritonclient.utils import InferenceServerException
 
 TEXTS = ["A wonderful, moving and beautiful film.", "It is a café. 🎬", "A dull, awful mess."]
-TOO_LONG = "it " * 600
+TOO_LONG = "zxqv " * 300  # unknown to the dictionary, so it always reaches the model
 
 
 @pytest.fixture(scope="module")
