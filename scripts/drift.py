@@ -19,6 +19,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from benchmark.options import SST2_MODEL
+
 BUDGET = 0.02
 TEXTS_PER_REQUEST = 32
 TEXTS_PER_ROW = 1000
@@ -168,9 +170,7 @@ def main() -> None:
     parser.add_argument("show", choices=["budget", "refit"])
     parser.add_argument("--data", type=Path, required=True, help="has a folder for each data set")
     parser.add_argument("--dictionary", type=Path, required=True, help="fitted on SST-2")
-    parser.add_argument(
-        "--model", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    )
+    parser.add_argument("--model", default=SST2_MODEL)
     parser.add_argument("--emb-gam", default="target/release/emb-gam")
     parser.add_argument("--rows", type=int, default=8, help="thousands of texts in each phase")
     parser.add_argument("--traffic", default="emotion", help="the folder that `refit` captures")

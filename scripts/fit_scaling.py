@@ -16,7 +16,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-SST2_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+from benchmark.options import SST2_MODEL
+
 SST2_NGRAMS = 210_000
 WORDS_PER_TEXT = range(5, 36)
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from benchmark.options import SST2_MODEL
 from scipy.stats import spearmanr
 
-SST2_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 PLAIN_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TITLES = {
     "financial_phrasebank": "Financial PhraseBank",

@@ -15,11 +15,13 @@ sys.path.append(str(ROOT / "proto"))
 messages, services = grpc.protos_and_services("embgam/v1/router.proto")
 
 
-def wait_until(is_so, what):
+def wait_until(find, what):
+    """Returns the first true value that `find` gives."""
     deadline = time.monotonic() + 300
-    while not is_so():
+    while not (found := find()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.05)
+    return found
 
 
 @contextmanager

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import subprocess
-import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 from urllib.parse import urlencode
@@ -16,20 +15,13 @@ from urllib.request import urlopen
 import pytest
 import yaml
 from conftest import ROOT
+from routers import wait_until
 
 DEPLOY = ROOT / "deploy"
 PANELS = json.loads((DEPLOY / "grafana/dashboards/emb-gam.json").read_text())["panels"]
 VARIABLES = {"namespace": ".*", "classifier": "default", "window": "1h", "__rate_interval": "1h"}
 TEXTS, BATCH = 400, 50
 ANY_PORT = "127.0.0.1:0"
-
-
-def eventually(find, what):
-    deadline = time.monotonic() + 300
-    while not (found := find()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.2)
-    return found
 
 
 class Process:
@@ -44,7 +36,7 @@ class Process:
             assert self.process.poll() is None, self.log.read_text()
             return re.search(pattern, self.log.read_text())
 
-        return eventually(find, f"{pattern} in {self.log}")[1]
+        return wait_until(find, f"{pattern} is in {self.log}")[1]
 
     def address(self, protocol):
         return self.logged(rf"{protocol} on http://([\d.:]+)")
@@ -111,7 +103,7 @@ class Prometheus:
         return [(series["metric"], float(series["value"][1])) for series in result]
 
     def wait_for(self, expression):
-        return eventually(lambda: self.query(expression), expression)
+        return wait_until(lambda: self.query(expression), expression)
 
     def panel(self, title):
         """The result of each of a panel's queries."""
