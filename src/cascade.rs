@@ -1,16 +1,15 @@
 //! What every command needs that pairs a dictionary with a model.
 
-use anyhow::{Context, anyhow};
-use bert_fallback::{ModelOptions, TextClassifier};
-use emb_gam_core::Dictionary;
-use emb_gam_core::model::{Classifier, top_class};
+use std::sync::Arc;
 
-use crate::progress::Progress;
+use bert_fallback::ModelOptions;
+use emb_gam_cascade::{Cascade, PatientTeacher};
+use emb_gam_core::Dictionary;
+use emb_gam_router::rollout::Served;
+use emb_gam_teachers::{LocalConfig, TeacherConfig};
 
 /// The threshold of a cascade that was given none.
 pub(crate) const DEFAULT_THRESHOLD: f64 = 0.9;
-/// Enough for the model to fill its batches, and few enough for progress to move.
-const TEXTS_PER_STEP: usize = 256;
 
 /// For clap.
 pub(crate) fn parse_threshold(value: &str) -> Result<f64, &'static str> {
@@ -18,55 +17,34 @@ pub(crate) fn parse_threshold(value: &str) -> Result<f64, &'static str> {
     threshold.ok_or("give a number from 0 to 1, such as 0.9")
 }
 
-/// The labels that a command reports: the model's if there is one, in its order and spelling.
-pub(crate) struct Classes {
-    pub(crate) labels: Vec<String>,
-    /// Where each of the dictionary's classes stands among `labels`.
-    pub(crate) of_dictionary: Vec<usize>,
+/// The cascade that flags describe. Its labels are the model's if there is one, in its order and
+/// spelling. Reads only the model's configuration, so a mismatch shows before anything slow.
+pub(crate) fn from_flags(
+    dictionary: Option<Arc<Dictionary>>,
+    model: Option<&str>,
+    threshold: Option<f64>,
+) -> anyhow::Result<Cascade> {
+    let own_labels = dictionary.iter().flat_map(|dictionary| dictionary.labels()).cloned();
+    let labels = model.map_or_else(|| Ok(own_labels.collect()), bert_fallback::model_labels)?;
+    let threshold = threshold.or(model.map(|_| DEFAULT_THRESHOLD)).unwrap_or(0.0);
+    let cascade = Cascade::new(&labels, model.is_some());
+    dictionary.into_iter().try_fold(cascade, |cascade, tier| cascade.then(tier, &threshold.into()))
 }
 
-impl Classes {
-    /// Reads only the model's configuration, so a mismatch shows before anything slow.
-    pub(crate) fn new(dictionary: &Dictionary, model: Option<&str>) -> anyhow::Result<Self> {
-        let ours = dictionary.labels();
-        let labels = model.map_or_else(|| Ok(ours.to_vec()), bert_fallback::model_labels)?;
-        let of_dictionary = positions(ours, &labels).with_context(|| {
-            format!(
-                "the dictionary's labels {ours:?} are not the model's {labels:?}; pass the model \
-                 that the dictionary was fitted for, or fit a new one"
-            )
-        })?;
-        Ok(Self { labels, of_dictionary })
-    }
+pub(crate) fn load_model(model: &str, options: &ModelOptions) -> anyhow::Result<PatientTeacher> {
+    emb_gam_serving::log_warnings();
+    TeacherConfig::Local(LocalConfig::new(model, options)).open_patient(None)
 }
 
-/// `None` unless the two lists hold the same names, in any order and letter case.
-fn positions(ours: &[String], theirs: &[String]) -> Option<Vec<usize>> {
-    let found: Vec<usize> =
-        ours.iter().map(|name| position(name, theirs)).collect::<Option<_>>()?;
-    let covers_all = (0..theirs.len()).all(|class| found.contains(&class));
-    (covers_all && ours.len() == theirs.len()).then_some(found)
-}
-
-/// Finds a label in any letter case, preferring the exact spelling.
-pub(crate) fn position(name: &str, labels: &[String]) -> Option<usize> {
-    let exact = labels.iter().position(|label| label == name);
-    exact.or_else(|| labels.iter().position(|label| label.to_lowercase() == name.to_lowercase()))
-}
-
-/// The model's class for every text, with progress shown.
-pub(crate) fn ask_model(
-    model: &str,
+/// A configuration's cascade and teacher. Like a router, it warns if nothing certifies them.
+pub(crate) fn from_config(
+    served: &mut Served,
     options: &ModelOptions,
-    texts: &[&str],
-) -> anyhow::Result<Vec<usize>> {
-    let model = TextClassifier::load(model, options)?;
-    let progress = Progress::start("Asking the model", texts.len());
-    let mut classes = Vec::with_capacity(texts.len());
-    for texts in texts.chunks(TEXTS_PER_STEP) {
-        let logits = model.logits(texts).map_err(|error| anyhow!(error))?;
-        classes.extend(logits.iter().map(|logits| top_class(logits)));
-        progress.advance(texts.len());
+) -> anyhow::Result<(Cascade, Option<PatientTeacher>)> {
+    emb_gam_serving::log_warnings();
+    let teacher = served.connect(options)?;
+    if let Err(why) = served.certified(teacher.as_ref()) {
+        eprintln!("warning: the cascade is not certified: {why}");
     }
-    Ok(classes)
+    Ok((served.cascade(teacher.as_ref())?, teacher))
 }

@@ -29,3 +29,9 @@ impl ClientArgs {
         }
     }
 }
+
+impl ClientArgs {
+    pub(crate) fn classifier(&self) -> Option<&str> {
+        self.classifier.as_deref()
+    }
+}

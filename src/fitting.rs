@@ -1,15 +1,15 @@
-//! What the commands that embed n-grams share: the encoder, its cache and the progress shown.
+//! What the commands that embed n-grams share: the encoder and its cache.
 
-use std::cell::RefCell;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use bert_fallback::{ModelOptions, Pooling, TextEncoder};
+use bert_fallback::{ModelOptions, Pooling};
 use clap::ValueEnum;
 use emb_gam_core::Dictionary;
-use emb_gam_core::fit::{self, Encoder, Options};
+use emb_gam_core::fit::{self, Options};
+use emb_gam_teachers::LoadedEncoder;
 
-use crate::progress::Progress;
+use crate::progress::Stages;
 
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct CacheArgs {
@@ -33,38 +33,20 @@ pub(crate) enum PoolingArg {
     Pooler,
 }
 
-pub(crate) struct LoadedEncoder {
-    model: TextEncoder,
-    pooling: Pooling,
-    cache_folder: PathBuf,
-}
-
-impl LoadedEncoder {
-    /// `is_classifier` says that the encoder is the model that the dictionary stands in for.
-    pub(crate) fn load(
-        name: &str,
-        is_classifier: bool,
-        pooling: PoolingArg,
-        cache: &CacheArgs,
-        options: &ModelOptions,
-    ) -> anyhow::Result<Self> {
-        let pooling = match pooling {
-            PoolingArg::Mean if is_classifier => Pooling::MeanAndLogits,
-            PoolingArg::Mean => Pooling::Mean,
-            PoolingArg::Pooler => Pooling::Pooler,
-        };
-        let model = TextEncoder::load(name, pooling, options)?;
-        Ok(Self { model, pooling, cache_folder: cache.folder() })
-    }
-
-    pub(crate) fn encoder(&self) -> Encoder<'_> {
-        Encoder {
-            embedder: &self.model,
-            pooling: if self.pooling == Pooling::Pooler { "pooler" } else { "mean" },
-            ends_with_logits: self.pooling == Pooling::MeanAndLogits,
-            cache_folder: &self.cache_folder,
-        }
-    }
+/// `is_classifier` says that the encoder is the model that the dictionary stands in for.
+pub(crate) fn load_encoder(
+    name: &str,
+    is_classifier: bool,
+    pooling: PoolingArg,
+    cache: &CacheArgs,
+    options: &ModelOptions,
+) -> anyhow::Result<LoadedEncoder> {
+    let pooling = match pooling {
+        PoolingArg::Mean if is_classifier => Pooling::MeanAndLogits,
+        PoolingArg::Mean => Pooling::Mean,
+        PoolingArg::Pooler => Pooling::Pooler,
+    };
+    LoadedEncoder::load(name, pooling, cache.folder(), options)
 }
 
 /// Gives the dictionary the n-grams of `texts` that it lacks, and returns how many those were.
@@ -88,24 +70,7 @@ pub(crate) fn extend(
     let name = embedder.unwrap_or(recorded);
     let is_pooler = facts.pooling.as_deref() == Some("pooler");
     let pooling = if is_pooler { PoolingArg::Pooler } else { PoolingArg::Mean };
-    let encoder = LoadedEncoder::load(name, facts.embedder == facts.model, pooling, cache, options)
+    let encoder = load_encoder(name, facts.embedder == facts.model, pooling, cache, options)
         .context("cannot load the dictionary's embedder (if it has moved, pass --embedder)")?;
     Ok(fit::extend(dictionary, texts, &encoder.encoder(), settings, &Stages::default())?)
-}
-
-/// Shows each stage of a fit as a bar of its own.
-#[derive(Default)]
-pub(crate) struct Stages(RefCell<Option<Progress>>);
-
-impl fit::Progress for Stages {
-    fn start(&self, stage: &str, steps: usize) {
-        self.0.take();
-        if steps > 0 {
-            self.0.replace(Some(Progress::start(stage, steps)));
-        }
-    }
-
-    fn advance(&self, steps: usize) {
-        self.0.borrow().iter().for_each(|progress| progress.advance(steps));
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use emb_gam_core::words;
+use emb_gam_cascade::reasons::by_word;
 use serde::Serialize;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -13,20 +13,11 @@ pub(crate) struct Piece<'a> {
 }
 
 /// The pieces join up to `text`. An n-gram's weight is shared equally among its words.
-pub(crate) fn pieces(
-    text: &str,
-    weights: impl IntoIterator<Item = (Range<usize>, f32)>,
-) -> Vec<Piece<'_>> {
-    let words = words::split(text);
-    let mut totals = vec![0.0_f32; words.len()];
-    for (span, weight) in weights {
-        let first = words.partition_point(|word| word.span.end <= span.start);
-        let end = words.partition_point(|word| word.span.start < span.end).max(first);
-        totals[first..end].iter_mut().for_each(|total| *total += weight / (end - first) as f32);
-    }
-    let largest = totals.iter().fold(f32::MIN_POSITIVE, |largest, total| total.abs().max(largest));
+pub(crate) fn pieces<'t>(text: &'t str, weights: &[(Range<usize>, f32)]) -> Vec<Piece<'t>> {
+    let words = by_word(text, weights);
+    let largest = words.iter().fold(f32::MIN_POSITIVE, |most, (_, total)| total.abs().max(most));
     let (mut pieces, mut done) = (Vec::new(), 0);
-    for (word, total) in words.iter().zip(totals) {
+    for (word, total) in words {
         // One character, such as "½", may give several words.
         let (start, end) = (word.span.start.max(done), word.span.end.max(done));
         pieces.push(Piece { text: &text[done..start], strength: 0.0 });
@@ -44,7 +35,7 @@ mod tests {
 
     #[test]
     fn an_ngram_is_shared_among_its_words() {
-        let found = pieces("Not  good", [(0..9, 4.0), (5..9, -3.0)]);
+        let found = pieces("Not  good", &[(0..9, 4.0), (5..9, -3.0)]);
         let found: Vec<_> = found.iter().map(|piece| (piece.text, piece.strength)).collect();
         assert_eq!(found, [("Not", 1.0), ("  ", 0.0), ("good", -0.5)]);
     }
@@ -52,7 +43,7 @@ mod tests {
     #[test]
     fn pieces_join_up_to_the_text() {
         for text in ["", " “Don't!” ", "½ ﬁlm… 好看 👍🏽 can't"] {
-            let joined: String = pieces(text, [(0..999, 1.0)]).iter().map(|p| p.text).collect();
+            let joined: String = pieces(text, &[(0..999, 1.0)]).iter().map(|p| p.text).collect();
             assert_eq!(joined, text);
         }
     }

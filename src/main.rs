@@ -3,15 +3,16 @@
 mod cascade;
 mod client;
 mod commands;
-mod evaluation;
 mod fitting;
 mod highlight;
 mod input;
 mod output;
 mod pages;
 mod progress;
+mod promise;
 mod sheet;
 mod strongest;
+mod summary;
 
 use std::process::ExitCode;
 
@@ -29,13 +30,17 @@ struct Cli {
 enum Command {
     /// See the whole cascade run on a real model, with nothing to prepare
     Demo(commands::demo::Args),
+    /// Turn a file of traffic into a certified cascade, ready to serve
+    Learn(commands::learn::Args),
+    /// Return a configuration to its previous cascade
+    Rollback(commands::rollback::Args),
     /// Fit a dictionary that stands in for a model
     Fit(commands::fit::Args),
     /// Choose the loosest threshold that keeps disagreement within a budget
     Tune(commands::tune::Args),
     /// Measure a dictionary, or its cascade with a model, on a file
     Eval(commands::eval::Args),
-    /// Label texts with a dictionary, a model, both, or a running router
+    /// Label texts with a dictionary, a model, a configuration or a running router
     Classify(commands::classify::Args),
     /// Show a dictionary's facts and weights, or export them as CSV
     Inspect(commands::inspect::Args),
@@ -58,6 +63,8 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Command::Demo(args) => commands::demo::run(args),
+        Command::Learn(args) => commands::learn::run(args),
+        Command::Rollback(args) => commands::rollback::run(args),
         Command::Fit(args) => commands::fit::run(args),
         Command::Tune(args) => commands::tune::run(args),
         Command::Eval(args) => commands::eval::run(args),

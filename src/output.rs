@@ -4,6 +4,8 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use emb_gam_cascade::certificate::path_beside;
+use emb_gam_core::Dictionary;
 use serde::{Serialize, Serializer};
 
 /// Fails now if `path` could not be written later, or if writing it would destroy an input.
@@ -23,6 +25,21 @@ pub(crate) fn check_writable(flag: &str, path: &Path, inputs: &[&Path]) -> anyho
     let folder = folder.unwrap_or(Path::new("."));
     tempfile::tempfile_in(folder)
         .with_context(|| format!("{flag} {shown}: cannot write in {}", folder.display()))?;
+    Ok(())
+}
+
+/// Says so if this takes the place of a dictionary that has a certificate.
+pub(crate) fn save_dictionary(dictionary: &Dictionary, path: &Path) -> anyhow::Result<()> {
+    let is_replaced = |old: Dictionary| old.version() != dictionary.version();
+    let was_certified = path_beside(path).exists() && Dictionary::load(path).is_ok_and(is_replaced);
+    dictionary.save(path)?;
+    if was_certified {
+        eprintln!(
+            "warning: {} replaces a certified dictionary; a router that requires a certificate \
+             refuses it until `emb-gam tune --config` has certified it",
+            path.display()
+        );
+    }
     Ok(())
 }
 

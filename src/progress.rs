@@ -1,39 +1,87 @@
 //! Progress on stderr: a bar in a terminal, and a line every few seconds in a log.
 
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::cell::RefCell;
+use std::fmt::Write;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use emb_gam_core::fit;
+use indicatif::{HumanDuration, ProgressBar, ProgressState, ProgressStyle};
 
 const LOG_EVERY: Duration = Duration::from_secs(10);
+const REDRAW_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Progress {
     bar: ProgressBar,
-    last_logged: Mutex<Instant>,
+    /// Dropping it ends the thread that writes to a log.
+    _logging: mpsc::Sender<()>,
 }
 
 impl Progress {
+    /// It shows by the clock, so that a long step does not look like a hang.
     pub(crate) fn start(what: &str, total: usize) -> Self {
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {eta} left")
-            .expect("the template is valid");
+        let left = |state: &ProgressState, out: &mut dyn Write| {
+            let _ = out.write_str(&time_left(state.pos(), state.len(), state.elapsed()));
+        };
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {left}");
+        let style = style.expect("the template is valid").with_key("left", left);
         let bar = ProgressBar::new(total as u64).with_style(style).with_message(what.to_owned());
-        Self { bar, last_logged: Mutex::new(Instant::now()) }
+        let (logging, ended) = mpsc::channel();
+        if bar.is_hidden() {
+            let bar = bar.clone();
+            std::thread::spawn(move || {
+                while ended.recv_timeout(LOG_EVERY) == Err(RecvTimeoutError::Timeout) {
+                    let left = time_left(bar.position(), bar.length(), bar.elapsed());
+                    eprintln!("{}: {}/{total}, {left}", bar.message(), bar.position());
+                }
+            });
+        } else {
+            bar.enable_steady_tick(REDRAW_EVERY);
+        }
+        Self { bar, _logging: logging }
     }
 
     pub(crate) fn advance(&self, steps: usize) {
         self.bar.inc(steps as u64);
-        let mut last_logged = self.last_logged.lock().expect("nothing panics under this lock");
-        if self.bar.is_hidden() && last_logged.elapsed() >= LOG_EVERY {
-            *last_logged = Instant::now();
-            let (done, total) = (self.bar.position(), self.bar.length().unwrap_or_default());
-            let left = HumanDuration(self.bar.eta());
-            eprintln!("{}: {done}/{total}, {left} left", self.bar.message());
-        }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
+    }
+}
+
+/// By the whole stage's pace: its steps are shuffled or weighed, so the last few say less.
+fn time_left(done: u64, total: Option<u64>, elapsed: Duration) -> String {
+    match (done, total.unwrap_or_default().saturating_sub(done)) {
+        (0, _) => "starting".into(),
+        (_, 0) => "finishing".into(),
+        (done, left) => {
+            format!("{} left", HumanDuration(elapsed.mul_f64(left as f64 / done as f64)))
+        }
+    }
+}
+
+/// Shows each stage of a fit as a bar of its own.
+#[derive(Default)]
+pub(crate) struct Stages(RefCell<Option<Progress>>);
+
+impl Stages {
+    pub(crate) fn finish(&self) {
+        self.0.take();
+    }
+}
+
+impl fit::Progress for Stages {
+    fn start(&self, stage: &str, steps: usize) {
+        self.finish();
+        if steps > 0 {
+            self.0.replace(Some(Progress::start(stage, steps)));
+        }
+    }
+
+    fn advance(&self, steps: usize) {
+        self.0.borrow().iter().for_each(|progress| progress.advance(steps));
     }
 }

@@ -8,8 +8,6 @@ use anyhow::{Context, bail, ensure};
 use emb_gam_core::{Dictionary, words};
 use emb_gam_data::Record;
 
-use crate::cascade::position;
-
 const NGRAM: &str = "ngram";
 const COUNT: &str = "count";
 /// Words that spreadsheets or pandas read as values, and our own column names.
@@ -103,7 +101,8 @@ impl Columns {
             ),
         };
         let class_of = |cell: &str| {
-            position(unguarded(cell), labels).filter(|_| !is(cell, NGRAM) && !is(cell, COUNT))
+            emb_gam_core::labels::find(labels, unguarded(cell))
+                .filter(|_| !is(cell, NGRAM) && !is(cell, COUNT))
         };
         let weights = (labels.iter().enumerate())
             .map(|(class, label)| only(label, &|cell| class_of(cell) == Some(class)));

@@ -1,7 +1,6 @@
 //! The finetuned classifier, for commands that block and for servers that do not.
 
-use std::collections::HashMap;
-
+use emb_gam_core::calls::{Answer, Priority, without_repeats};
 use emb_gam_core::model::{Classifier, ModelError};
 
 use crate::checkpoint::{Checkpoint, Use};
@@ -9,15 +8,7 @@ use crate::error::{ClassifyError, Error};
 use crate::graph::Task;
 use crate::inference::Model;
 use crate::options::ModelOptions;
-use crate::queue::{Priority, Queue, QueueLimits};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Answer {
-    /// In the order of the model's labels.
-    pub logits: Vec<f32>,
-    /// The text was longer than the model can read.
-    pub truncated: bool,
-}
+use crate::queue::{Queue, QueueLimits};
 
 pub struct TextClassifier {
     queue: Queue,
@@ -56,7 +47,7 @@ impl TextClassifier {
         texts: Vec<String>,
         priority: Priority,
     ) -> Result<Vec<Answer>, ClassifyError> {
-        let (distinct, places) = distinct(texts.iter().map(String::as_str));
+        let (distinct, places) = without_repeats(texts.iter().map(String::as_str));
         let distinct = distinct.into_iter().map(str::to_owned).collect();
         drop(texts);
         let outputs = self.queue.run(distinct, priority).await?;
@@ -69,7 +60,7 @@ impl TextClassifier {
 
     /// As [`Classifier::logits`], and says which texts were truncated.
     pub fn classify_blocking(&self, texts: &[&str]) -> Result<Vec<Answer>, ModelError> {
-        let (distinct, places) = distinct(texts.iter().copied());
+        let (distinct, places) = without_repeats(texts.iter().copied());
         let outputs = self.queue.run_blocking(&distinct)?;
         let answer = |place: usize| Answer {
             logits: outputs[place].per_text.clone(),
@@ -104,17 +95,4 @@ impl Classifier for TextClassifier {
     fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
         Ok(self.classify_blocking(texts)?.into_iter().map(|answer| answer.logits).collect())
     }
-}
-
-/// Each text once, and where each of the given texts is among those.
-fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> (Vec<&'a str>, Vec<usize>) {
-    let (mut distinct, mut seen) = (Vec::new(), HashMap::new());
-    let place = |text| {
-        *seen.entry(text).or_insert_with(|| {
-            distinct.push(text);
-            distinct.len() - 1
-        })
-    };
-    let places = texts.map(place).collect();
-    (distinct, places)
 }

@@ -16,10 +16,12 @@ mod runtime;
 pub mod server;
 
 pub use checkpoint::model_labels;
-pub use classifier::{Answer, TextClassifier};
+pub use classifier::TextClassifier;
+pub use emb_gam_core::calls::{Answer, Priority};
 pub use encoder::{Pooling, TextEncoder};
 pub use error::{ClassifyError, Error};
 pub use explainer::{Gradient, TextExplainer};
 pub use export::export;
+pub use inference::model_fingerprint;
 pub use options::{Device, ModelOptions, Precision};
-pub use queue::{Priority, QueueLimits};
+pub use queue::QueueLimits;

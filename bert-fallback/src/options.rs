@@ -49,7 +49,7 @@ pub struct ModelOptions {
 
 impl ModelOptions {
     /// One per core, within the cgroup's CPU limit. A GPU is fed by one.
-    pub(crate) fn workers(&self) -> usize {
+    pub fn workers(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
         match self.device {
             Device::Cpu => self.threads.unwrap_or_else(cores).max(1),

@@ -2,24 +2,19 @@
 //! do, for the benchmark's bound: `products WIDTH EXPANDED_WIDTH LAYERS`. It prints 0 on a CPU that
 //! would use ONNX Runtime's kernel.
 
-#[cfg(target_arch = "x86_64")]
+use std::time::Instant;
+
+use bert_kernels::{QuantizedWeights, int8};
+
 fn multiply_adds_per_second(width: usize, expanded: usize, layers: usize) -> f64 {
-    use std::time::Instant;
-
-    use bert_kernels::{QuantizedWeights, avx2, vnni};
-
     const TOKENS: usize = 192;
     const ROUNDS: usize = 32;
 
-    let has_vnni = vnni::is_fastest();
-    if !has_vnni && !avx2::is_fastest() {
-        return 0.0;
-    }
-    let pack = if has_vnni { vnni::pack } else { avx2::pack };
+    let Some(kernel) = int8::fastest().map(|at| &int8::KERNELS[at]) else { return 0.0 };
     let shapes = [[width, 3 * width], [width, width], [width, expanded], [expanded, width]];
     let packed = |&[inputs, outputs]: &[usize; 2]| {
         let weights: Vec<f32> = (0..inputs * outputs).map(|_| fastrand::f32() - 0.5).collect();
-        (pack(&QuantizedWeights::new(&weights, inputs)), inputs, outputs)
+        ((kernel.pack)(&QuantizedWeights::new(&weights, inputs)).0, inputs, outputs)
     };
     let matrices: Vec<_> = shapes.iter().cycle().take(shapes.len() * layers).map(packed).collect();
     let bytes: Vec<u8> = (0..TOKENS * expanded).map(|_| fastrand::u8(..)).collect();
@@ -27,12 +22,8 @@ fn multiply_adds_per_second(width: usize, expanded: usize, layers: usize) -> f64
         let mut products = vec![0; TOKENS * expanded.max(3 * width)];
         for (packed, inputs, outputs) in matrices.iter().cycle().take(matrices.len() * ROUNDS) {
             let bytes = &bytes[..TOKENS * inputs];
-            if has_vnni {
-                vnni::products_alone(bytes, TOKENS, packed);
-            } else {
-                let products = std::hint::black_box(&mut products[..TOKENS * outputs]);
-                avx2::products_alone(bytes, &[128; TOKENS], packed, products);
-            }
+            let products = std::hint::black_box(&mut products[..TOKENS * outputs]);
+            (kernel.products_alone)(bytes, TOKENS, packed, products);
         }
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -40,11 +31,6 @@ fn multiply_adds_per_second(width: usize, expanded: usize, layers: usize) -> f64
     std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(work))));
     let per_token: usize = matrices.iter().map(|(_, inputs, outputs)| inputs * outputs).sum();
     (cores * ROUNDS * TOKENS * per_token) as f64 / started.elapsed().as_secs_f64()
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn multiply_adds_per_second(_: usize, _: usize, _: usize) -> f64 {
-    0.0
 }
 
 fn main() {

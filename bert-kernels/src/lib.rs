@@ -5,12 +5,14 @@
 
 mod attention;
 #[cfg(target_arch = "x86_64")]
-pub mod avx2;
+mod avx2;
+pub mod floats;
 mod gelu;
+pub mod int8;
 mod norm;
 mod quantize;
 #[cfg(target_arch = "x86_64")]
-pub mod vnni;
+mod vnni;
 
 pub use attention::attend;
 pub use gelu::{gelu, quantize_gelu};
@@ -19,7 +21,7 @@ pub use quantize::{Columns, QuantizedWeights, RowScale, dequantize_rows, quantiz
 
 /// Runs `work` compiled for the CPU's widest vectors. Only code that is inlined into `work` gains.
 #[inline(always)]
-fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx512bw") {
         #[target_feature(enable = "avx512bw")]
@@ -60,7 +62,7 @@ const LANES: usize = 16;
 
 /// Folds lane by lane, since the compiler may not reorder a plain float fold.
 #[inline(always)]
-fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
+pub fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
     let (vectors, rest) = values.as_chunks::<LANES>();
     let mut lanes = [start; LANES];
     for vector in vectors {
@@ -73,7 +75,7 @@ fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 
 
 /// `e^x` as `2^n × e^r`, with a Taylor series for the small rest `r`.
 #[inline(always)]
-fn exp_of_negative(x: f32) -> f32 {
+pub fn exp_of_negative(x: f32) -> f32 {
     // Below this the result cannot matter, and products with it could be slow subnormals.
     let x = larger(x, -50.0);
     let shifted = x.mul_add(std::f32::consts::LOG2_E, ROUNDING_SHIFT);

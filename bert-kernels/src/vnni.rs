@@ -5,8 +5,24 @@
 
 use std::arch::x86_64::*;
 
-use crate::LANES;
-use crate::quantize::{Columns, QuantizedWeights, RowScale};
+use crate::int8::Kernel;
+use crate::quantize::{Columns, QuantizedWeights, RowScale, quantize_rows};
+use crate::{LANES, quantize_gelu};
+
+pub(crate) const KERNEL: Kernel = Kernel {
+    is_fastest,
+    input_step: 4,
+    // It needs no checksums, but a tensor cannot be empty.
+    pack: |weights| (pack(weights), vec![0]),
+    linear: |layer, input, output| {
+        let (mut bytes, mut rows) =
+            (vec![0; input.len()], vec![[0.0; 2]; input.len() / layer.inputs]);
+        let quantize = if layer.after_gelu { quantize_gelu } else { quantize_rows };
+        quantize(input, layer.inputs, &mut bytes, &mut rows);
+        linear(&bytes, &rows, layer.packed, layer.columns, output);
+    },
+    products_alone: |bytes, rows, packed, _| products_alone(bytes, rows, packed),
+};
 
 /// Outputs per panel: four vectors of sixteen 32-bit sums.
 const PANEL: usize = 64;
@@ -22,13 +38,13 @@ fn is_available() -> bool {
 }
 
 /// Whether this kernel runs here and beats ONNX Runtime's, which is faster where it can use AMX.
-pub fn is_fastest() -> bool {
+fn is_fastest() -> bool {
     const AMX_INT8: u32 = 1 << 25;
     is_available() && __cpuid_count(7, 0).edx & AMX_INT8 == 0
 }
 
 /// Lays the weights out in the order in which [`linear`] reads them.
-pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
+fn pack(weights: &QuantizedWeights) -> Vec<u8> {
     let steps = weights.inputs.div_ceil(4);
     let mut packed: Vec<Line> = vec![[0; 4 * PANEL]; weights.scales.len().div_ceil(PANEL) * steps];
     for (output, column) in weights.values.chunks_exact(weights.inputs).enumerate() {
@@ -43,13 +59,7 @@ pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
 ///
 /// # Panics
 /// Without VNNI, if the inputs do not come in fours, or if the sizes do not belong together.
-pub fn linear(
-    bytes: &[u8],
-    rows: &[RowScale],
-    packed: &[u8],
-    columns: Columns,
-    output: &mut [f32],
-) {
+fn linear(bytes: &[u8], rows: &[RowScale], packed: &[u8], columns: Columns, output: &mut [f32]) {
     assert!(is_available() && bytes.len().is_multiple_of(4 * rows.len()));
     // SAFETY: the CPU has VNNI.
     unsafe { linear_with_vnni(bytes.as_chunks().0, rows, packed.as_chunks().0, columns, output) }
@@ -59,7 +69,7 @@ pub fn linear(
 ///
 /// # Panics
 /// As [`linear`] does.
-pub fn products_alone(bytes: &[u8], rows: usize, packed: &[u8]) {
+fn products_alone(bytes: &[u8], rows: usize, packed: &[u8]) {
     assert!(is_available());
     let discard = |_, _, products: &[i32; PANEL]| _ = std::hint::black_box(products);
     // SAFETY: the CPU has VNNI.

@@ -1,9 +1,15 @@
 //! Words, the Emb-GAM dictionary, its fitting and its threshold.
 
 mod atomic;
+#[doc(hidden)]
+pub mod calls;
 pub mod curve;
 mod dictionary;
 pub mod fit;
+#[doc(hidden)]
+pub mod frame;
+#[doc(hidden)]
+pub mod labels;
 pub mod model;
 pub mod threshold;
 pub mod words;

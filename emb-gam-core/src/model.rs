@@ -75,3 +75,13 @@ pub fn softmax(logits: &mut [f32]) {
 pub fn top_class(scores: &[f32]) -> usize {
     (1..scores.len()).fold(0, |best, class| if scores[class] > scores[best] { class } else { best })
 }
+
+/// The top class and the runner-up. The logits end as they began.
+#[doc(hidden)]
+pub fn top_two(logits: &mut [f32]) -> (usize, usize) {
+    let class = top_class(logits);
+    let largest = std::mem::replace(&mut logits[class], f32::NEG_INFINITY);
+    let runner_up = top_class(logits);
+    logits[class] = largest;
+    (class, runner_up)
+}

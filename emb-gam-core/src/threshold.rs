@@ -36,6 +36,13 @@ impl Guarantee {
         at_the_limit.cdf(losses as u64) <= self.risk
     }
 
+    /// The opposite test: would so many losses be rare if the true rate were the limit?
+    #[doc(hidden)]
+    pub fn is_broken(&self, losses: usize, texts: usize) -> bool {
+        let rest = Self { max_disagreement: 1.0 - self.max_disagreement, ..*self };
+        rest.holds(texts - losses, texts)
+    }
+
     pub fn texts_needed(&self) -> usize {
         (self.risk.ln() / (-self.max_disagreement).ln_1p()).ceil() as usize
     }

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use emb_gam_core::labels::{as_integer, find, same};
+
 use crate::error::{Problem, Result, quote, quote_all};
 use crate::{Error, Table};
 
@@ -123,19 +125,7 @@ impl Table {
 }
 
 fn by_name(label: &str, model: &[String]) -> Option<usize> {
-    let exact = model.iter().position(|name| name == label);
     // fastText's labels cannot hold spaces.
-    let joined = || model.iter().position(|name| same_label(&name.replace(' ', "_"), label));
-    exact.or_else(|| model.iter().position(|name| same_label(name, label))).or_else(joined)
-}
-
-pub(crate) fn same_label(one: &str, other: &str) -> bool {
-    one.to_lowercase() == other.to_lowercase()
-        || as_integer(one).is_some_and(|number| Some(number) == as_integer(other))
-}
-
-/// Reads `1`, and the `1.0` or `1,00` that pandas and spreadsheets make of it.
-pub(crate) fn as_integer(label: &str) -> Option<i64> {
-    let (whole, fraction) = label.split_once(['.', ',']).unwrap_or((label, ""));
-    whole.parse().ok().filter(|_| matches!(fraction, "" | "0" | "00"))
+    let joined = || model.iter().position(|name| same(&name.replace(' ', "_"), label));
+    find(model, label).or_else(joined)
 }

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use emb_gam_core::labels::as_integer;
+
 use crate::Table;
 use crate::error::{Place, Problem, Result, quote};
-use crate::labels::as_integer;
 
 const FASTTEXT_PREFIX: &str = "__label__";
 /// Fewer lines than this can repeat a word by chance.

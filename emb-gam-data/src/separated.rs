@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use emb_gam_core::labels::as_integer;
+
 use crate::columns::{Columns, normalised, position};
 use crate::error::{Place, Problem, Result, quote, quote_all};
 use crate::header::{self, Header, NO_SEPARATOR, SEPARATORS};
-use crate::labels::as_integer;
 use crate::records::{Body, Record};
 use crate::{Format, ReadOptions, Table};
 

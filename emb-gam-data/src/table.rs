@@ -1,6 +1,7 @@
+use emb_gam_core::labels::{as_integer, same};
+
 use crate::ReadOptions;
 use crate::error::Place;
-use crate::labels::{as_integer, same_label};
 
 /// A file's rows, in order.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +38,7 @@ impl Table {
 
     pub(crate) fn finish(mut self, source: String, options: &ReadOptions) -> Self {
         for label in self.labels.iter_mut().flatten() {
-            if let Some((_, to)) = options.label_map.iter().find(|map| same_label(&map.0, label)) {
+            if let Some((_, to)) = options.label_map.iter().find(|map| same(&map.0, label)) {
                 label.clone_from(to);
             }
         }

@@ -14,6 +14,7 @@ pub mod v1 {
                 Self::Dictionary => "dictionary",
                 Self::Fallback => "fallback",
                 Self::Degraded => "degraded",
+                Self::Student => "student",
             }
         }
     }
@@ -24,6 +25,12 @@ pub mod fallback {
     tonic::include_proto!("embgam.fallback.v1");
 
     pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("fallback");
+
+    /// On replies, so that an answer proves which model gave it, and says how many cores it has.
+    #[doc(hidden)]
+    pub const FINGERPRINT_HEADER: &str = "x-embgam-fingerprint";
+    #[doc(hidden)]
+    pub const CORES_HEADER: &str = "x-embgam-cores";
 }
 
 /// The Open Inference Protocol.

@@ -1,22 +1,21 @@
 //! A client of a running router.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
+use emb_gam_core::labels::ClassOrder;
 use emb_gam_proto::v1::router_service_client::RouterServiceClient;
 use emb_gam_proto::v1::{
     ClassifyRequest, ClassifyResponse, DescribeRequest, DescribeResponse, Prediction,
 };
-use emb_gam_serving::{CONNECTION_WINDOW, ClientTls, MAX_FRAME, STREAM_WINDOW, Tokens};
+use emb_gam_serving::dial::{Url, endpoint, status_text};
+use emb_gam_serving::{ClientTls, Tokens};
 use tonic::Status;
-use tonic::transport::{Channel, Endpoint, Uri};
+use tonic::transport::Channel;
 
-use crate::config::Url;
-use crate::labels::ClassOrder;
-use crate::limits::Limits;
+use crate::limits::{LimitChecks, Limits};
 
 /// Large enough to be efficient, and small enough to leave other callers room in the queue.
 const TEXTS_PER_REQUEST: usize = 256;
@@ -151,7 +150,7 @@ impl Client {
     fn reorder(&self, response: &mut ClassifyResponse) -> Option<()> {
         let order = ClassOrder::between(&response.labels, self.labels())?;
         for prediction in &mut response.predictions {
-            prediction.probabilities = order.apply(&prediction.probabilities).ok()?;
+            prediction.probabilities = order.apply(&prediction.probabilities)?;
         }
         Some(())
     }
@@ -163,24 +162,4 @@ impl Client {
         }
         request
     }
-}
-
-/// Calls have no timeout, since a large batch can take minutes. Pings find a dead peer instead.
-pub(crate) fn endpoint(uri: Uri) -> Endpoint {
-    Endpoint::from(uri)
-        .connect_timeout(Duration::from_secs(10))
-        .http2_keep_alive_interval(Duration::from_secs(30))
-        .keep_alive_timeout(Duration::from_secs(30))
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .max_frame_size(MAX_FRAME)
-}
-
-/// What the peer said or, for a failed connection, the root cause instead of "transport error".
-pub(crate) fn status_text(status: &Status) -> String {
-    let causes = std::iter::successors(std::error::Error::source(status), |error| error.source());
-    causes.last().map_or_else(
-        || format!("{:?}: {}", status.code(), status.message()),
-        |root| root.to_string(),
-    )
 }

@@ -1,6 +1,6 @@
 //! Why a request got no answer. Each front turns this into its own kind of status.
 
-use crate::fallback::Failure;
+use emb_gam_cascade::teacher::Failure;
 
 /// No message quotes a caller's text.
 #[derive(Debug, thiserror::Error)]

@@ -1,4 +1,4 @@
-//! Follows the configuration, the dictionaries and the token files on disk.
+//! Follows the configuration, the tiers, their certificates and the token files on disk.
 //!
 //! It polls what each path leads to. That treats a write in place, an editor's rename and a
 //! ConfigMap's symlink swap alike, and works on network file systems, where inotify is silent.
@@ -40,7 +40,7 @@ impl Stamp {
     }
 }
 
-type Stamps = BTreeMap<PathBuf, Stamp>;
+pub(crate) type Stamps = BTreeMap<PathBuf, Stamp>;
 
 #[derive(Clone)]
 pub(crate) struct Reloader {
@@ -62,8 +62,8 @@ impl Reloader {
     /// `tokens` are the token files as they were before the service read them.
     pub(crate) fn new(service: Arc<Service>, config: Config, tokens: Stamps) -> Self {
         let tunings = service.classifiers().map(|classifier| classifier.tuning());
-        let dictionaries = tunings.map(|tuning| (tuning.settings.dictionary.clone(), tuning.stamp));
-        let tried = dictionaries.chain(config.source.clone()).chain(tokens).collect();
+        let cascades = tunings.flat_map(|tuning| tuning.stamps.clone());
+        let tried = cascades.chain(config.source.clone()).chain(tokens).collect();
         for outcome in ["applied", "rejected", "unsettled"] {
             counter!("embgam_reloads_total", "outcome" => outcome).increment(0);
         }
@@ -75,6 +75,10 @@ impl Reloader {
         let (mut was_asked, mut warned) = (false, false);
         loop {
             was_asked = was_asked || timeout(POLL, asked.notified()).await.is_ok();
+            // A replica may have come with another model.
+            if self.service.lifecycle.is_ready() {
+                self.service.classifiers().for_each(|classifier| classifier.warn_if_uncertified());
+            }
             let seen = restamped(&self.tried).await;
             if !was_asked && seen == self.tried {
                 continue;
@@ -127,9 +131,10 @@ impl Reloader {
             Some((path, _)) => Config::load(path)?,
             None => (*self.started_with).clone(),
         };
-        let dictionaries = config.classifiers.values().map(|one| &one.settings.dictionary);
+        let cascades: Vec<_> =
+            config.classifiers.values().flat_map(|one| one.settings.files()).collect();
         let source = config.source.iter().map(|(path, _)| path);
-        let paths = dictionaries.chain(source).chain(config.token_files());
+        let paths = cascades.iter().chain(source).chain(config.token_files());
         let stamp = |path| read.get(path).copied().unwrap_or_else(|| Stamp::of(path));
         *read = paths.map(|path| (path.clone(), stamp(path))).collect();
 
@@ -139,6 +144,12 @@ impl Reloader {
         let previous = |name: &str| Some(self.service.classifier(name).ok()?.tuning());
         let tunings = load_tunings(&config, previous)?;
         for (name, tuning) in &tunings {
+            // One fitting replica is enough, so that a new model can be rolled out with its cascade.
+            let models = self.service.classifier(name)?.fallback().seen();
+            let checks = models.iter().map(|model| tuning.check_teacher(model)).reduce(Result::or);
+            if let Some(checked) = checks.filter(|_| tuning.settings.require_certificate) {
+                checked.map_err(about(name))?;
+            }
             tuning.prepare_capture().map_err(about(name))?;
         }
         let in_force = self.service.token_files(&config).into_iter();
@@ -152,6 +163,7 @@ impl Reloader {
             let (version, threshold) = (tuning.version.clone(), tuning.threshold());
             classifier.publish(tuning);
             tracing::info!(classifier = name, version, %threshold, "reloaded");
+            classifier.warn_if_uncertified();
         }
     }
 }

@@ -4,24 +4,23 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use emb_gam_cascade::teacher::{Facts, Status};
 use emb_gam_serving::{Listener, Server, StopSignals};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use crate::classifier::Classifier;
-use crate::config::{Config, FallbackConfig, OnFailure};
-use crate::fallback::{Backend, Connector};
+use crate::classifier::{Classifier, Tuning};
+use crate::config::{Config, OnFailure};
 use crate::reload::{Reloader, stamps};
-use crate::service::{Service, about, check_labels, load_security, load_tunings};
+use crate::service::{Service, about, load_security, load_tunings};
 use crate::{fronts, metrics};
 
 /// A router that may degrade is ready after this long, even if no replica has appeared.
 const WAIT_FOR_REPLICAS: Duration = Duration::from_secs(15);
 
-/// Other labels end a start only after this long, in case the next replica to answer has ours.
-const WAIT_FOR_LABELS: Duration = Duration::from_secs(1);
+/// Another model ends a start only after this long, in case the next replica to answer has ours.
+const WAIT_FOR_OUR_MODEL: Duration = Duration::from_secs(1);
 
 /// A running router. Dropping it stops it without waiting for requests.
 pub struct Router {
@@ -69,12 +68,12 @@ impl Router {
         let token_files = stamps(config.token_files());
         let service = Arc::new(Service::load(&config, lifecycle.clone()).await?);
 
+        let mut teachers = config.classifiers.values().filter_map(|one| one.fallback.as_ref());
+        let has_remote_teacher = teachers.any(|teacher| teacher.local().is_none());
         let reload = Arc::new(Notify::new());
         lifecycle.spawn(Reloader::new(service.clone(), config, token_files).run(reload.clone()));
         service.classifiers().for_each(|one| lifecycle.spawn(one.clone().run_audits()));
-        let is_remote =
-            |one: &Arc<Classifier>| matches!(one.fallback().backend(), Backend::Remote(_));
-        lifecycle.set_ready(!service.classifiers().any(is_remote));
+        lifecycle.set_ready(!has_remote_teacher);
 
         let extra = once_loaded()?;
         server.serve_grpc(grpc_port, fronts::grpc(&service), &service.security).await?;
@@ -92,6 +91,7 @@ impl Router {
             let tuning = classifier.tuning();
             let (version, threshold) = (&tuning.version, tuning.threshold());
             tracing::info!(classifier = classifier.name(), version, %threshold, "serving");
+            classifier.warn_if_uncertified();
         }
         self.service.lifecycle.set_ready(true);
         tracing::info!("ready");
@@ -100,23 +100,25 @@ impl Router {
 }
 
 async fn wait_for_replica(classifier: &Classifier, started: Instant) -> anyhow::Result<()> {
-    let Backend::Remote(pool) = classifier.fallback().backend() else { return Ok(()) };
-    let mut foreign_since = None;
-    while !pool.has_healthy_replica() {
+    let mut unfit_since = None;
+    loop {
         let tuning = classifier.tuning();
-        if let Some(labels) = pool.foreign_labels() {
-            if foreign_since.get_or_insert_with(Instant::now).elapsed() > WAIT_FOR_LABELS {
-                check_labels(&tuning, "the fallback", &labels)?;
+        let may_degrade = tuning.settings.on_failure == OnFailure::Degrade;
+        match classifier.fallback().status() {
+            Status::Ready(_) => return Ok(()),
+            Status::Unfit(model) => {
+                if unfit_since.get_or_insert_with(Instant::now).elapsed() > WAIT_FOR_OUR_MODEL {
+                    tuning.check_teacher(&model)?;
+                }
             }
-        } else if tuning.settings.on_failure == OnFailure::Degrade
-            && started.elapsed() > WAIT_FOR_REPLICAS
-        {
-            tracing::warn!("no replica has answered, so unsure texts get degraded answers");
-            break;
+            Status::Waiting if may_degrade && started.elapsed() > WAIT_FOR_REPLICAS => {
+                tracing::warn!("no replica has answered, so unsure texts get degraded answers");
+                return Ok(());
+            }
+            Status::Waiting => {}
         }
         sleep(Duration::from_millis(20)).await;
     }
-    Ok(())
 }
 
 /// Runs a router until SIGTERM or SIGINT, then drains it. SIGHUP reloads.
@@ -141,26 +143,42 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Reads all that a start would but the weights, and returns a line about each classifier. It
-/// opens no port, calls no replica, and writes nothing but a model's files into the cache.
+/// Reads all that a start would, and returns a line about each classifier. It runs no model, opens
+/// no port, calls no replica, and writes nothing but a model's files into the cache.
 pub fn check(config: &Config) -> anyhow::Result<Vec<String>> {
     load_security(config)?;
     let mut lines = Vec::new();
     for (name, tuning) in load_tunings(config, |_| None)? {
-        let check_fallback = || match &config.classifiers[&name].fallback {
-            FallbackConfig::None => Ok("no fallback".to_owned()),
-            FallbackConfig::Local(local) => {
-                check_labels(&tuning, &local.model, &bert_fallback::model_labels(&local.model)?)?;
-                Ok(format!("the same labels as {}", local.model))
-            }
-            FallbackConfig::Remote(remote) => {
-                Connector::load(remote, Vec::new()).context("fallback")?;
-                Ok("endpoints not called".to_owned())
-            }
+        let (fallback, models) = check_fallback(config, &name, &tuning).map_err(about(&name))?;
+        let certificate = match tuning.certified(&models).and(tuning.cover.newest()) {
+            Ok(certificate) => format!("certified for {}", certificate.promise),
+            Err(why) => format!("not certified: {why}"),
         };
-        let fallback = check_fallback().map_err(about(&name))?;
         let (version, threshold) = (&tuning.version, tuning.threshold());
-        lines.push(format!("{name}: version {version}, threshold {threshold}, {fallback}"));
+        lines.push(format!(
+            "{name}: version {version}, threshold {threshold}, {fallback}; {certificate}"
+        ));
     }
     Ok(lines)
+}
+
+/// What was checked, and the model if it is one in this process.
+pub(crate) fn check_fallback(
+    config: &Config,
+    name: &str,
+    tuning: &Tuning,
+) -> anyhow::Result<(String, Vec<Facts>)> {
+    let Some(teacher) = config.teacher(name) else { return Ok(("no fallback".into(), Vec::new())) };
+    teacher.check_files()?;
+    let Some(local) = teacher.local() else {
+        return Ok(("endpoints not called".into(), Vec::new()));
+    };
+    let mut model =
+        Facts { name: local.model.clone(), labels: local.labels()?, ..Facts::default() };
+    // The weights are fetched only if there is a certificate to hold them to.
+    if tuning.cover.newest().is_ok() {
+        model.fingerprint = local.fingerprint()?;
+    }
+    tuning.check_teacher(&model)?;
+    Ok((format!("the same labels as {}", local.model), vec![model]))
 }

@@ -1,17 +1,17 @@
 //! All of a router's classifiers, and the files that they are loaded from.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use emb_gam_proto::v1::ClassifyResponse;
 use emb_gam_serving::{Lifecycle, Security, ServerTls, Tokens};
+use emb_gam_teachers::{LocalModels, Opened};
 
 use crate::classifier::{Batch, Classifier, Tuning};
-use crate::config::{Config, DEFAULT_CLASSIFIER, FallbackConfig, LocalConfig};
-use crate::fallback::{Backend, Connector, Fallback, LocalModel, Pool};
-use crate::labels::ClassOrder;
+use crate::config::{Config, DEFAULT_CLASSIFIER};
+use crate::fallback::Fallback;
 use crate::limits::Limits;
 use crate::refusal::Refusal;
 
@@ -31,15 +31,11 @@ impl Service {
             move || load_tunings(&config, |_| None)
         })
         .await?;
-        let mut models = Vec::new();
+        let mut models = LocalModels::default();
         let mut classifiers = BTreeMap::new();
         for (name, tuning) in tunings {
-            let backend = async {
-                tuning.prepare_capture()?;
-                load_backend(config, &name, &tuning, &mut models).await
-            };
-            let backend = backend.await.map_err(about(&name))?;
-            let fallback = Fallback::new(backend, tuning.sorted_labels(), config.limits);
+            let opened = open_teacher(config, &name, &tuning, &mut models).await;
+            let fallback = Fallback::new(opened.map_err(about(&name))?, config.limits);
             let classifier = Classifier::new(&name, tuning, fallback, config.limits);
             classifiers.insert(name, Arc::new(classifier));
         }
@@ -77,12 +73,8 @@ impl Service {
     /// The tokens in force, each with the file that it came from.
     pub(crate) fn token_files(&self, config: &Config) -> Vec<(PathBuf, Tokens)> {
         let of_pools = self.classifiers.iter().filter_map(|(name, classifier)| {
-            match (&config.classifiers[name].fallback, classifier.fallback().backend()) {
-                (FallbackConfig::Remote(remote), Backend::Remote(pool)) => {
-                    remote.token_file.clone().zip(pool.connector().tokens.clone())
-                }
-                _ => None,
-            }
+            let file = config.classifiers[name].fallback.as_ref()?.token_file()?;
+            Some((file.clone(), classifier.fallback().tokens()?))
         });
         of_pools.chain(config.token_file.clone().zip(self.security.tokens.clone())).collect()
     }
@@ -108,44 +100,19 @@ pub(crate) fn load_tunings(
     config.classifiers.keys().map(load).collect()
 }
 
-/// Classifiers that name the same model with the same options share it through `models`.
-async fn load_backend(
+async fn open_teacher(
     config: &Config,
     name: &str,
     tuning: &Tuning,
-    models: &mut Vec<(LocalConfig, Arc<LocalModel>)>,
-) -> anyhow::Result<Backend> {
-    match &config.classifiers[name].fallback {
-        FallbackConfig::None => Ok(Backend::None),
-        FallbackConfig::Remote(remote) => {
-            let connector = Connector::load(remote, tuning.sorted_labels()).context("fallback")?;
-            Ok(Backend::Remote(Pool::start(name, &remote.endpoints, connector).await))
-        }
-        FallbackConfig::Local(local) => {
-            let model = match models.iter().find(|(loaded, _)| loaded == local) {
-                Some((_, model)) => model.clone(),
-                None => {
-                    tracing::info!("loading {}", local.model);
-                    let (wanted, precision) = (local.clone(), config.precision);
-                    Arc::new(blocking(move || LocalModel::load(&wanted, precision)).await?)
-                }
-            };
-            check_labels(tuning, &local.model, model.labels())?;
-            models.push((local.clone(), model.clone()));
-            Ok(Backend::Local(model))
-        }
+    models: &mut LocalModels,
+) -> anyhow::Result<Option<Opened>> {
+    tuning.prepare_capture()?;
+    let Some(teacher) = config.teacher(name) else { return Ok(None) };
+    let opened = teacher.open(name, Some(tuning.expected()), models).await?;
+    if teacher.local().is_some() {
+        opened.teacher.seen().iter().try_for_each(|model| tuning.check_teacher(model))?;
     }
-}
-
-pub(crate) fn check_labels(tuning: &Tuning, model: &str, labels: &[String]) -> anyhow::Result<()> {
-    let (file, ours): (&Path, _) = (&tuning.settings.dictionary, tuning.dictionary.labels());
-    ClassOrder::between(labels, ours).map(drop).ok_or_else(|| {
-        anyhow!(
-            "the dictionary {} has the labels {ours:?}, but {model} has {labels:?}: fit a \
-             dictionary with this model",
-            file.display()
-        )
-    })
+    Ok(Some(opened))
 }
 
 /// Says which classifier an error is about, where there can be any doubt.

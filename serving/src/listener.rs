@@ -101,3 +101,8 @@ pub(crate) fn connections<L: Accept>(listener: L) -> impl Stream<Item = io::Resu
         Some((Ok(connection), listener))
     })
 }
+
+/// Reads `HOST:PORT`, and prefers IPv4.
+pub fn listening_address(text: &str) -> Option<SocketAddr> {
+    std::net::ToSocketAddrs::to_socket_addrs(text).ok()?.min_by_key(SocketAddr::is_ipv6)
+}

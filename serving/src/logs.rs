@@ -30,3 +30,11 @@ impl LogArgs {
         };
     }
 }
+
+/// For a command that is no server, but whose teacher logs why it failed.
+pub fn log_warnings() {
+    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false);
+    let logs = logs.with_max_level(tracing::Level::WARN).without_time().with_target(false);
+    // A second call changes nothing.
+    let _ = logs.try_init();
+}

@@ -2,26 +2,42 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use bert_fallback::ModelOptions;
-use clap::value_parser;
-use emb_gam_core::fit::Options;
+use clap::{ArgGroup, value_parser};
+use emb_gam_cascade::evaluation::{Evaluation, Summary};
+use emb_gam_cascade::{Cascade, PatientTeacher};
+use emb_gam_core::fit::{Options, cached_logits};
+use emb_gam_core::model::top_class;
 use emb_gam_core::{Dictionary, MAX_ORDER};
 use emb_gam_data::Table;
+use emb_gam_router::rollout::Served;
 
-use crate::cascade::{Classes, DEFAULT_THRESHOLD, ask_model, parse_threshold};
-use crate::evaluation::{Evaluation, Summary, fitted_warning};
+use crate::cascade::{from_config, from_flags, load_model, parse_threshold};
 use crate::fitting::{CacheArgs, extend};
 use crate::input::InputArgs;
 use crate::output::{check_writable, write_json};
 use crate::pages::report::Report;
+use crate::progress::Stages;
+use crate::summary::{self, fitted_warning};
 
 #[derive(clap::Args)]
+#[command(group(ArgGroup::new("cascade").required(true).args(["dictionary", "config"])))]
+#[command(group(ArgGroup::new("teacher").args(["model", "config"])))]
 pub(crate) struct Args {
     /// The dictionary to measure
     #[arg(long, value_name = "DICT")]
-    dictionary: PathBuf,
+    dictionary: Option<PathBuf>,
+
+    /// Measure the cascade that a router would run with these settings
+    #[arg(long, value_name = "YAML", conflicts_with_all = ["threshold", "ngrams", "infer_unseen"])]
+    config: Option<PathBuf>,
+
+    /// Which of the configuration's classifiers [default: the top-level one, or the only one]
+    #[arg(long, value_name = "NAME", conflicts_with = "dictionary")]
+    classifier: Option<String>,
 
     /// The fallback, a Hugging Face id or a folder; with it, labels are optional
     #[arg(long)]
@@ -36,7 +52,7 @@ pub(crate) struct Args {
     threshold: Option<f64>,
 
     /// Compare with the model only, whatever labels the file has
-    #[arg(long, requires = "model")]
+    #[arg(long, requires = "teacher")]
     ignore_labels: bool,
 
     /// Accept a file whose rows all have the same label
@@ -74,31 +90,55 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let name = args.config.as_ref().or(args.dictionary.as_ref()).expect("clap requires one");
     if let Some(report) = &args.report {
-        check_writable("--report", report, &[&args.dictionary, &args.data])?;
+        check_writable("--report", report, &[name, &args.data])?;
     }
-    let mut dictionary = Dictionary::load(&args.dictionary)?;
+    let served = args.config.as_ref().map(|path| Served::load(path, args.classifier.as_deref()));
+    let mut served = served.transpose()?;
+    let mut dictionary = match &served {
+        Some(served) => served.dictionary().clone(),
+        None => Arc::new(Dictionary::load(name)?),
+    };
     let table = args.input.read(&args.data)?;
-    let model = args.model.as_deref();
-    let classes = Classes::new(&dictionary, model)?;
-    let truth = truth(&args, &table, &classes.labels)?;
-
     let texts = table.text_refs();
-    adapt(&mut dictionary, &args, &texts)?;
-    let answers = model.map(|model| ask_model(model, &args.options, &texts)).transpose()?;
-    let evaluation =
-        Evaluation::new(&dictionary, &classes, &texts, answers.as_deref(), truth.as_deref());
-    let threshold = args.threshold.unwrap_or(if model.is_some() { DEFAULT_THRESHOLD } else { 0.0 });
-    let summary = Summary::new(&evaluation, threshold);
+    let (cascade, teacher, truth) = match &mut served {
+        Some(served) => {
+            let (cascade, teacher) = from_config(served, &args.options)?;
+            let truth = truth(&args, &table, &cascade)?;
+            (cascade, teacher, truth)
+        }
+        None => {
+            let model = args.model.as_deref();
+            let truth = truth(&args, &table, &from_flags(Some(dictionary.clone()), model, None)?)?;
+            adapt(Arc::make_mut(&mut dictionary), &args, &texts)?;
+            let teacher = model.map(|model| load_model(model, &args.options)).transpose()?;
+            (from_flags(Some(dictionary.clone()), model, args.threshold)?, teacher, truth)
+        }
+    };
+
+    let ask = |teacher: &PatientTeacher| match args.config {
+        // As `learn` does, so that comparing its cascades on one file pays for the teacher once.
+        Some(_) => {
+            let logits = cached_logits(&texts, teacher, &args.cache.folder(), &Stages::default())?;
+            Ok(logits.chunks(cascade.labels().len()).map(top_class).collect())
+        }
+        None => teacher.classes(&texts, &Stages::default()),
+    };
+    let answers = teacher.as_ref().map(ask).transpose()?;
+    let evaluation = Evaluation::new(&cascade, &texts, answers.as_deref(), truth.as_deref());
+    let summary = Summary::new(&evaluation, dictionary.fitted_share(&texts));
     if let Some(warning) = fitted_warning(summary.fitted_share) {
         eprintln!("warning: {warning}");
     }
     if let Some(path) = &args.report {
-        let (dictionary, data) = (args.dictionary.as_path(), args.data.as_path());
-        Report { dictionary, model, data, threshold, guarantee: None }.write(path, &evaluation)?;
+        let model = teacher.as_ref().map(|teacher| teacher.facts().name.as_str());
+        let (dictionary, data) = (&*dictionary, &args.data);
+        let report = Report { name, dictionary, model, data, guarantee: None, savings: None };
+        report.write(path, &evaluation, &summary)?;
     }
     let out = &mut io::stdout().lock();
-    if args.json { write_json(out, &summary) } else { Ok(summary.write(out)?) }
+    if args.json { write_json(out, &summary) } else { Ok(summary::write(&summary, out)?) }
 }
 
 /// The paper's two changes at test time. The dictionary's file stays as it is.
@@ -115,8 +155,9 @@ fn adapt(dictionary: &mut Dictionary, args: &Args, texts: &[&str]) -> anyhow::Re
     Ok(())
 }
 
-fn truth(args: &Args, table: &Table, labels: &[String]) -> anyhow::Result<Option<Vec<usize>>> {
-    if args.ignore_labels || (args.model.is_some() && table.labels.is_none()) {
+fn truth(args: &Args, table: &Table, cascade: &Cascade) -> anyhow::Result<Option<Vec<usize>>> {
+    let labels = cascade.labels();
+    if cascade.has_teacher() && (args.ignore_labels || table.labels.is_none()) {
         return Ok(None);
     }
     let classes = table.classes_of_any_spread(labels).map_err(|error| {

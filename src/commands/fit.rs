@@ -4,17 +4,20 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use bert_fallback::{ModelOptions, TextClassifier};
+use bert_fallback::ModelOptions;
 use clap::{ValueEnum, value_parser};
 use emb_gam_core::fit::{self, Examples, Method, Options};
 use emb_gam_core::{Dictionary, Facts, MAX_ORDER, Scope};
 use emb_gam_data::Table;
+use emb_gam_teachers::LoadedEncoder;
 use serde::Serialize;
 
-use crate::fitting::{self, CacheArgs, LoadedEncoder, PoolingArg, Stages};
+use crate::cascade::load_model;
+use crate::fitting::{self, CacheArgs, PoolingArg, load_encoder};
 use crate::input::InputArgs;
-use crate::output::{check_writable, percent, printable, write_json};
+use crate::output::{check_writable, percent, printable, save_dictionary, write_json};
 use crate::pages::thousands;
+use crate::progress::Stages;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -109,7 +112,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Some(path) => extend(&args, path, &table, &settings).map(|(d, added)| (d, Some(added)))?,
         None => (fit_new(&args, &table, &settings)?, None),
     };
-    dictionary.save(&args.out)?;
+    save_dictionary(&dictionary, &args.out)?;
     let outcome = Outcome {
         version: dictionary.version(),
         labels: dictionary.labels(),
@@ -155,15 +158,14 @@ fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dic
     // Before the labelling, which is slow, so that a wrong embedder shows at once.
     let embedder = args.embedder.as_deref().unwrap_or(model);
     let pooling = args.pooling.unwrap_or_default();
-    let load =
-        || LoadedEncoder::load(embedder, embedder == model, pooling, &args.cache, &args.options);
+    let load = || load_encoder(embedder, embedder == model, pooling, &args.cache, &args.options);
     let loaded = args.embeds().then(load).transpose()?;
 
     let stages = Stages::default();
     let examples = match classes {
         Some(classes) => Examples::labelled(&texts, &classes, &labels)?,
         None => {
-            let teacher = TextClassifier::load(model, &args.options)?;
+            let teacher = load_model(model, &args.options)?;
             Examples::labelled_by(&texts, &teacher, &args.cache.folder(), &stages)?
         }
     };

@@ -7,10 +7,11 @@ use anyhow::Context;
 use emb_gam_core::{Dictionary, Facts, Scope, words};
 use serde::Serialize;
 
-use crate::output::{ByLabel, check_writable, printable, write_json};
+use crate::input::InputArgs;
+use crate::output::{ByLabel, check_writable, percent, printable, write_json};
 use crate::pages::thousands;
 use crate::sheet;
-use crate::strongest::{Strong, strongest};
+use crate::strongest::{Strong, strongest, strongest_on};
 
 const DEFAULT_TOP: usize = 10;
 
@@ -28,13 +29,20 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     ngram: Vec<String>,
 
+    /// Rank the n-grams by their total push on this file's texts, not by their weight
+    #[arg(long, value_name = "FILE")]
+    data: Option<PathBuf>,
+
     /// Export every entry, strongest first, for `emb-gam edit --apply`; `-` is standard output
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["top", "ngram", "json"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["top", "ngram", "json", "data"])]
     csv: Option<PathBuf>,
 
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    input: InputArgs,
 }
 
 #[derive(Serialize)]
@@ -68,7 +76,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     let labels = dictionary.labels();
     let top = args.top.unwrap_or(if args.ngram.is_empty() { DEFAULT_TOP } else { 0 });
-    let strongest = strongest(&dictionary, top);
+    let strongest = match &args.data {
+        Some(data) => strongest_on(&dictionary, &args.input.read(data)?.texts, top),
+        None => strongest(&dictionary, top),
+    };
     let mut entries_by_order = vec![0; dictionary.order()];
     for entry in dictionary.entries() {
         entries_by_order[entry.ngram.matches(' ').count()] += 1;
@@ -152,9 +163,15 @@ impl Contents<'_> {
     fn write_top(&self, out: &mut impl Write) -> io::Result<()> {
         for (label, entries) in self.labels.iter().zip(self.top.1) {
             if !entries.is_empty() {
-                writeln!(out, "\nStrongest for {}\n    push   texts  n-gram", printable(label))?;
+                let effect = if entries[0].effect.is_some() { "  effect" } else { "" };
+                writeln!(
+                    out,
+                    "\nStrongest for {}\n{effect}    push   texts  n-gram",
+                    printable(label)
+                )?;
             }
-            for Strong { ngram, weight, count } in entries {
+            for Strong { ngram, weight, count, effect } in entries {
+                effect.iter().try_for_each(|effect| write!(out, "{:>8}", percent(*effect)))?;
                 writeln!(out, "{weight:>+8.3}{count:>8}  {}", printable(ngram))?;
             }
         }

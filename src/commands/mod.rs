@@ -8,6 +8,8 @@ pub(crate) mod edit;
 pub(crate) mod eval;
 pub(crate) mod fit;
 pub(crate) mod inspect;
+pub(crate) mod learn;
+pub(crate) mod rollback;
 pub(crate) mod rules;
 pub(crate) mod serve;
 pub(crate) mod tune;

@@ -3,24 +3,36 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use super::{Plan, write_graph};
+use super::{Plan, Task, write_graph};
 use crate::checkpoint::{Checkpoint, ONNX};
 use crate::error::{Error, InFile};
 use crate::runtime::cache_folder;
 
-/// Raise this whenever the same plan would give another graph or other answers.
-const GRAPH_VERSION: u32 = 3;
+/// Raise this whenever the same plan would give other answers. It voids users' certificates.
+const ANSWERS_VERSION: u32 = 3;
+/// Raise this whenever the same plan would give another graph.
+const GRAPH_VERSION: u32 = 4;
 const KEEP_UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// The graph's file, and a fingerprint of its answers that is the same on every CPU.
+/// Names a graph's answers, and is the same on every CPU. Certificates hold it.
+pub(crate) fn fingerprint(checkpoint: &Checkpoint, plan: Plan) -> Result<String, Error> {
+    match checkpoint.own_graph().filter(|_| plan.task == Task::Classify) {
+        Some(graph) => checkpoint.fingerprint(&graph, "own graph"),
+        None => {
+            let variant = format!("{ANSWERS_VERSION} {:?}", plan.portable());
+            checkpoint.fingerprint(&checkpoint.weights_file()?, &variant)
+        }
+    }
+}
+
+/// The graph's file.
 pub(crate) fn cached_graph(
     checkpoint: &Checkpoint,
     plan: Plan,
-) -> Result<(PathBuf, String), Error> {
-    let variant = format!("{GRAPH_VERSION} {:?}", plan.portable());
-    let fingerprint = checkpoint.fingerprint(&checkpoint.weights_file()?, &variant)?;
+    fingerprint: &str,
+) -> Result<PathBuf, Error> {
     let cache = cache_folder("graphs")?;
-    let name = format!("{fingerprint}-{:?}-{:?}", plan.layout, plan.numbers);
+    let name = format!("{fingerprint}-{GRAPH_VERSION}-{:?}-{:?}", plan.layout, plan.numbers);
     let folder = cache.join(name.to_lowercase());
     let graph = folder.join(ONNX);
     if !graph.exists() {
@@ -35,7 +47,7 @@ pub(crate) fn cached_graph(
     }
     // Failing to note the use only means an earlier rebuild.
     let _ = std::fs::File::open(&folder).and_then(|folder| folder.set_modified(SystemTime::now()));
-    Ok((graph, fingerprint))
+    Ok(graph)
 }
 
 /// Each retrained model leaves a graph behind. A process that still maps one keeps its copy.

@@ -1,6 +1,7 @@
 //! A linear layer over `[tokens, inputs]`, in each number format.
 
 use bert_kernels::QuantizedWeights;
+use bert_kernels::int8::KERNELS;
 
 use super::parameters::Linear;
 use super::{Layout, Numbers, Plan};
@@ -10,29 +11,18 @@ pub(super) fn linear(graph: &Graph, plan: Plan, input: Value, layer: &Linear) ->
     if !plan.is_int8() {
         return float_linear(graph, input, layer).0;
     }
-    int8_linear(graph, plan, input, layer, "embgam:QuantizeRows")
+    int8_linear(graph, plan, input, layer, false)
 }
 
 /// [`linear`] of GELU of the input, in a packed graph.
 pub(super) fn linear_after_gelu(graph: &Graph, plan: Plan, input: Value, layer: &Linear) -> Value {
-    let quantizes_apart = match plan.numbers {
-        #[cfg(target_arch = "x86_64")]
-        Numbers::Int8Avx2 => false,
-        _ => plan.is_int8(),
-    };
-    if quantizes_apart {
-        return int8_linear(graph, plan, input, layer, "embgam:QuantizeGelu");
+    if plan.is_int8() {
+        return int8_linear(graph, plan, input, layer, true);
     }
     linear(graph, plan, graph.op("embgam:Gelu", &[input]), layer)
 }
 
-fn int8_linear(
-    graph: &Graph,
-    plan: Plan,
-    input: Value,
-    layer: &Linear,
-    quantizer: &'static str,
-) -> Value {
+fn int8_linear(graph: &Graph, plan: Plan, input: Value, layer: &Linear, after_gelu: bool) -> Value {
     let weights = QuantizedWeights::new(&layer.weights, layer.inputs());
     let per_output = [layer.outputs()];
     let scales = graph.floats(&per_output, &weights.scales);
@@ -44,22 +34,21 @@ fn int8_linear(
             .op("MatMulInteger", &[bytes, graph.tensor(Element::I8, &shape, &weights.transposed())])
     };
     match (plan.layout, plan.numbers) {
-        #[cfg(target_arch = "x86_64")]
-        (Layout::Packed, Numbers::Int8Avx2) => {
-            use bert_kernels::avx2;
-            let (packed, checksums) = (avx2::pack(&weights), avx2::checksums(&weights));
+        (Layout::Packed, Numbers::Int8Own(at))
+            if layer.inputs().is_multiple_of(KERNELS[at].input_step) =>
+        {
+            let (packed, checksums) = (KERNELS[at].pack)(&weights);
             let packed = graph.tensor(Element::U8, &[packed.len()], &packed);
             let checksums = graph.tensor(Element::I32, &[checksums.len()], &checksums);
-            graph.op("embgam:LinearAvx2", &[input, scales, sums, biases, packed, checksums])
-        }
-        #[cfg(target_arch = "x86_64")]
-        (Layout::Packed, Numbers::Int8Vnni) if layer.inputs().is_multiple_of(4) => {
-            let [bytes, rows] = graph.op_outputs(quantizer, &[input], []);
-            let packed = bert_kernels::vnni::pack(&weights);
-            let packed = graph.tensor(Element::U8, &[packed.len()], &packed);
-            graph.op("embgam:LinearVnni", &[bytes, scales, sums, biases, rows, packed])
+            let choices = [int("kernel", at as i64), int("after_gelu", after_gelu.into())];
+            graph.op_with(
+                "embgam:Linear",
+                &[input, scales, sums, biases, packed, checksums],
+                choices,
+            )
         }
         (Layout::Packed, _) => {
+            let quantizer = if after_gelu { "embgam:QuantizeGelu" } else { "embgam:QuantizeRows" };
             let [bytes, rows] = graph.op_outputs(quantizer, &[input], []);
             graph.op("embgam:DequantizeRows", &[multiply(bytes), scales, sums, biases, rows])
         }

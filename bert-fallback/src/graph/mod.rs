@@ -8,7 +8,7 @@ mod parameters;
 
 use std::path::Path;
 
-pub(crate) use self::cache::cached_graph;
+pub(crate) use self::cache::{cached_graph, fingerprint};
 use self::parameters::Parameters;
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, InFile};
@@ -46,11 +46,8 @@ pub(crate) enum Numbers {
     Fp16,
     /// ONNX Runtime's integer product, which uses VNNI, AMX or Arm's dot product.
     Int8,
-    /// The same sums from our own kernels, on the CPUs where those are faster.
-    #[cfg(target_arch = "x86_64")]
-    Int8Avx2,
-    #[cfg(target_arch = "x86_64")]
-    Int8Vnni,
+    /// The same sums from one of our own kernels, by its position in their table.
+    Int8Own(usize),
 }
 
 /// Everything but the checkpoint that decides what graph is built.
@@ -90,11 +87,7 @@ impl Plan {
 fn fastest_int8() -> Numbers {
     match std::env::var("EMBGAM_INT8_KERNEL").as_deref() {
         Ok("onnxruntime") => Numbers::Int8,
-        #[cfg(target_arch = "x86_64")]
-        _ if bert_kernels::vnni::is_fastest() => Numbers::Int8Vnni,
-        #[cfg(target_arch = "x86_64")]
-        _ if bert_kernels::avx2::is_fastest() => Numbers::Int8Avx2,
-        _ => Numbers::Int8,
+        _ => bert_kernels::int8::fastest().map_or(Numbers::Int8, Numbers::Int8Own),
     }
 }
 

@@ -11,10 +11,16 @@ use ort::value::DynValue;
 
 use self::padded::Padding;
 use self::session::SharedSession;
-use crate::checkpoint::{Checkpoint, TextTokenizer, Tokens};
+use crate::checkpoint::{Checkpoint, TextTokenizer, Tokens, Use};
 use crate::error::Error;
-use crate::graph::{Layout, PER_TEXT, PER_TOKEN, Plan, Task, cached_graph};
+use crate::graph::{Layout, PER_TEXT, PER_TOKEN, Plan, Task, cached_graph, fingerprint};
 use crate::options::{Device, ModelOptions, Precision};
+
+/// The fingerprint that the classifier would have, without building or running it.
+pub fn model_fingerprint(model: &str, options: &ModelOptions) -> Result<String, Error> {
+    let plan = Plan::new(Task::Classify, options.precision, options.device);
+    fingerprint(&Checkpoint::open(model, Use::Classify)?, plan)
+}
 
 /// What the graph gave for one text.
 #[derive(Clone, Default)]
@@ -53,9 +59,10 @@ impl Model {
         // A missing runtime should not wait behind the building of a graph.
         crate::runtime::environment(options)?;
         let own_graph = checkpoint.own_graph().filter(|_| task == Task::Classify);
-        let (graph, fingerprint) = match &own_graph {
-            Some(graph) => (graph.clone(), checkpoint.fingerprint(graph, "own graph")?),
-            None => cached_graph(checkpoint, plan)?,
+        let fingerprint = fingerprint(checkpoint, plan)?;
+        let graph = match &own_graph {
+            Some(graph) => graph.clone(),
+            None => cached_graph(checkpoint, plan, &fingerprint)?,
         };
         let session = SharedSession::open(&graph, options, own_graph.is_none())?;
         let config = &checkpoint.config;

@@ -1,5 +1,6 @@
 //! Offers `bert-kernels` to ONNX Runtime as the operators of the `embgam` domain.
 
+use bert_kernels::int8::{KERNELS, Layer};
 use bert_kernels::{Columns, RowScale, quantize_gelu, quantize_rows};
 use bytemuck::{cast_slice, cast_slice_mut};
 use ort::operator::{
@@ -26,20 +27,12 @@ pub(super) fn domain() -> ort::Result<OperatorDomain> {
             &[Int32, Float32, Int32, Float32, Float32],
             &[Float32],
             dequantize_rows,
-        ))?;
-    #[cfg(target_arch = "x86_64")]
-    let domain = domain
-        .add(kernel(
-            "LinearAvx2",
-            &[Float32, Float32, Int32, Float32, Uint8, Int32],
-            &[Float32],
-            linear_avx2,
         ))?
         .add(kernel(
-            "LinearVnni",
-            &[Uint8, Float32, Int32, Float32, Float32, Uint8],
+            "Linear",
+            &[Float32, Float32, Int32, Float32, Uint8, Int32],
             &[Float32],
-            linear_vnni,
+            linear,
         ))?;
     Ok(domain)
 }
@@ -67,13 +60,15 @@ impl Operator for Kernel {
     }
 
     fn create_kernel<'attr>(&self, node: &KernelContext<'attr>) -> ort::Result<BoxedKernel<'attr>> {
-        let heads = node.get::<i64>("num_heads").unwrap_or_default() as usize;
+        let number = |name| node.get::<i64>(name).unwrap_or_default() as usize;
+        let (heads, kernel, after_gelu) =
+            (number("num_heads"), number("kernel"), number("after_gelu") == 1);
         let epsilon = node.get("epsilon").unwrap_or_default();
         let (compute, count) = (self.compute, self.inputs.len());
         Ok(Box::new(move |context: &ComputeContext| {
             let input = |index| context.input(index)?.ok_or_else(|| ort::Error::new("no input"));
             let inputs = (0..count).map(input).collect::<ort::Result<_>>()?;
-            compute(&Call { context, inputs, heads, epsilon })
+            compute(&Call { context, inputs, heads, epsilon, kernel, after_gelu })
         }))
     }
 }
@@ -84,6 +79,8 @@ struct Call<'a> {
     inputs: Vec<ValueRef<'a>>,
     heads: usize,
     epsilon: f32,
+    kernel: usize,
+    after_gelu: bool,
 }
 
 impl Call<'_> {
@@ -147,21 +144,11 @@ fn dequantize_rows(call: &Call) -> ort::Result<()> {
     Ok(())
 }
 
-#[cfg(target_arch = "x86_64")]
-fn linear_avx2(call: &Call) -> ort::Result<()> {
-    let columns = call.columns()?;
+fn linear(call: &Call) -> ort::Result<()> {
+    let (columns, packed, checksums) = (call.columns()?, call.input(4)?, call.input(5)?);
+    let layer =
+        Layer { inputs: call.width(), after_gelu: call.after_gelu, packed, checksums, columns };
     let mut output = call.output(0, columns.scales.len())?;
-    let output = output.try_extract_tensor_mut()?.1;
-    bert_kernels::avx2::linear(call.input(0)?, call.input(4)?, call.input(5)?, columns, output);
-    Ok(())
-}
-
-#[cfg(target_arch = "x86_64")]
-fn linear_vnni(call: &Call) -> ort::Result<()> {
-    let columns = call.columns()?;
-    let mut output = call.output(0, columns.scales.len())?;
-    let output = output.try_extract_tensor_mut()?.1;
-    let rows = cast_slice(call.input::<f32>(4)?);
-    bert_kernels::vnni::linear(call.input(0)?, rows, call.input(5)?, columns, output);
+    (KERNELS[call.kernel].linear)(layer, call.input(0)?, output.try_extract_tensor_mut()?.1);
     Ok(())
 }

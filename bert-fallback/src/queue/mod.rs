@@ -11,6 +11,8 @@ use std::time::Instant;
 
 use metrics::{counter, gauge, histogram};
 
+use emb_gam_core::calls::Priority;
+
 use self::jobs::{Item, JobId, Jobs};
 use crate::checkpoint::Tokens;
 use crate::error::{ClassifyError, Error};
@@ -19,13 +21,6 @@ use crate::options::{Device, ModelOptions};
 
 /// A GPU is only busy with batches this many times larger.
 const GPU_BATCH_FACTOR: usize = 32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Priority {
-    Request,
-    /// Runs when no request waits, and is refused first.
-    Background,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct QueueLimits {

@@ -36,6 +36,16 @@ pub(super) fn services(model: Arc<Model>, lifecycle: Lifecycle) -> GrpcServices 
     }
 }
 
+impl Service {
+    fn signed<T>(&self, message: T) -> Response<T> {
+        let mut response = Response::new(message);
+        let fingerprint = self.model.classifier().fingerprint().parse().expect("it is hex digits");
+        response.metadata_mut().insert(FINGERPRINT_HEADER, fingerprint);
+        response.metadata_mut().insert(CORES_HEADER, self.model.cores().into());
+        response
+    }
+}
+
 #[tonic::async_trait]
 impl FallbackService for Service {
     async fn classify(
@@ -54,7 +64,7 @@ impl FallbackService for Service {
         })?;
         let labels = self.model.labels();
         let predictions = answers.into_iter().map(|answer| prediction(answer, labels)).collect();
-        Ok(Response::new(ClassifyResponse { predictions, labels: labels.to_vec() }))
+        Ok(self.signed(ClassifyResponse { predictions, labels: labels.to_vec() }))
     }
 
     async fn explain(
@@ -80,7 +90,7 @@ impl FallbackService for Service {
         _: Request<DescribeRequest>,
     ) -> Result<Response<DescribeResponse>, Status> {
         let classifier = self.model.classifier();
-        Ok(Response::new(DescribeResponse {
+        Ok(self.signed(DescribeResponse {
             model: classifier.name().to_owned(),
             fingerprint: classifier.fingerprint().to_owned(),
             labels: classifier.labels().to_vec(),

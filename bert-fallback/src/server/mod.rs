@@ -3,7 +3,7 @@
 mod grpc;
 mod model;
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -109,6 +109,5 @@ async fn follow_tokens(path: PathBuf, in_force: Tokens) {
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or("it must be like 127.0.0.1:50052")
+    emb_gam_serving::listening_address(text).ok_or("it must be like 127.0.0.1:50052")
 }

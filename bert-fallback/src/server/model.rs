@@ -24,6 +24,7 @@ pub struct Model {
     classifier: TextClassifier,
     explainer: Arc<Mutex<LazyExplainer>>,
     explain_calls: Semaphore,
+    cores: usize,
 }
 
 struct LazyExplainer {
@@ -54,10 +55,15 @@ impl Model {
         let mut limits = QueueLimits::default();
         limits.max_queued_texts = max_queued_texts.unwrap_or(limits.max_queued_texts);
         let classifier = TextClassifier::load_with(model, options, limits)?;
+        let cores = options.workers();
         let options = ModelOptions { precision: Precision::Fp32, ..options.clone() };
         let explainer = LazyExplainer { model: model.to_owned(), options, loaded: OnceLock::new() };
         let explain_calls = Semaphore::new(MAX_EXPLAIN_CALLS);
-        Ok(Self { classifier, explainer: Arc::new(explainer.into()), explain_calls })
+        Ok(Self { classifier, explainer: Arc::new(explainer.into()), explain_calls, cores })
+    }
+
+    pub fn cores(&self) -> usize {
+        self.cores
     }
 
     pub fn classifier(&self) -> &TextClassifier {

@@ -8,7 +8,23 @@
 
 use std::arch::x86_64::*;
 
+use crate::int8::Kernel;
 use crate::quantize::{Columns, QuantizedWeights, quantize_rows, rescale};
+
+pub(crate) const KERNEL: Kernel = Kernel {
+    is_fastest,
+    input_step: 1,
+    pack: |weights| (pack(weights), checksums(weights)),
+    linear: |layer, input, output| {
+        let mut activated = vec![0.0; if layer.after_gelu { input.len() } else { 0 }];
+        crate::gelu(input, &mut activated);
+        let input = if layer.after_gelu { &activated } else { input };
+        linear(input, layer.packed, layer.checksums, layer.columns, output);
+    },
+    products_alone: |bytes, rows, packed, products| {
+        products_alone(bytes, &vec![128; rows], packed, products)
+    },
+};
 
 /// Outputs per panel: two vectors of eight 32-bit sums.
 const PANEL: usize = 16;
@@ -24,14 +40,14 @@ type Line = [u8; 4 * PANEL];
 type Block = [Line; 1 + STEPS];
 
 /// Whether this kernel runs here and beats ONNX Runtime's, which has faster ones for wider CPUs.
-pub fn is_fastest() -> bool {
+fn is_fastest() -> bool {
     is_x86_feature_detected!("avx2")
         && !is_x86_feature_detected!("avxvnni")
         && !is_x86_feature_detected!("avx512bw")
 }
 
 /// Lays the weights out in the order in which [`linear`] reads them.
-pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
+fn pack(weights: &QuantizedWeights) -> Vec<u8> {
     let blocks = weights.inputs.div_ceil(BLOCK);
     let panels = weights.scales.len().div_ceil(PANEL);
     let mut packed: Vec<Block> = vec![[[0; 4 * PANEL]; 1 + STEPS]; panels * blocks];
@@ -52,7 +68,7 @@ pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
 }
 
 /// Twice over: a random odd factor per output, then per input its weights times those factors.
-pub fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
+fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut checksums = Vec::new();
     for _ in 0..2 {
@@ -73,7 +89,7 @@ pub fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
 ///
 /// # Panics
 /// Without AVX2, or if the sizes do not belong together.
-pub fn linear(
+fn linear(
     input: &[f32],
     packed: &[u8],
     checksums: &[i32],
@@ -91,7 +107,7 @@ pub fn linear(
 ///
 /// # Panics
 /// As [`linear`] does.
-pub fn products_alone(bytes: &[u8], zeros: &[i16], packed: &[u8], products: &mut [i32]) {
+fn products_alone(bytes: &[u8], zeros: &[i16], packed: &[u8], products: &mut [i32]) {
     assert!(is_x86_feature_detected!("avx2"));
     // SAFETY: the CPU has AVX2.
     unsafe { multiply(bytes, zeros, packed.as_chunks().0.as_chunks().0, products) }

@@ -169,6 +169,13 @@ impl Dictionary {
         self.fitted_texts.share_of(texts)
     }
 
+    /// Replaces the texts that [`Self::fitted_share`] recognises.
+    #[doc(hidden)]
+    pub fn set_fitted_texts<T: AsRef<str>>(&mut self, texts: &[T]) {
+        self.fitted_texts = Sketch::of(texts);
+        self.version = OnceLock::new();
+    }
+
     /// Make one for a batch or a thread: it reuses its buffers from text to text.
     pub fn scorer(&self) -> Scorer<'_> {
         Scorer::new(self)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Dictionary;
 use super::scopes::{self, Cue, ScopeSet};
 use super::temperature::{Evidence, Pushes};
-use crate::model::{softmax, top_class};
+use crate::model::{softmax, top_two};
 use crate::words::{Splitter, is_punctuation};
 
 /// Allocates only when a text is longer than any before it.
@@ -74,6 +74,7 @@ struct Verdict {
     intercept: f32,
     temperature: f32,
     evidence: Evidence,
+    knows_something: bool,
 }
 
 impl<'d> Scorer<'d> {
@@ -90,18 +91,25 @@ impl<'d> Scorer<'d> {
     }
 
     pub fn score(&mut self, text: &str) -> Score<'_> {
-        let Verdict { class, evidence, .. } = self.judge(text);
-        Score {
+        self.judge(text).0
+    }
+
+    /// Also says whether the text holds anything to go on, or the score is only the class balance.
+    #[doc(hidden)]
+    pub fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
+        let Verdict { class, evidence, knows_something, .. } = self.verdict(text);
+        let score = Score {
             class,
             confidence: self.probabilities[class],
             probabilities: &self.probabilities,
             words: evidence.words,
             unknown_words: evidence.unknown_words,
-        }
+        };
+        (score, knows_something)
     }
 
     pub fn explain(&mut self, text: &str) -> Explanation {
-        let Verdict { class, runner_up, intercept, temperature, evidence } = self.judge(text);
+        let Verdict { class, runner_up, intercept, temperature, evidence, .. } = self.verdict(text);
         let dictionary = self.dictionary;
         self.hits.sort_by_key(|hit| hit.first_word);
         let entries = self.hits.iter().filter(|hit| dictionary.nodes[hit.id as usize].is_entry);
@@ -140,7 +148,7 @@ impl<'d> Scorer<'d> {
         knows_something.then_some((&self.probabilities, evidence))
     }
 
-    fn judge(&mut self, text: &str) -> Verdict {
+    fn verdict(&mut self, text: &str) -> Verdict {
         let dictionary = self.dictionary;
         let (mut evidence, knows_something) = self.find_hits(text);
         let start = if knows_something { &dictionary.intercept } else { &dictionary.balance };
@@ -149,7 +157,7 @@ impl<'d> Scorer<'d> {
         self.probabilities.iter_mut().for_each(|logit| *logit /= temperature);
         softmax(&mut self.probabilities);
         let intercept = start[class] - start[runner_up];
-        Verdict { class, runner_up, intercept, temperature, evidence }
+        Verdict { class, runner_up, intercept, temperature, evidence, knows_something }
     }
 
     /// Also says whether the text holds anything to go on. Each step is a loop of its own, so
@@ -236,12 +244,4 @@ impl<'d> Scorer<'d> {
         }));
         (class, runner_up)
     }
-}
-
-fn top_two(logits: &mut [f32]) -> (usize, usize) {
-    let class = top_class(logits);
-    let largest = std::mem::replace(&mut logits[class], f32::NEG_INFINITY);
-    let runner_up = top_class(logits);
-    logits[class] = largest;
-    (class, runner_up)
 }

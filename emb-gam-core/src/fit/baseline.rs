@@ -1,7 +1,7 @@
 //! The paper's baselines, which use no transformer: a weight per n-gram, fitted directly.
 
 use super::corpus::{Corpus, Text};
-use super::regression::{Sparse, cross_validate, row};
+use super::regression::{STRENGTHS, Sparse, cross_validate, row};
 use super::{Examples, FitError, Options, Progress};
 use crate::Dictionary;
 use crate::dictionary::temperature::Temperature;
@@ -36,10 +36,9 @@ pub(super) fn fit(
         };
         Sparse { columns, rows: corpus.texts.iter().map(cells).collect() }
     };
-    progress.start("Cross-validating", options.orders().count());
+    progress.start("Cross-validating", options.orders().count() * STRENGTHS);
     let searches = options.orders().map(|order| {
-        let search = cross_validate(&features_up_to(order), &examples.targets);
-        progress.advance(1);
+        let search = cross_validate(&features_up_to(order), &examples.targets, progress);
         (order, search)
     });
     let (order, search) =

@@ -13,7 +13,7 @@ use hashbrown::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::{FitError, Progress};
-use crate::model::{Classifier, Embedder, ModelError};
+use crate::model::{Classifier, Embedder, ModelError, top_class};
 
 type Key = [u8; 12];
 type Compute<'m> = Box<dyn Fn(&[&str]) -> Result<Vec<f32>, ModelError> + 'm>;
@@ -21,6 +21,25 @@ type Compute<'m> = Box<dyn Fn(&[&str]) -> Result<Vec<f32>, ModelError> + 'm>;
 const CHECKSUM_BYTES: usize = 4;
 /// The most work that an interruption can lose.
 const TEXTS_PER_CALL: usize = 512;
+
+/// A row for each text. The model is asked only about those that it has never answered.
+pub fn cached_logits(
+    texts: &[&str],
+    model: &dyn Classifier,
+    folder: &Path,
+    progress: &dyn Progress,
+) -> Result<Vec<f32>, FitError> {
+    // Measured from the largest, so that half precision cannot change which that is.
+    let below_the_top = |logits: Vec<f32>| {
+        let top = logits[top_class(&logits)];
+        logits.into_iter().map(move |logit| logit - top)
+    };
+    let compute =
+        |texts: &[&str]| Ok(model.logits(texts)?.into_iter().flat_map(below_the_top).collect());
+    let identity = format!("{} {:?}", model.fingerprint(), model.labels());
+    let cache = Cache::open(folder, "answers", &identity, model.labels().len(), Box::new(compute));
+    cache?.vectors("Labelling texts", texts, progress)
+}
 
 pub(super) struct Cache<'m> {
     compute: Compute<'m>,
@@ -34,11 +53,6 @@ impl<'m> Cache<'m> {
     pub(super) fn of_embeddings(model: &'m dyn Embedder, folder: &Path) -> Result<Self, FitError> {
         let compute = Box::new(|texts: &[&str]| model.embed(texts));
         Self::open(folder, "embeddings", model.fingerprint(), model.width(), compute)
-    }
-
-    pub(super) fn of_logits(model: &'m dyn Classifier, folder: &Path) -> Result<Self, FitError> {
-        let compute = Box::new(|texts: &[&str]| Ok(model.logits(texts)?.concat()));
-        Self::open(folder, "logits", model.fingerprint(), model.labels().len(), compute)
     }
 
     fn open(
@@ -88,6 +102,21 @@ impl<'m> Cache<'m> {
             progress.advance(texts.len());
         }
         Ok(())
+    }
+
+    /// Fills, then reads them all, one after another.
+    pub(super) fn vectors<T: AsRef<str>>(
+        mut self,
+        what: &str,
+        texts: &[T],
+        progress: &dyn Progress,
+    ) -> Result<Vec<f32>, FitError> {
+        self.fill(what, texts.iter(), progress)?;
+        let mut vectors = vec![0.0; texts.len() * self.width];
+        for (text, vector) in texts.iter().zip(vectors.chunks_mut(self.width)) {
+            self.read(text.as_ref(), vector)?;
+        }
+        Ok(vectors)
     }
 
     /// Reads the vector of a text that [`Self::fill`] was given.

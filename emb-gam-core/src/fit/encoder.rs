@@ -10,6 +10,7 @@ use super::minimize::add_scaled;
 use super::regression::{row, row_mut};
 use super::{FitError, Progress};
 use crate::model::Embedder;
+use crate::words;
 
 const ROWS_PER_PRODUCT: usize = 1024;
 
@@ -21,6 +22,26 @@ pub struct Encoder<'a> {
     /// Whether each vector ends with the classifier's own logits, one per label.
     pub ends_with_logits: bool,
     pub cache_folder: &'a Path,
+}
+
+impl Encoder<'_> {
+    /// The embedder's own words, spelled as a dictionary would, so that few of a text's are unknown.
+    #[doc(hidden)]
+    pub fn vocabulary(&self) -> Vec<String> {
+        let spellings = self.embedder.vocabulary().into_iter().map(|token| words::spell(&token));
+        let mut words: Vec<_> =
+            spellings.filter(|word| !word.is_empty() && !word.contains(' ')).collect();
+        words.sort_unstable();
+        words.dedup();
+        words
+    }
+
+    /// One vector after another, through the cache.
+    #[doc(hidden)]
+    pub fn embed(&self, words: &[String], progress: &dyn Progress) -> Result<Vec<f32>, FitError> {
+        let cache = Cache::of_embeddings(self.embedder, self.cache_folder)?;
+        cache.vectors("Embedding words", words, progress)
+    }
 }
 
 pub(super) struct Embeddings<'a> {

@@ -3,7 +3,7 @@ use std::path::Path;
 use hashbrown::HashMap;
 use ndarray::{Array2, Axis};
 
-use super::cache::Cache;
+use super::cache::cached_logits;
 use super::minimize::add_scaled;
 use super::regression::{row, row_mut};
 use super::{FitError, Progress};
@@ -47,14 +47,20 @@ impl<'a> Examples<'a> {
         cache_folder: &Path,
         progress: &dyn Progress,
     ) -> Result<Self, FitError> {
-        let mut cache = Cache::of_logits(teacher, cache_folder)?;
-        cache.fill("Labelling texts", texts.iter(), progress)?;
-        let mut targets = Array2::zeros((texts.len(), cache.width()));
-        for (at, text) in texts.iter().enumerate() {
-            cache.read(text, row_mut(&mut targets, at))?;
-            softmax(row_mut(&mut targets, at));
-        }
-        Self::new(texts, targets, teacher.labels(), true)
+        let logits = cached_logits(texts, teacher, cache_folder, progress)?;
+        Self::from_logits(texts, logits, teacher.labels())
+    }
+
+    /// `logits` holds a row for each text.
+    #[doc(hidden)]
+    pub fn from_logits(
+        texts: &[&'a str],
+        mut logits: Vec<f32>,
+        labels: &[String],
+    ) -> Result<Self, FitError> {
+        logits.chunks_mut(labels.len()).for_each(softmax);
+        let targets = Array2::from_shape_vec((texts.len(), labels.len()), logits);
+        Self::new(texts, targets.expect("each text has its logits"), labels, true)
     }
 
     fn new(

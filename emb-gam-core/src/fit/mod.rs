@@ -17,6 +17,8 @@ mod tests;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+#[doc(hidden)]
+pub use cache::cached_logits;
 pub use encoder::Encoder;
 pub use error::FitError;
 pub use examples::Examples;

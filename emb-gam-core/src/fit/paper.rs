@@ -4,7 +4,7 @@ use ndarray::{Array2, s};
 
 use super::corpus::Corpus;
 use super::encoder::{Embeddings, centre};
-use super::regression::{Search, cross_validate, row};
+use super::regression::{STRENGTHS, Search, cross_validate, row};
 use super::{Encoder, Examples, FitError, Options, Progress};
 use crate::Dictionary;
 
@@ -25,18 +25,17 @@ pub(super) fn fit(
     let targets = targets.to_owned();
     let mut sums = embeddings.empty_sums(targets.nrows());
     let mut best: Option<(usize, Search, Array2<f32>)> = None;
-    progress.start("Cross-validating", options.orders().count());
+    progress.start("Cross-validating", options.orders().count() * STRENGTHS);
     for order in 1..=*options.orders().end() {
         let wanted = |id| corpus.order(id) == order && ids.binary_search(&id).is_ok();
         embeddings.add_to(&mut sums, wanted)?;
         if options.orders().contains(&order) {
             let mut centred = sums.clone();
             centre(&mut centred);
-            let search = cross_validate(&centred, &targets);
+            let search = cross_validate(&centred, &targets, progress);
             if best.as_ref().is_none_or(|best| search.loss < best.1.loss) {
                 best = Some((order, search, sums.clone()));
             }
-            progress.advance(1);
         }
     }
     let (order, search, mut sums) = best.expect("there is an order to try");

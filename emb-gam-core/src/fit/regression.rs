@@ -3,12 +3,13 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, linalg::general_mat_mul};
 use rayon::prelude::*;
 
+use super::Progress;
 use super::corpus::folds;
 use super::minimize::{add_scaled, cross_entropy, minimize, ridge};
 
 /// The strengths to try fall from the first to the last by factors of √10.
 const STRONGEST: f32 = 1e5;
-const STRENGTHS: i32 = 19;
+pub(super) const STRENGTHS: usize = 19;
 const EVALUATIONS_PER_STRENGTH: usize = 30;
 const FINAL_EVALUATIONS: usize = 100;
 
@@ -30,7 +31,12 @@ pub(super) struct Search {
 }
 
 /// Weakens the penalty, each fit starting from the last, until held-out texts fare worse.
-pub(super) fn cross_validate<F: Features>(features: &F, targets: &Array2<f32>) -> Search {
+/// Advances `progress` by [`STRENGTHS`] in all.
+pub(super) fn cross_validate<F: Features>(
+    features: &F,
+    targets: &Array2<f32>,
+    progress: &dyn Progress,
+) -> Search {
     let start = vec![0.0; features.columns() * targets.ncols()];
     let part = |rows: &[usize]| (features.subset(rows), targets.select(Axis(0), rows));
     let mut folds: Vec<_> = folds(targets.nrows())
@@ -45,10 +51,12 @@ pub(super) fn cross_validate<F: Features>(features: &F, targets: &Array2<f32>) -
             loss_and_errors(&held_out.0, &held_out.1, weights).0
         });
         let loss = losses.collect::<Vec<_>>().iter().sum::<f64>() / targets.nrows() as f64;
+        progress.advance(1);
         if step == 0 || loss < best.loss {
             let weights = folds.iter().map(|fold| rows_of(&fold.2, targets.ncols()).to_owned());
             best = Search { strength, loss, fold_weights: weights.collect() };
         } else if loss > best.loss * 1.002 {
+            progress.advance(STRENGTHS - step - 1);
             break;
         }
     }

@@ -10,10 +10,13 @@ mod tests;
 
 use std::ops::Range;
 
-pub(crate) use splitter::{Key, Splitter, key_of};
+#[doc(hidden)]
+pub use splitter::Splitter;
+pub(crate) use splitter::{Key, key_of};
 
 /// Names these rules in a dictionary's file. Other rules would need another name.
-pub(crate) const RULES: &str = "folded-clitics-1";
+#[doc(hidden)]
+pub const RULES: &str = "folded-clitics-1";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Word {

@@ -20,7 +20,7 @@ pub(crate) fn key_of(word: &str) -> Option<Key> {
 
 /// Holds the words of the last text that it split, in buffers that it reuses.
 #[derive(Default)]
-pub(crate) struct Splitter {
+pub struct Splitter {
     folded: String,
     /// For each byte of `folded`: 0 in a word, 0xff outside one.
     breaks: Vec<u8>,
@@ -30,7 +30,7 @@ pub(crate) struct Splitter {
 }
 
 impl Splitter {
-    pub(crate) fn split(&mut self, text: &str) {
+    pub fn split(&mut self, text: &str) {
         self.folded.clear();
         self.sources.clear();
         if text.is_ascii() {
@@ -53,15 +53,19 @@ impl Splitter {
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.words.len()
     }
 
-    pub(crate) fn text(&self, word: usize) -> &str {
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
+    }
+
+    pub fn text(&self, word: usize) -> &str {
         &self.folded[self.words[word].clone()]
     }
 
-    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
         (0..self.len()).map(|word| self.text(word))
     }
 
@@ -73,7 +77,7 @@ impl Splitter {
         Some(halves(sixteen(self.folded.as_bytes(), start) & (u128::MAX >> (8 * spare_bytes))))
     }
 
-    pub(crate) fn span(&self, word: usize) -> Range<usize> {
+    pub fn span(&self, word: usize) -> Range<usize> {
         let Range { start, end } = self.words[word];
         if self.sources.is_empty() {
             return start..end;

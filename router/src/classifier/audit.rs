@@ -1,4 +1,4 @@
-//! Second opinions on a random share of the dictionary's answers, off the request path.
+//! Second opinions on a random share of the cheap tiers' answers, off the request path.
 //!
 //! Each audit stands for the answers given since the last round, divided by the audits of its own
 //! round. The estimates are therefore right however many audits are shed, and whenever.
@@ -6,20 +6,17 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use bert_fallback::{Answer, Priority};
+use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority};
+use emb_gam_cascade::{Route, Verdict};
 use emb_gam_core::model::top_class;
-use emb_gam_proto::v1::Route;
-use emb_gam_serving::TraceContext;
 use metrics::{Counter, counter};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::budget::Controller;
-use super::cascade::Draft;
 use super::sampling::picks;
 use super::{Classifier, Tuning, locked};
-use crate::fallback::{Call, Failure};
-use crate::metrics::Guess;
+use crate::metrics::buckets::bucket_of;
 
 /// A round holds this many seconds of audits at the highest rate, so that a burst is not shed.
 const SECONDS_PER_ROUND: f64 = 5.0;
@@ -41,8 +38,8 @@ pub(super) struct AuditQueue {
 
 struct Audit {
     text: String,
-    guess: Guess,
-    /// That of the dictionary which guessed, unless a reload has replaced it.
+    verdict: Verdict,
+    /// That of the tiers which guessed, unless a reload has replaced it.
     controller: Weak<Controller>,
     may_capture: bool,
 }
@@ -100,22 +97,22 @@ impl AuditQueue {
         &self,
         tuning: &Tuning,
         texts: &[String],
-        draft: &Draft,
+        verdicts: &[Verdict],
         sampled: &[usize],
     ) {
         let share = tuning.settings.audit_share;
         if share == 0.0 {
             return;
         }
-        let answered = |index: &usize| draft.predictions[*index].route() == Route::Dictionary;
+        let answered = |index: &usize| matches!(verdicts[*index].route, Route::Tier(_));
         let room = (tuning.settings.audits_per_second * SECONDS_PER_ROUND) as usize;
         let mut round = locked(&self.round);
-        round.answers += (texts.len() - draft.unsure.len()) as f64;
+        round.answers += (0..texts.len()).filter(answered).count() as f64;
         let was_empty = round.audits.is_empty();
         for index in picks(texts.len(), share).filter(answered) {
             let shed = round.offer(room.clamp(1, MAX_PER_ROUND), || Audit {
                 text: texts[index].clone(),
-                guess: draft.guesses[index],
+                verdict: verdicts[index].clone(),
                 controller: tuning.controller.as_ref().map(Arc::downgrade).unwrap_or_default(),
                 may_capture: tuning.capture.is_some() && sampled.binary_search(&index).is_err(),
             });
@@ -155,10 +152,10 @@ impl Classifier {
     /// Waits out overload and outages; meanwhile the next round fills up and sheds.
     async fn second_opinions(&self, audits: &[Audit]) -> Option<Vec<Answer>> {
         let texts: Vec<&str> = audits.iter().map(|audit| audit.text.as_str()).collect();
-        let trace = &TraceContext::default();
-        let call = Call { texts: &texts, priority: Priority::Background, trace };
+        let call =
+            Call { texts: &texts, priority: Priority::Background, headers: &Default::default() };
         loop {
-            match self.fallback.classify(call).await {
+            match self.fallback.teacher().ok()?.classify(call).await {
                 Ok(answers) => return Some(answers),
                 Err(Failure::Failed) => return None,
                 Err(_) => sleep(PAUSE).await,
@@ -167,22 +164,17 @@ impl Classifier {
     }
 
     fn count_audits(&self, audits: &[Audit], answers: &[Answer], weight: f64) {
-        let mut for_fit = Vec::new();
-        for (audit, answer) in audits.iter().zip(answers) {
-            let label = top_class(&answer.logits);
-            let agreed = label == audit.guess.label;
-            self.tally().add_audit(audit.guess.bucket, agreed, weight);
-            if let Some(controller) = audit.controller.upgrade() {
-                controller.add_audit(audit.guess.bucket, agreed);
+        for (Audit { verdict, controller, .. }, answer) in audits.iter().zip(answers) {
+            let class = top_class(&answer.logits);
+            let agreed = class == verdict.class;
+            self.tally().add_audit(verdict, class, weight);
+            if let Some(controller) = controller.upgrade() {
+                controller.add_audit(bucket_of(verdict.last_guess().sureness), agreed);
             }
             self.audits.checked[usize::from(agreed)].increment(1);
-            if audit.may_capture {
-                for_fit.push((audit.text.as_str(), self.labels[label].as_str()));
-            }
         }
-        if let Some(files) = &self.tuning().capture {
-            files.label(for_fit.into_iter());
-        }
+        let kept = audits.iter().zip(answers).filter(|(audit, _)| audit.may_capture);
+        self.capture(&self.tuning(), kept.map(|(audit, answer)| (&*audit.text, answer)));
     }
 }
 

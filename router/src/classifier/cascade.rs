@@ -1,22 +1,27 @@
-//! The cascade: the dictionary scores every text, and the fallback answers the unsure ones.
+//! One request's way through the cascade: the cheap tiers, then the teacher for what is left.
 
 use std::time::Duration;
 
-use bert_fallback::{Answer, Priority};
-use emb_gam_core::model::{softmax, top_class};
-use emb_gam_proto::v1::{ClassifyResponse, Prediction, Route};
+use axum::http::HeaderMap;
+use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority};
+use emb_gam_cascade::{Bar, Route, Scores, Verdict};
+use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use emb_gam_serving::TraceContext;
 use tokio::time::Instant;
 
 use super::{Classifier, Tuning};
+use crate::capture::Labelled;
 use crate::config::OnFailure;
-use crate::fallback::{Call, Failure};
-use crate::metrics::Guess;
+use crate::limits::LimitChecks;
 use crate::metrics::buckets::bucket_of;
+use crate::metrics::on_the_wire;
 use crate::refusal::Refusal;
 
 /// Scoring gives other requests a turn after this many bytes: about a third of a millisecond.
 const BYTES_PER_TURN: usize = 64 << 10;
+
+/// About how many times as long a byte takes if the student reads it too.
+const STUDENT_SLOWNESS: usize = 64;
 
 /// The most of a caller's time that is kept back for the reply to reach it.
 const REPLY_TIME: Duration = Duration::from_millis(250);
@@ -28,16 +33,6 @@ pub(crate) struct Batch {
     pub(crate) explain: bool,
     pub(crate) scores: Scores,
     pub(crate) caller: Caller,
-}
-
-/// What to put in each prediction's `probabilities`.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Scores {
-    #[default]
-    None,
-    Probabilities,
-    /// The dictionary's are the logarithms of its probabilities.
-    Logits,
 }
 
 #[derive(Clone, Default)]
@@ -52,14 +47,13 @@ impl Caller {
         let patience = timeout.map(|timeout| timeout - (timeout / 10).min(REPLY_TIME));
         Self { give_up_at: patience.and_then(|wait| Instant::now().checked_add(wait)), trace }
     }
-}
 
-/// A batch on its way through the cascade. The first two lists follow the texts.
-pub(super) struct Draft {
-    pub(super) predictions: Vec<Prediction>,
-    pub(super) guesses: Vec<Guess>,
-    /// Indices of the texts at or below their threshold.
-    pub(super) unsure: Vec<usize>,
+    /// What a remote teacher is sent along.
+    pub(super) fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        self.trace.write(&mut headers);
+        headers
+    }
 }
 
 impl Classifier {
@@ -80,13 +74,28 @@ impl Classifier {
     async fn cascade(&self, batch: &Batch) -> Result<ClassifyResponse, Refusal> {
         self.check(batch)?;
         let tuning = self.tuning();
-        let threshold = tuning.threshold();
-        let mut draft = score(&tuning, threshold, batch).await;
+        let bar = Bar { at_least: batch.min_threshold.into(), ..tuning.bar() };
+        let mut verdicts = sift(&tuning, bar, batch).await;
         let sampled = tuning.capture.as_ref().map(|files| files.sample(&batch.texts));
+        let sampled = sampled.unwrap_or_default();
 
-        if !draft.unsure.is_empty() {
-            match self.forward(&tuning, batch, &draft.unsure).await {
-                Ok(answers) => self.overrule(&tuning, batch.scores, &mut draft, answers),
+        let is_unsure = |index: &usize| verdicts[*index].route == Route::Degraded;
+        let unsure: Vec<usize> = (0..verdicts.len()).filter(is_unsure).collect();
+        if !unsure.is_empty() {
+            match self.forward(&tuning, batch, &unsure).await {
+                Ok(answers) => {
+                    // The sample is for certifying, so nothing may learn from it.
+                    let answered = unsure.iter().zip(&answers);
+                    let unsampled =
+                        answered.filter(|(index, _)| sampled.binary_search(index).is_err());
+                    self.capture(
+                        &tuning,
+                        unsampled.map(|(&index, one)| (&*batch.texts[index], one)),
+                    );
+                    for (&index, answer) in unsure.iter().zip(answers) {
+                        verdicts[index].overrule(answer, batch.scores);
+                    }
+                }
                 Err(failure) => {
                     self.requests.fallback_failed(failure);
                     if tuning.settings.on_failure == OnFailure::Refuse {
@@ -95,19 +104,19 @@ impl Classifier {
                 }
             }
         }
+        let mut predictions: Vec<_> =
+            verdicts.iter().map(|one| self.prediction(&tuning, one)).collect();
         if batch.explain {
-            self.explain(&tuning, batch, &mut draft.predictions).await;
+            self.explain(&tuning, batch, &verdicts, &mut predictions).await;
         }
-        for (prediction, guess) in draft.predictions.iter_mut().zip(&draft.guesses) {
-            prediction.receipt = self.receipts.write(prediction.route, guess);
-        }
-        self.record(&tuning, &batch.texts, &draft, &sampled.unwrap_or_default());
+        self.record(&tuning, &verdicts, unsure.len());
+        self.audits.offer(&tuning, &batch.texts, &verdicts, &sampled);
 
         let with_scores = batch.scores != Scores::None;
         Ok(ClassifyResponse {
-            predictions: draft.predictions,
+            predictions,
             version: tuning.version.clone(),
-            threshold: threshold.max(batch.min_threshold),
+            threshold: tuning.cascade.needed(0, None, bar) as f32,
             labels: if with_scores { tuning.dictionary.labels().to_vec() } else { Vec::new() },
         })
     }
@@ -131,93 +140,69 @@ impl Classifier {
     ) -> Result<Vec<Answer>, Failure> {
         let _place = self.fallback.admit(&batch.texts)?;
         let texts: Vec<&str> = unsure.iter().map(|&index| batch.texts[index].as_str()).collect();
-        let call = Call { texts: &texts, priority: Priority::Request, trace: &batch.caller.trace };
-        in_time(tuning, &batch.caller, self.fallback.classify(call)).await
+        let headers = &batch.caller.headers();
+        let call = Call { texts: &texts, priority: Priority::Request, headers };
+        in_time(tuning, &batch.caller, self.fallback.teacher()?.classify(call)).await
     }
 
-    /// Replaces the dictionary's guesses with the fallback's answers.
-    fn overrule(&self, tuning: &Tuning, scores: Scores, draft: &mut Draft, answers: Vec<Answer>) {
-        for (&index, Answer { logits, truncated }) in draft.unsure.iter().zip(answers) {
-            let mut probabilities = logits.clone();
-            softmax(&mut probabilities);
-            let answer = top_class(&logits);
-            let reordered =
-                |by_rank: &[f32]| tuning.ranks.iter().map(|&rank| by_rank[rank]).collect();
-            draft.guesses[index].answer = answer;
-            draft.predictions[index] = Prediction {
-                label: self.labels[answer].clone(),
-                confidence: probabilities[answer],
-                route: Route::Fallback.into(),
-                probabilities: match scores {
-                    Scores::None => Vec::new(),
-                    Scores::Probabilities => reordered(&probabilities),
-                    Scores::Logits => reordered(&logits),
-                },
-                truncated,
-                ..Prediction::default()
-            };
+    fn prediction(&self, tuning: &Tuning, verdict: &Verdict) -> Prediction {
+        let (dictionary, route) = (&tuning.cascade.stages()[0], on_the_wire(verdict.route));
+        let scores =
+            (0..verdict.scores.len()).map(|class| verdict.scores[dictionary.class_of(class)]);
+        Prediction {
+            label: self.labels[verdict.class].clone(),
+            confidence: verdict.confidence,
+            route: route.into(),
+            probabilities: scores.collect(),
+            truncated: verdict.truncated,
+            receipt: self.receipts.write(
+                route,
+                bucket_of(verdict.guesses()[0].sureness),
+                verdict.class,
+            ),
+            ..Prediction::default()
         }
     }
 
-    /// `sampled` lists the texts that went to the capture's sample, which `fit` must not see.
-    fn record(&self, tuning: &Tuning, texts: &[String], draft: &Draft, sampled: &[usize]) {
-        self.tally().add_batch(&draft.guesses, &draft.predictions);
-        let forwarded = (draft.unsure.iter().copied())
-            .filter(|&index| draft.predictions[index].route() == Route::Fallback);
+    fn record(&self, tuning: &Tuning, verdicts: &[Verdict], unsure: usize) {
+        self.tally().add_batch(verdicts, tuning.settings.shadow);
         if let Some(controller) = &tuning.controller {
-            let guesses = forwarded.clone().map(|index| draft.guesses[index]);
-            let compared = guesses.map(|guess| (guess.bucket, guess.label == guess.answer));
-            controller.add_batch(texts.len() - draft.unsure.len(), draft.unsure.len(), compared);
+            let compared = verdicts.iter().filter(|one| one.route == Route::Teacher).map(|one| {
+                (bucket_of(one.last_guess().sureness), one.last_guess().class == one.class)
+            });
+            controller.add_batch(verdicts.len() - unsure, unsure, compared);
         }
-        if let Some(files) = &tuning.capture {
-            let for_fit = forwarded.filter(|index| sampled.binary_search(index).is_err());
-            files.label(for_fit.map(|index| (&*texts[index], &*draft.predictions[index].label)));
-        }
-        self.audits.offer(tuning, texts, draft, sampled);
+    }
+
+    /// Keeps the teacher's answers, if the classifier has a capture.
+    pub(super) fn capture<'a>(
+        &self,
+        tuning: &Tuning,
+        answers: impl Iterator<Item = (&'a str, &'a Answer)>,
+    ) {
+        let Some(files) = &tuning.capture else { return };
+        files
+            .label(answers.map(|(text, answer)| Labelled::new(text, &self.labels, &answer.logits)));
     }
 }
 
-/// Answers every text from the dictionary. An unsure answer is `Degraded` until it is overruled.
-async fn score(tuning: &Tuning, threshold: f32, batch: &Batch) -> Draft {
-    let labels = tuning.dictionary.labels();
-    let mut scorer = tuning.dictionary.scorer();
-    let mut draft = Draft {
-        predictions: Vec::with_capacity(batch.texts.len()),
-        guesses: Vec::with_capacity(batch.texts.len()),
-        unsure: Vec::new(),
-    };
-    let mut turn = Turn::of(BYTES_PER_TURN);
-    for (index, text) in batch.texts.iter().enumerate() {
+/// In shadow, the teacher is needed for every text.
+async fn sift(tuning: &Tuning, bar: Bar, batch: &Batch) -> Vec<Verdict> {
+    let mut sifter = tuning.cascade.sifter();
+    let mut verdicts = Vec::with_capacity(batch.texts.len());
+    let mut turn =
+        Turn::of(BYTES_PER_TURN / if tuning.student.is_some() { STUDENT_SLOWNESS } else { 1 });
+    for text in &batch.texts {
         if turn.ends_before(text) {
             tokio::task::yield_now().await;
         }
-        let score = scorer.score(text);
-        let needed = tuning.threshold_for(score.class, threshold).max(batch.min_threshold);
-        let is_sure = score.confidence > needed;
-        if !is_sure {
-            draft.unsure.push(index);
+        let mut verdict = sifter.sift(text, bar, batch.scores);
+        if tuning.settings.shadow {
+            verdict.route = Route::Degraded;
         }
-        draft.guesses.push(Guess {
-            label: tuning.ranks[score.class],
-            answer: tuning.ranks[score.class],
-            bucket: bucket_of(score.confidence),
-            words: score.words as u32,
-            unknown_words: score.unknown_words as u32,
-        });
-        let logit = |probability: &f32| probability.max(f32::MIN_POSITIVE).ln();
-        draft.predictions.push(Prediction {
-            label: labels[score.class].clone(),
-            confidence: score.confidence,
-            route: if is_sure { Route::Dictionary } else { Route::Degraded }.into(),
-            probabilities: match batch.scores {
-                Scores::None => Vec::new(),
-                Scores::Probabilities => score.probabilities.to_vec(),
-                Scores::Logits => score.probabilities.iter().map(logit).collect(),
-            },
-            ..Prediction::default()
-        });
+        verdicts.push(verdict);
     }
-    draft
+    verdicts
 }
 
 /// Drops `call`, and the work behind it, at the caller's deadline or the configured timeout.
@@ -227,8 +212,6 @@ pub(super) async fn in_time<T>(
     call: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
     let timeout = tuning.settings.fallback_timeout.map(|timeout| Instant::now() + timeout);
-    // Boxed, so that requests which never get here do not carry its state.
-    let call = Box::pin(call);
     match timeout.into_iter().chain(caller.give_up_at).min() {
         Some(deadline) => {
             tokio::time::timeout_at(deadline, call).await.or(Err(Failure::TimedOut))?

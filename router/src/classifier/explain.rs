@@ -1,17 +1,18 @@
 //! Adds reasons to predictions, within the room that the response has.
 
-use bert_fallback::Priority;
+use emb_gam_cascade::teacher::{Call, Priority};
+use emb_gam_cascade::{Route, Scores, Verdict};
 use emb_gam_core::model::{TextSaliency, top_class};
-use emb_gam_proto::v1::{Contribution, Explanation, Prediction, Route, Saliency, WordImportance};
+use emb_gam_proto::v1::{Contribution, Explanation, Prediction, Saliency, WordImportance};
 use emb_gam_rules::{Pooling, word_importances};
 use prost::Message;
 
 use super::cascade::{Turn, in_time};
 use super::{Batch, Classifier, Tuning};
-use crate::fallback::Call;
+use crate::limits::LimitChecks;
 
 /// Saliency costs several times a classification, so one batch gets no more than this.
-pub(crate) const MAX_SALIENCY_TEXTS: usize = bert_fallback::server::MAX_EXPLAINED_TEXTS;
+pub(crate) const MAX_SALIENCY_TEXTS: usize = emb_gam_teachers::MAX_EXPLAINED_TEXTS;
 
 const BYTES_PER_TURN: usize = 4 << 10;
 
@@ -19,18 +20,24 @@ const BYTES_PER_TURN: usize = 4 << 10;
 const BASE_LENGTH: usize = 16;
 
 impl Classifier {
-    pub(super) async fn explain(&self, tuning: &Tuning, batch: &Batch, answers: &mut [Prediction]) {
-        let (texts, labels) = (&batch.texts, tuning.dictionary.labels());
-        let with_scores = batch.scores != super::Scores::None;
+    pub(super) async fn explain(
+        &self,
+        tuning: &Tuning,
+        batch: &Batch,
+        verdicts: &[Verdict],
+        answers: &mut [Prediction],
+    ) {
+        let (texts, labels) = (&batch.texts, &self.labels);
+        let with_scores = batch.scores != Scores::None;
         let room = self.limits.room_to_explain(labels, texts.len(), with_scores);
         let lengths: usize = texts.iter().map(|text| text.len() + BASE_LENGTH).sum();
         let room_for = |text: &str| room * (text.len() + BASE_LENGTH) / lengths;
 
-        let mut scorer = tuning.dictionary.scorer();
+        let mut sifter = tuning.cascade.sifter();
         let mut turn = Turn::of(BYTES_PER_TURN);
         let mut forwarded = Vec::new();
-        for (text, answer) in texts.iter().zip(answers) {
-            if answer.route() == Route::Fallback {
+        for ((text, verdict), answer) in texts.iter().zip(verdicts).zip(answers) {
+            if verdict.route == Route::Teacher {
                 forwarded.push((text.as_str(), answer));
                 continue;
             }
@@ -38,17 +45,18 @@ impl Classifier {
                 tokio::task::yield_now().await;
             }
             answer.explanation =
-                Some(explanation(scorer.explain(text), labels, room_for(text)).into());
+                Some(explanation(sifter.explain(text, verdict), labels, room_for(text)).into());
         }
 
         forwarded.truncate(MAX_SALIENCY_TEXTS);
         let texts: Vec<&str> = forwarded.iter().map(|(text, _)| *text).collect();
-        if texts.is_empty() {
+        let Some(teacher) = self.fallback.teacher().ok().filter(|_| !texts.is_empty()) else {
             return;
-        }
-        let call = Call { texts: &texts, priority: Priority::Request, trace: &batch.caller.trace };
+        };
+        let headers = &batch.caller.headers();
+        let call = Call { texts: &texts, priority: Priority::Request, headers };
         // The labels are already decided, so a failure here costs only the importances.
-        let found = in_time(tuning, &batch.caller, self.fallback.explain(call)).await;
+        let found = in_time(tuning, &batch.caller, teacher.explain(call)).await;
         for ((text, answer), found) in forwarded.into_iter().zip(found.unwrap_or_default()) {
             answer.saliency = Some(saliency(text, &found, &self.labels, room_for(text)).into());
         }

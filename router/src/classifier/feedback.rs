@@ -1,12 +1,13 @@
 //! True labels for earlier predictions. A receipt carries all that is needed to count one, so no
 //! router remembers anything.
 
-use emb_gam_proto::v1::Outcome;
+use emb_gam_core::labels::find_or_index;
+use emb_gam_proto::v1::{Outcome, Route};
 
 use super::Classifier;
-use crate::labels::find_class;
+use crate::limits::LimitChecks;
 use crate::metrics::buckets::BUCKETS;
-use crate::metrics::{Guess, ROUTES, route_index};
+use crate::metrics::{ROUTES, route_index};
 use crate::refusal::Refusal;
 
 /// Part of every check, so that receipts with another layout are refused.
@@ -32,8 +33,8 @@ impl Receipts {
         Self { key: crc32fast::hash(identity.as_bytes()), labels: sorted_labels.len() }
     }
 
-    pub(super) fn write(&self, route: i32, guess: &Guess) -> u64 {
-        self.seal((guess.answer << 8 | guess.bucket << 2 | route_index(route)) as u32)
+    pub(super) fn write(&self, route: Route, bucket: usize, answer: usize) -> u64 {
+        self.seal((answer << 8 | bucket << 2 | route_index(route)) as u32)
     }
 
     fn seal(&self, fields: u32) -> u64 {
@@ -65,10 +66,14 @@ impl Classifier {
             let receipt = self.receipts.read(outcome.receipt).ok_or_else(|| {
                 invalid(format!("a receipt that the classifier {:?} did not give", self.name))
             })?;
-            let truth = find_class(labels, &outcome.label).ok_or_else(|| {
+            let truth = find_or_index(labels, &outcome.label).ok_or_else(|| {
                 invalid("a label that the classifier lacks: Describe lists them".into())
             })?;
-            judged.push((receipt.route, receipt.bucket, tuning.ranks[truth] == receipt.answer));
+            judged.push((
+                receipt.route,
+                receipt.bucket,
+                tuning.cascade.stages()[0].class_of(truth) == receipt.answer,
+            ));
         }
         let mut tally = self.tally();
         for &(route, bucket, correct) in &judged {
@@ -80,8 +85,6 @@ impl Classifier {
 
 #[cfg(test)]
 mod tests {
-    use emb_gam_proto::v1::Route;
-
     use super::*;
 
     /// Given by the first release; clients may hold such receipts for ever.
@@ -93,8 +96,7 @@ mod tests {
 
     #[test]
     fn a_released_receipt_still_reads() {
-        let guess = Guess { label: 0, bucket: 17, answer: 1, words: 0, unknown_words: 0 };
-        assert_eq!(receipts("default").write(Route::Fallback.into(), &guess), RELEASED);
+        assert_eq!(receipts("default").write(Route::Fallback, 17, 1), RELEASED);
         let expected = Receipt { route: 1, bucket: 17, answer: 1 };
         assert_eq!(receipts("default").read(RELEASED), Some(expected));
     }

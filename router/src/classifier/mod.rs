@@ -1,20 +1,20 @@
-//! One named classifier: its dictionary and settings, its fallback, and its counts.
+//! One named classifier: its tiers and settings, its fallback, and its counts.
 
 mod audit;
 mod budget;
-mod capture;
 mod cascade;
 mod explain;
 mod feedback;
-mod sampling;
+pub(crate) mod sampling;
 mod tuning;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwap;
+use emb_gam_cascade::teacher::Status;
 
 use self::audit::AuditQueue;
-pub(crate) use self::cascade::{Batch, Caller, Scores};
+pub(crate) use self::cascade::{Batch, Caller};
 pub(crate) use self::explain::MAX_SALIENCY_TEXTS;
 use self::feedback::Receipts;
 pub(crate) use self::tuning::Tuning;
@@ -33,11 +33,13 @@ pub(crate) struct Classifier {
     receipts: Receipts,
     tally: Mutex<Tally>,
     requests: RequestMetrics,
+    /// Why the cascade was last said to be uncertified, so that only news is logged.
+    last_warning: Mutex<Option<String>>,
 }
 
 impl Classifier {
     pub(crate) fn new(name: &str, tuning: Tuning, fallback: Fallback, limits: Limits) -> Self {
-        let labels = tuning.sorted_labels();
+        let labels = tuning.cascade.labels().to_vec();
         Self {
             name: name.to_owned(),
             limits,
@@ -47,6 +49,7 @@ impl Classifier {
             receipts: Receipts::new(name, &labels),
             tally: Mutex::new(Tally::new(labels.len())),
             requests: RequestMetrics::new(name),
+            last_warning: Mutex::default(),
             labels,
         }
     }
@@ -69,7 +72,30 @@ impl Classifier {
     }
 
     pub(crate) fn publish(&self, tuning: Tuning) {
+        if let Ok(teacher) = self.fallback.teacher() {
+            teacher.expect(tuning.expected());
+        }
         self.tuning.store(Arc::new(tuning));
+    }
+
+    /// Says why not, unless a certificate covers the cascade and every server that it calls.
+    pub(crate) fn certified(&self) -> Result<(), String> {
+        match self.fallback.status() {
+            Status::Ready(servers) => self.tuning().certified(&servers),
+            Status::Waiting | Status::Unfit(_) => self.tuning().certified(&self.fallback.seen()),
+        }
+    }
+
+    pub(crate) fn warn_if_uncertified(&self) {
+        let why = self.certified().err();
+        let before = std::mem::replace(&mut *locked(&self.last_warning), why.clone());
+        if let Some(why) = why.filter(|why| before.as_ref() != Some(why)) {
+            tracing::warn!(
+                classifier = self.name,
+                "the cascade is not certified, so nothing bounds its disagreement: {why}; run \
+                 `emb-gam learn` or `emb-gam tune --config`"
+            );
+        }
     }
 
     pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
@@ -78,6 +104,6 @@ impl Classifier {
 }
 
 /// Every lock here guards counts or buffers, which a panic cannot leave unusable.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

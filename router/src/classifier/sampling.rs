@@ -1,7 +1,7 @@
 //! Random picks from a batch, at a cost that goes by the picks and not by the batch.
 
 /// Ascending indices below `count`, each there with probability `share`.
-pub(super) fn picks(count: usize, share: f64) -> impl Iterator<Item = usize> {
+pub(crate) fn picks(count: usize, share: f64) -> impl Iterator<Item = usize> {
     let mut next = 0_usize;
     std::iter::from_fn(move || {
         if share <= 0.0 {

@@ -1,82 +1,95 @@
-//! One version of a classifier's dictionary and settings.
+//! One version of a classifier's tiers and settings.
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail};
+use emb_gam_cascade::certificate::Cover;
+use emb_gam_cascade::teacher::{Expected, Facts};
+use emb_gam_cascade::{Bar, Cascade, Thresholds};
 use emb_gam_core::Dictionary;
+use emb_gam_core::labels::ClassOrder;
+use emb_gam_student::Student;
 
 use super::budget::Controller;
-use super::capture::Capture;
+use crate::capture::Capture;
 use crate::config::{Config, Settings};
-use crate::labels::find_class;
-use crate::reload::Stamp;
+use crate::limits::LimitChecks;
+use crate::reload::{Stamps, stamps};
 
 pub(crate) struct Tuning {
     /// The same on every router with the same files.
     pub(crate) version: String,
+    /// Its labels are sorted, so that they are the same on every router and after every reload.
+    pub(crate) cascade: Cascade,
+    /// Callers see the labels in its order.
     pub(crate) dictionary: Arc<Dictionary>,
-    /// How the dictionary's file looked before it was read.
-    pub(crate) stamp: Stamp,
+    pub(crate) student: Option<Arc<Student>>,
+    pub(crate) cover: Cover,
+    /// How the cascade's files looked before they were read.
+    pub(crate) stamps: Stamps,
     pub(crate) settings: Settings,
-    /// For each of the dictionary's classes, its position among the sorted labels.
-    pub(super) ranks: Vec<usize>,
-    own_thresholds: Vec<Option<f32>>,
     pub(super) controller: Option<Arc<Controller>>,
     pub(super) capture: Option<Arc<Capture>>,
 }
 
 impl Tuning {
-    /// Reads the dictionary, keeping whatever has not changed since `previous`. Writes nothing.
+    /// Reads the tiers, keeping whatever has not changed since `previous`. Writes nothing.
     pub(crate) fn load(
         config: &Config,
         name: &str,
         previous: Option<&Self>,
     ) -> anyhow::Result<Self> {
         let settings = config.classifiers[name].settings.clone();
-        let stamp = Stamp::of(&settings.dictionary);
-        let dictionary = match previous.filter(|old| old.stamp == stamp) {
-            Some(old) => old.dictionary.clone(),
-            None => Arc::new(Dictionary::load(&settings.dictionary)?),
+        let stamps = stamps(settings.files().iter());
+        let unchanged = |file| previous.filter(|old| old.stamps.get(file) == stamps.get(file));
+        let dictionary = match unchanged(&settings.dictionary.file) {
+            Some(old) if old.settings.dictionary.file == settings.dictionary.file => {
+                old.dictionary.clone()
+            }
+            _ => Arc::new(Dictionary::load(&settings.dictionary.file)?),
         };
-        let labels = dictionary.labels();
-        config.limits.check_responses_fit(labels)?;
-        let mut own_thresholds = vec![None; labels.len()];
-        for (label, &threshold) in &settings.class_thresholds {
-            let Some(class) = find_class(labels, label) else {
-                bail!("class_thresholds names {label:?}, but the labels are {labels:?}");
-            };
-            let repeated = own_thresholds[class].replace(threshold).is_some();
-            ensure!(!repeated, "class_thresholds names {:?} twice", labels[class]);
-        }
-        let sorted = sorted(labels);
-        if let Some(old) = previous.map(Self::sorted_labels).filter(|old| *old != sorted) {
-            let file = settings.dictionary.display();
+        config.limits.check_responses_fit(dictionary.labels())?;
+        let mut sorted = dictionary.labels().to_vec();
+        sorted.sort();
+        if let Some(old) = previous.map(|old| old.cascade.labels()).filter(|old| ***old != sorted) {
+            let file = settings.dictionary.file.display();
             bail!("{file} has the labels {sorted:?}, but this classifier serves {old:?}");
         }
+        let mut cascade = Cascade::new(&sorted, config.classifiers[name].fallback.is_some())
+            .then(dictionary.clone(), &settings.dictionary.thresholds)?;
+        let mut student = None;
+        if let Some(tier) = &settings.student {
+            let loaded = Arc::new(Student::load(&tier.file)?);
+            cascade = cascade.then(loaded.clone(), &tier.thresholds).context("student")?;
+            student = Some(loaded);
+        }
 
+        let loosest = settings.budget.map(|budget| Bar::moved_to(budget.min_threshold.into()));
+        let cover = Cover::of(&cascade, loosest.unwrap_or_default(), &settings.dictionary.file);
+        if settings.require_certificate {
+            cover.newest().map_err(refusal)?;
+        }
         let controller = settings.budget.map(|budget| {
-            // What was learnt about one dictionary says nothing about another.
-            let same_dictionary =
-                previous.filter(|old| old.dictionary.version() == dictionary.version());
-            match same_dictionary.and_then(|old| old.controller.as_ref()) {
-                Some(old) => old.retuned(budget, settings.threshold),
-                None => Arc::new(Controller::new(budget, settings.threshold)),
+            // What was learnt about some tiers says nothing about others.
+            let same_tiers = previous.filter(|old| versions(&old.cascade) == versions(&cascade));
+            match same_tiers.and_then(|old| old.controller.as_ref()) {
+                Some(old) => old.retuned(budget, cascade.threshold() as f32),
+                None => Arc::new(Controller::new(budget, cascade.threshold() as f32)),
             }
         });
         let capture = match previous.filter(|old| old.settings.capture == settings.capture) {
             Some(old) => old.capture.clone(),
             None => settings.capture.as_ref().map(|config| Arc::new(Capture::new(name, config))),
         };
+        let version = format!("{:08x}-{}", config.checksum, versions(&cascade));
         Ok(Self {
-            version: format!("{:08x}-{}", config.checksum, dictionary.version()),
-            ranks: labels
-                .iter()
-                .map(|label| sorted.partition_point(|other| other < label))
-                .collect(),
+            version,
+            cascade,
             dictionary,
-            stamp,
+            student,
+            cover,
+            stamps,
             settings,
-            own_thresholds,
             controller,
             capture,
         })
@@ -92,36 +105,60 @@ impl Tuning {
             })
     }
 
-    pub(crate) fn sorted_labels(&self) -> Vec<String> {
-        sorted(self.dictionary.labels())
+    /// Where the live budget has the thresholds now.
+    pub(crate) fn bar(&self) -> Bar {
+        self.controller
+            .as_ref()
+            .map(|live| Bar::moved_to(live.threshold().into()))
+            .unwrap_or_default()
     }
 
-    /// The threshold in force for classes that have none of their own.
+    /// The dictionary's, in force for classes that have none of their own.
     pub(crate) fn threshold(&self) -> f32 {
-        self.controller.as_ref().map_or(self.settings.threshold, |chosen| chosen.threshold())
+        self.cascade.needed(0, None, self.bar()) as f32
     }
 
-    /// The thresholds in force for classes that have their own.
-    pub(crate) fn class_thresholds(&self) -> impl Iterator<Item = (&str, f32)> {
-        let general = self.threshold();
-        let classes = self.dictionary.labels().iter().enumerate();
-        classes
-            .filter(|(class, _)| self.own_thresholds[*class].is_some())
-            .map(move |(class, label)| (label.as_str(), self.threshold_for(class, general)))
+    pub(crate) fn thresholds(&self, tier: usize) -> Option<Thresholds> {
+        (tier < self.cascade.stages().len()).then(|| self.cascade.thresholds(tier, self.bar()))
     }
 
-    pub(super) fn threshold_for(&self, class: usize, general: f32) -> f32 {
-        match self.own_thresholds[class] {
-            // A looser class would spend a budget that the controller believes it holds.
-            Some(own) if self.controller.is_some() => own.max(general),
-            Some(own) => own,
-            None => general,
+    pub(crate) fn expected(&self) -> Expected {
+        let fingerprints = self.settings.require_certificate.then(|| self.cover.fingerprints());
+        Expected { labels: self.cascade.labels().to_vec(), fingerprints }
+    }
+
+    /// Fails unless this model may be the teacher.
+    pub(crate) fn check_teacher(&self, model: &Facts) -> anyhow::Result<()> {
+        let (Facts { name, labels, .. }, ours) = (model, self.dictionary.labels());
+        if ClassOrder::between(labels, ours).is_none() {
+            bail!(
+                "the dictionary {} has the labels {ours:?}, but {name} has {labels:?}: fit a \
+                 dictionary with this model",
+                self.settings.dictionary.file.display()
+            );
         }
+        if self.settings.require_certificate {
+            self.cover.for_teacher(name, &model.fingerprint).map_err(refusal)?;
+        }
+        Ok(())
+    }
+
+    /// Says why not, unless a certificate covers the cascade with each of these teachers.
+    pub(crate) fn certified(&self, teachers: &[Facts]) -> Result<(), String> {
+        self.cover.newest()?;
+        teachers
+            .iter()
+            .try_for_each(|one| self.cover.for_teacher(&one.name, &one.fingerprint).map(drop))
     }
 }
 
-fn sorted(labels: &[String]) -> Vec<String> {
-    let mut sorted = labels.to_vec();
-    sorted.sort();
-    sorted
+fn versions(cascade: &Cascade) -> String {
+    cascade.stages().iter().map(|stage| stage.tier.version()).collect::<Vec<_>>().join("-")
+}
+
+fn refusal(why: String) -> anyhow::Error {
+    anyhow!(
+        "require_certificate is true, and {why}; certify the cascade with `emb-gam learn` or \
+         `emb-gam tune --config`, or undo the change"
+    )
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use emb_gam_cascade::Thresholds;
 
 use super::{
-    Budget, CaptureConfig, ClassifierConfig, Config, DEFAULT_CLASSIFIER, FallbackConfig, Settings,
+    Budget, CaptureConfig, ClassifierConfig, Config, DEFAULT_CLASSIFIER, Settings, TierConfig,
     TlsFiles, check_fallback, raw,
 };
 use crate::limits::Limits;
@@ -59,14 +60,17 @@ pub(super) fn config(mut file: raw::File, directory: &Path, checksum: u32) -> Re
 }
 
 fn classifier(raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig> {
-    let dictionary = raw.dictionary.context("`dictionary` is missing: `emb-gam fit` makes one")?;
+    let file = raw.dictionary.context("`dictionary` is missing: `emb-gam learn` makes one")?;
     let threshold = raw.threshold.context("`threshold` is missing: `emb-gam tune` chooses one")?;
-    let threshold = share("threshold", threshold)? as f32;
-    let mut class_thresholds = BTreeMap::new();
-    for (label, value) in raw.class_thresholds.unwrap_or_default() {
-        let value = share(&format!("class_thresholds.{label}"), value)?;
-        class_thresholds.insert(label, value as f32);
-    }
+    let thresholds = checked_thresholds("", threshold, raw.class_thresholds)?;
+    let dictionary = TierConfig { file: directory.join(file), thresholds };
+    let student = raw.student.map(|raw| {
+        let thresholds = checked_thresholds("student.", raw.threshold, raw.class_thresholds)?;
+        anyhow::Ok(TierConfig { file: directory.join(raw.file), thresholds })
+    });
+    let student = student.transpose()?;
+    let (require_certificate, shadow) =
+        (raw.require_certificate == Some(true), raw.shadow == Some(true));
     let audit = raw.audit.unwrap_or_default();
     let usual_share = if raw.fallback.is_some() { AUDIT_SHARE } else { 0.0 };
     let audit_share = share("audit.share", audit.share.unwrap_or(usual_share))?;
@@ -76,11 +80,10 @@ fn classifier(raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig
     let timeout = raw.fallback.as_ref().and_then(|fallback| fallback.timeout_seconds);
     let on_failure = raw.fallback.as_ref().and_then(|fallback| fallback.on_failure);
 
+    let answers_everything = dictionary.thresholds == 0.0.into() && student.is_none() && !shadow;
     let fallback = match raw.fallback {
-        Some(fallback) => check_fallback::fallback(fallback, directory)?,
-        None if threshold == 0.0 && class_thresholds.is_empty() && audit_share == 0.0 => {
-            FallbackConfig::None
-        }
+        Some(fallback) => Some(check_fallback::fallback(fallback, directory)?),
+        None if answers_everything && audit_share == 0.0 => None,
         None => bail!("`fallback` is missing: set `fallback.model` or `fallback.endpoints`"),
     };
     let budget = match raw.max_disagreement {
@@ -92,10 +95,21 @@ fn classifier(raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig
         }
         None => None,
     };
+    // What the certificate promises holds for stricter thresholds only.
+    let floor = student.as_ref().unwrap_or(&dictionary).thresholds.threshold as f32;
+    let budget = budget.map(|budget| match require_certificate {
+        true => Budget {
+            min_threshold: budget.min_threshold.max(floor),
+            max_threshold: budget.max_threshold.max(floor),
+            ..budget
+        },
+        false => budget,
+    });
     let settings = Settings {
-        dictionary: directory.join(dictionary),
-        threshold,
-        class_thresholds,
+        dictionary,
+        student,
+        require_certificate,
+        shadow,
         budget,
         audit_share,
         audits_per_second,
@@ -104,6 +118,19 @@ fn classifier(raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig
         fallback_timeout: check_fallback::seconds("fallback.timeout_seconds", timeout)?,
     };
     Ok(ClassifierConfig { fallback, settings })
+}
+
+fn checked_thresholds(
+    within: &str,
+    threshold: f64,
+    by_class: Option<BTreeMap<String, f64>>,
+) -> Result<Thresholds> {
+    let threshold = share(&format!("{within}threshold"), threshold)?;
+    let class_thresholds = by_class.unwrap_or_default();
+    for (label, &value) in &class_thresholds {
+        share(&format!("{within}class_thresholds.{label}"), value)?;
+    }
+    Ok(Thresholds { threshold, class_thresholds })
 }
 
 fn budget(
@@ -155,7 +182,7 @@ fn limits(raw: raw::Limits) -> Result<Limits> {
 }
 
 fn address(key: &str, text: &str) -> Result<SocketAddr> {
-    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    let found = emb_gam_serving::listening_address(text);
     found.with_context(|| format!("{key} is {text:?}, but must be like 127.0.0.1:50051"))
 }
 

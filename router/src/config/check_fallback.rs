@@ -4,16 +4,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use emb_gam_serving::dial::Url;
+use emb_gam_teachers::{LocalConfig, ModelOptions, RemoteConfig, TeacherConfig};
 
 use super::check::within;
-use super::{FallbackConfig, LocalConfig, RemoteConfig, Url, raw};
+use super::raw;
 
 const HUNG_AFTER: Duration = Duration::from_secs(5);
 
-pub(super) fn fallback(mut raw: raw::Fallback, directory: &Path) -> Result<FallbackConfig> {
+pub(super) fn fallback(mut raw: raw::Fallback, directory: &Path) -> Result<TeacherConfig> {
     match (raw.model.take(), raw.endpoints.take()) {
-        (Some(model), None) => local(model, raw, directory).map(FallbackConfig::Local),
-        (None, Some(endpoints)) => remote(&endpoints, raw, directory).map(FallbackConfig::Remote),
+        (Some(model), None) => local(model, raw, directory).map(TeacherConfig::Local),
+        (None, Some(endpoints)) => remote(&endpoints, raw, directory).map(TeacherConfig::Remote),
         _ => bail!("fallback needs either `model` (in process) or `endpoints` (remote), not both"),
     }
 }
@@ -38,9 +40,12 @@ fn local(model: String, raw: raw::Fallback, directory: &Path) -> Result<LocalCon
         |key, value: Option<usize>, most| value.map(|n| within(key, n, 1..=most)).transpose();
     Ok(LocalConfig {
         model: if is_folder { folder.to_string_lossy().into_owned() } else { model },
-        precision: raw.precision,
-        device: raw.device,
-        threads: count("fallback.threads", raw.threads, 1024)?,
+        options: ModelOptions {
+            precision: raw.precision.unwrap_or_default(),
+            device: raw.device.unwrap_or_default(),
+            threads: count("fallback.threads", raw.threads, 1024)?,
+            ort_library: None,
+        },
         max_queued_texts: count("fallback.max_queued_texts", raw.max_queued_texts, 1 << 24)?,
     })
 }

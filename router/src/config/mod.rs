@@ -12,9 +12,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use bert_fallback::{Device, ModelOptions, Precision};
+use emb_gam_cascade::Thresholds;
+use emb_gam_cascade::certificate::path_beside;
+use emb_gam_teachers::{Precision, TeacherConfig};
 use serde::Deserialize;
-use tonic::transport::Uri;
 
 use crate::limits::Limits;
 use crate::reload::Stamp;
@@ -36,7 +37,7 @@ pub struct Config {
     pub(crate) limits: Limits,
     pub(crate) classifiers: BTreeMap<String, ClassifierConfig>,
     /// Overrides the file's, for models in this process.
-    pub(crate) precision: Option<Precision>,
+    precision: Option<Precision>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,22 +49,39 @@ pub(crate) struct TlsFiles {
 
 #[derive(Clone, Debug)]
 pub(crate) struct ClassifierConfig {
-    pub(crate) fallback: FallbackConfig,
+    /// May be missing only where the dictionary answers everything.
+    pub(crate) fallback: Option<TeacherConfig>,
     pub(crate) settings: Settings,
 }
 
 /// What a reload may change.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
-    pub(crate) dictionary: PathBuf,
-    pub(crate) threshold: f32,
-    pub(crate) class_thresholds: BTreeMap<String, f32>,
+    pub(crate) dictionary: TierConfig,
+    pub(crate) student: Option<TierConfig>,
+    pub(crate) require_certificate: bool,
+    pub(crate) shadow: bool,
     pub(crate) budget: Option<Budget>,
     pub(crate) audit_share: f64,
     pub(crate) audits_per_second: f64,
     pub(crate) capture: Option<CaptureConfig>,
     pub(crate) on_failure: OnFailure,
     pub(crate) fallback_timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TierConfig {
+    pub(crate) file: PathBuf,
+    pub(crate) thresholds: Thresholds,
+}
+
+impl Settings {
+    /// Every file that the cascade is read from.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let dictionary = &self.dictionary.file;
+        let student = self.student.iter().map(|student| student.file.clone());
+        student.chain([dictionary.clone(), path_beside(dictionary)]).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,44 +106,6 @@ pub(crate) enum OnFailure {
     #[default]
     Degrade,
     Refuse,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum FallbackConfig {
-    /// Allowed only where the dictionary answers everything.
-    None,
-    Local(LocalConfig),
-    Remote(RemoteConfig),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct LocalConfig {
-    pub(crate) model: String,
-    pub(crate) precision: Option<Precision>,
-    pub(crate) device: Option<Device>,
-    pub(crate) threads: Option<usize>,
-    pub(crate) max_queued_texts: Option<usize>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct RemoteConfig {
-    pub(crate) endpoints: Vec<Url>,
-    pub(crate) ca: Option<PathBuf>,
-    /// A certificate and its key.
-    pub(crate) identity: Option<(PathBuf, PathBuf)>,
-    pub(crate) server_name: Option<String>,
-    pub(crate) token_file: Option<PathBuf>,
-    pub(crate) hung_after: Duration,
-}
-
-/// Where a gRPC server is.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Url {
-    pub(crate) uri: Uri,
-    /// Without an IPv6 address's brackets.
-    pub(crate) host: String,
-    pub(crate) port: u16,
-    pub(crate) tls: bool,
 }
 
 impl Config {
@@ -156,12 +136,19 @@ impl Config {
         self.precision = Some(precision);
     }
 
+    /// A classifier's teacher, under any override.
+    pub(crate) fn teacher(&self, name: &str) -> Option<TeacherConfig> {
+        let mut teacher = self.classifiers[name].fallback.clone()?;
+        if let (TeacherConfig::Local(local), Some(precision)) = (&mut teacher, self.precision) {
+            local.options.precision = precision;
+        }
+        Some(teacher)
+    }
+
     pub(crate) fn token_files(&self) -> impl Iterator<Item = &PathBuf> {
-        let of_pools = self.classifiers.values().filter_map(|one| match &one.fallback {
-            FallbackConfig::Remote(remote) => remote.token_file.as_ref(),
-            FallbackConfig::Local(_) | FallbackConfig::None => None,
-        });
-        of_pools.chain(&self.token_file)
+        let of_teachers =
+            self.classifiers.values().filter_map(|one| one.fallback.as_ref()?.token_file());
+        of_teachers.chain(&self.token_file)
     }
 
     /// The first key that differs in `other` and cannot change while the router runs.
@@ -176,37 +163,5 @@ impl Config {
             ("fallback", pairs.any(|(ours, theirs)| ours.fallback != theirs.fallback)),
         ];
         changes.into_iter().find_map(|(key, changed)| changed.then_some(key))
-    }
-}
-
-impl LocalConfig {
-    pub(crate) fn options(&self, precision: Option<Precision>) -> ModelOptions {
-        ModelOptions {
-            precision: precision.or(self.precision).unwrap_or_default(),
-            device: self.device.unwrap_or_default(),
-            threads: self.threads,
-            ..ModelOptions::default()
-        }
-    }
-}
-
-impl Url {
-    /// `HOST:PORT` alone means `http://HOST:PORT`.
-    pub(crate) fn parse(text: &str) -> anyhow::Result<Self> {
-        let parse = || {
-            let scheme = if text.contains("://") { "" } else { "http://" };
-            let uri: Uri = format!("{scheme}{text}").parse().ok()?;
-            let (tls, usual_port) = match uri.scheme_str()? {
-                "http" => (false, 80),
-                "https" => (true, 443),
-                _ => return None,
-            };
-            let only_a_host = uri.authority()?.as_str() == uri.host()?;
-            let port = if only_a_host { usual_port } else { uri.port_u16()? };
-            let host = uri.host()?.trim_matches(['[', ']']).to_owned();
-            (uri.path() == "/" && !host.is_empty()).then_some(Self { uri, host, port, tls })
-        };
-        parse()
-            .with_context(|| format!("{text:?} is not like http://HOST:PORT or https://HOST:PORT"))
     }
 }

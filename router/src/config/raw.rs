@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use bert_fallback::{Device, Precision};
+use emb_gam_teachers::{Device, Precision};
 use serde::Deserialize;
 
 use super::OnFailure;
@@ -21,6 +21,9 @@ pub(super) struct File {
     dictionary: Option<PathBuf>,
     threshold: Option<f64>,
     class_thresholds: Option<BTreeMap<String, f64>>,
+    student: Option<Student>,
+    require_certificate: Option<bool>,
+    shadow: Option<bool>,
     max_disagreement: Option<f64>,
     threshold_bounds: Option<Bounds>,
     audit: Option<Audit>,
@@ -35,6 +38,9 @@ impl File {
             dictionary: self.dictionary.take(),
             threshold: self.threshold.take(),
             class_thresholds: self.class_thresholds.take(),
+            student: self.student.take(),
+            require_certificate: self.require_certificate.take(),
+            shadow: self.shadow.take(),
             max_disagreement: self.max_disagreement.take(),
             threshold_bounds: self.threshold_bounds.take(),
             audit: self.audit.take(),
@@ -51,11 +57,22 @@ pub(super) struct Classifier {
     pub(super) dictionary: Option<PathBuf>,
     pub(super) threshold: Option<f64>,
     pub(super) class_thresholds: Option<BTreeMap<String, f64>>,
+    pub(super) student: Option<Student>,
+    pub(super) require_certificate: Option<bool>,
+    pub(super) shadow: Option<bool>,
     pub(super) max_disagreement: Option<f64>,
     pub(super) threshold_bounds: Option<Bounds>,
     pub(super) audit: Option<Audit>,
     pub(super) capture: Option<Capture>,
     pub(super) fallback: Option<Fallback>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "a `file` and a `threshold`")]
+pub(super) struct Student {
+    pub(super) file: PathBuf,
+    pub(super) threshold: f64,
+    pub(super) class_thresholds: Option<BTreeMap<String, f64>>,
 }
 
 #[derive(Default, Deserialize)]

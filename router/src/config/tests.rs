@@ -12,10 +12,10 @@ fn defaults_are_loopback_and_paths_follow_the_file() {
     let config = parse(MINIMAL).unwrap();
     assert!(config.grpc.ip().is_loopback() && config.http.ip().is_loopback());
     let ClassifierConfig { settings, fallback } = &config.classifiers[DEFAULT_CLASSIFIER];
-    assert_eq!(settings.dictionary, Path::new("/etc/router/d.egam"));
+    assert_eq!(settings.dictionary.file, Path::new("/etc/router/d.egam"));
     assert_eq!((settings.audit_share, &settings.capture), (0.02, &None));
     assert_eq!(settings.audits_per_second, 5.0);
-    assert!(matches!(fallback, FallbackConfig::Local(local) if local.model == "org/name"));
+    assert!(matches!(fallback, Some(TeacherConfig::Local(local)) if local.model == "org/name"));
 }
 
 #[test]
@@ -43,6 +43,9 @@ fn each_mistake_is_named() {
         (MINIMAL.replace("threshold: 0.9", ""), "`threshold` is missing"),
         ("dictionary: d\nthreshold: 0.9".into(), "`fallback` is missing"),
         (with("class_thresholds: {a: -1}"), "class_thresholds.a is -1"),
+        (with("student: s"), "a `file` and a `threshold`"),
+        (with("student: {file: s, threshold: 2}"), "student.threshold is 2"),
+        ("dictionary: d\nthreshold: 0\nshadow: true".into(), "`fallback` is missing"),
         (with("max_disagreement: 2"), "0.02 means 2%"),
         (with("max_disagreement: 0.02\naudit: {share: 0}"), "audit.share above 0"),
         (with("max_disagreement: 0.02\naudit: {window_texts: 9}"), "at least 12500"),
@@ -74,12 +77,4 @@ fn only_tuning_changes_without_a_restart() {
     assert_eq!(needs(&format!("{REMOTE}  on_failure: refuse")), None);
     assert_eq!(needs(&REMOTE.replace("host:1", "host:2")), Some("fallback"));
     assert_eq!(needs(&format!("{REMOTE}limits: {{max_texts: 5}}")), Some("limits"));
-}
-
-#[test]
-fn urls_take_the_usual_forms() {
-    let parts = |text| Url::parse(text).map(|url| (url.host, url.port, url.tls)).unwrap();
-    assert_eq!(parts("localhost:50051"), ("localhost".into(), 50051, false));
-    assert_eq!(parts("https://router.example/"), ("router.example".into(), 443, true));
-    assert_eq!(parts("http://[::1]:7"), ("::1".into(), 7, false));
 }

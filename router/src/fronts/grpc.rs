@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use emb_gam_cascade::Scores;
 use emb_gam_proto::v1::router_service_server::RouterService;
 use emb_gam_proto::v1::{
     ClassifyRequest, ClassifyResponse, ClassifyStreamRequest, ClassifyStreamResponse,
@@ -12,7 +13,7 @@ use futures_util::{Stream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Front, caller};
-use crate::classifier::{Batch, Caller, MAX_SALIENCY_TEXTS, Scores};
+use crate::classifier::{Batch, Caller, MAX_SALIENCY_TEXTS};
 use crate::service::Service;
 
 /// Batches of one stream that are worked on at once, so that single texts still share model runs.
@@ -80,7 +81,8 @@ impl RouterService for Front {
     ) -> Result<Response<DescribeResponse>, Status> {
         let classifier = self.0.classifier(&request.get_ref().classifier)?;
         let (tuning, limits) = (classifier.tuning(), self.0.limits);
-        let own = tuning.class_thresholds().map(|(label, value)| (label.to_owned(), value));
+        let own = tuning.thresholds(0).unwrap_or_default().class_thresholds;
+        let own = own.into_iter().map(|(label, value)| (label, value as f32));
         Ok(Response::new(DescribeResponse {
             classifier: classifier.name().to_owned(),
             labels: tuning.dictionary.labels().to_vec(),

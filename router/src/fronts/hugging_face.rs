@@ -8,14 +8,16 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use emb_gam_proto::v1::{ClassifyResponse, Prediction};
+use emb_gam_cascade::Scores;
+use emb_gam_cascade::teacher::Failure;
+use emb_gam_proto::v1::{ClassifyResponse, Prediction, Route};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::caller;
+use super::explained::Explained;
 use super::http::{Payload, PayloadError, parse};
-use crate::classifier::{Batch, Scores};
-use crate::fallback::Failure;
+use crate::classifier::Batch;
 use crate::metrics::ROUTES;
 use crate::refusal::Refusal;
 use crate::service::Service;
@@ -47,6 +49,8 @@ struct PredictRequest {
     truncate: Option<bool>,
     truncation_direction: Option<Direction>,
     raw_scores: Option<bool>,
+    /// Ours: adds the route and the reasons to each text's top label.
+    explain: Option<bool>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -80,6 +84,8 @@ enum Function {
 struct Score<'a> {
     score: f32,
     label: &'a str,
+    #[serde(flatten)]
+    explained: Option<Explained>,
 }
 
 /// In the shape of Text Embeddings Inference's errors.
@@ -107,7 +113,9 @@ async fn predict(
     }
     let scores =
         if request.raw_scores == Some(true) { Scores::Logits } else { Scores::Probabilities };
-    let batch = Batch { texts, scores, caller: caller(&headers), ..Batch::default() };
+    let explain = request.explain == Some(true);
+    let to_explain = if explain { texts.clone() } else { Vec::new() };
+    let batch = Batch { texts, scores, explain, caller: caller(&headers), ..Batch::default() };
     let answer = service.classify(name_of(&name), batch).await?;
 
     if let Some(index) = answer.predictions.iter().position(|prediction| prediction.truncated) {
@@ -119,7 +127,10 @@ async fn predict(
             return Err(invalid(&format!("{too_long}, which truncates only on the right")));
         }
     }
-    let rows = ranked(&answer, usize::MAX);
+    let mut rows = ranked(&answer, usize::MAX);
+    for ((row, text), prediction) in rows.iter_mut().zip(&to_explain).zip(&answer.predictions) {
+        row[0].explained = Some(Explained::new(text, prediction));
+    }
     let body = if is_batch { Json(&rows).into_response() } else { Json(&rows[0]).into_response() };
     Ok((provenance(&answer), body).into_response())
 }
@@ -152,7 +163,8 @@ async fn text_classification(
 
 async fn info(State(service): State<Arc<Service>>, name: Name) -> Result<Json<Value>, Error> {
     let classifier = service.classifier(name_of(&name))?;
-    let (tuning, model) = (classifier.tuning(), classifier.fallback().backend().facts());
+    let (tuning, model) =
+        (classifier.tuning(), classifier.fallback().seen().into_iter().next().unwrap_or_default());
     let labels = || tuning.dictionary.labels().iter().enumerate();
     let id2label: Map<_, _> = labels().map(|(id, label)| (id.to_string(), json!(label))).collect();
     let label2id: Map<_, _> = labels().map(|(id, label)| (label.clone(), json!(id))).collect();
@@ -183,7 +195,8 @@ fn name_of(name: &Name) -> &str {
 fn ranked(answer: &ClassifyResponse, most: usize) -> Vec<Vec<Score<'_>>> {
     let rank = |prediction: &Prediction| {
         let scores = prediction.probabilities.iter().zip(&answer.labels);
-        let mut scores: Vec<_> = scores.map(|(&score, label)| Score { score, label }).collect();
+        let mut scores: Vec<_> =
+            scores.map(|(&score, label)| Score { score, label, explained: None }).collect();
         scores.sort_by(|a, b| b.score.total_cmp(&a.score));
         scores.truncate(most);
         scores
@@ -196,7 +209,9 @@ fn provenance(answer: &ClassifyResponse) -> [(&'static str, String); 3] {
     let count = |wanted: &dyn Fn(&Prediction) -> bool| {
         answer.predictions.iter().filter(|p| wanted(p)).count()
     };
-    let routes = ROUTES.map(|route| format!("{}={}", route.name(), count(&|p| p.route() == route)));
+    let counts = ROUTES.map(|route| (route, count(&|p| p.route() == route))).into_iter();
+    let listed = counts.filter(|&(route, texts)| route != Route::Student || texts > 0);
+    let routes: Vec<_> = listed.map(|(route, texts)| format!("{}={texts}", route.name())).collect();
     [
         ("x-embgam-version", answer.version.clone()),
         ("x-embgam-routes", routes.join(", ")),

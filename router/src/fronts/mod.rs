@@ -1,5 +1,6 @@
 //! The protocols that the router speaks. Each only translates to and from the cascade.
 
+pub(crate) mod explained;
 mod grpc;
 mod http;
 mod hugging_face;

@@ -5,25 +5,37 @@ pub(crate) mod buckets;
 mod page;
 mod tally;
 
+use std::sync::OnceLock;
 use std::time::Instant;
 
+use emb_gam_cascade::TierKind;
+use emb_gam_cascade::teacher::Failure;
 use emb_gam_proto::v1::{ClassifyResponse, Route};
 use metrics::{Counter, Histogram, counter, describe_counter, describe_histogram, histogram};
 
 pub(crate) use page::render;
-pub(crate) use tally::{Guess, Tally};
+pub(crate) use tally::Tally;
 
-use crate::fallback::Failure;
 use crate::refusal::Refusal;
 
-pub(crate) const ROUTES: [Route; 3] = [Route::Dictionary, Route::Fallback, Route::Degraded];
+pub(crate) const ROUTES: [Route; 4] =
+    [Route::Dictionary, Route::Fallback, Route::Degraded, Route::Student];
 
 const OUTCOMES: [&str; 7] =
     ["ok", "invalid", "overloaded", "unavailable", "timed_out", "failed", "cancelled"];
 
-/// A route's position in [`ROUTES`], from its number on the wire.
-pub(crate) fn route_index(route: i32) -> usize {
+/// A route's position in [`ROUTES`].
+pub(crate) fn route_index(route: Route) -> usize {
     route as usize - 1
+}
+
+pub(crate) fn on_the_wire(route: emb_gam_cascade::Route) -> Route {
+    match route {
+        emb_gam_cascade::Route::Tier(TierKind::Dictionary) => Route::Dictionary,
+        emb_gam_cascade::Route::Tier(TierKind::Student) => Route::Student,
+        emb_gam_cascade::Route::Teacher => Route::Fallback,
+        emb_gam_cascade::Route::Degraded => Route::Degraded,
+    }
 }
 
 pub(crate) fn describe() {
@@ -32,7 +44,7 @@ pub(crate) fn describe() {
     describe_histogram!("embgam_batch_texts", "Texts in each answered batch");
     describe_counter!("embgam_fallback_failures_total", "Batches that the fallback did not answer");
     describe_counter!("embgam_fallback_retries_total", "Calls repeated on a second replica");
-    describe_counter!("embgam_audits_total", "Dictionary answers picked for a second opinion");
+    describe_counter!("embgam_audits_total", "Cheap answers picked for a second opinion");
     describe_counter!("embgam_captured_texts_total", "Texts offered to the capture files");
     describe_counter!("embgam_reloads_total", "Attempts to reload the configuration");
     metrics::describe_gauge!("embgam_reload_ok", "0 while the files on disk are not in force");
@@ -42,7 +54,9 @@ pub(crate) fn describe() {
 pub(crate) struct RequestMetrics {
     outcomes: [Counter; OUTCOMES.len()],
     failures: [Counter; Failure::ALL.len()],
-    seconds: [Histogram; ROUTES.len()],
+    classifier: String,
+    /// The student's appears with its first use, so that a classifier without one has no such series.
+    seconds: [OnceLock<Histogram>; ROUTES.len()],
     batch_texts: Histogram,
 }
 
@@ -58,16 +72,26 @@ impl RequestMetrics {
         let with = |key: &'static str, value: &str| {
             [("classifier", classifier.to_owned()), (key, value.to_owned())]
         };
-        Self {
+        let metrics = Self {
+            classifier: classifier.to_owned(),
             outcomes: OUTCOMES
                 .map(|name| counter!("embgam_requests_total", &with("outcome", name))),
             failures: Failure::ALL.map(|failure| {
                 counter!("embgam_fallback_failures_total", &with("reason", failure.name()))
             }),
-            seconds: ROUTES
-                .map(|route| histogram!("embgam_request_seconds", &with("route", route.name()))),
+            seconds: Default::default(),
             batch_texts: histogram!("embgam_batch_texts", "classifier" => classifier.to_owned()),
+        };
+        for route in ROUTES.into_iter().filter(|&route| route != Route::Student) {
+            metrics.seconds(route);
         }
+        metrics
+    }
+
+    fn seconds(&self, route: Route) -> &Histogram {
+        self.seconds[route_index(route)].get_or_init(|| {
+            histogram!("embgam_request_seconds", "classifier" => self.classifier.clone(), "route" => route.name())
+        })
     }
 
     pub(crate) fn start(&self) -> RequestTimer<'_> {
@@ -83,8 +107,12 @@ impl RequestTimer<'_> {
     pub(crate) fn finish(mut self, result: &Result<ClassifyResponse, Refusal>) {
         self.outcome = match result {
             Ok(ClassifyResponse { predictions, .. }) => {
-                let slowest = predictions.iter().map(|answer| route_index(answer.route)).max();
-                self.metrics.seconds[slowest.unwrap_or(0)].record(self.started.elapsed());
+                let is_taken = |route: &Route| predictions.iter().any(|one| one.route() == *route);
+                let slowest =
+                    [Route::Degraded, Route::Fallback, Route::Student].into_iter().find(is_taken);
+                self.metrics
+                    .seconds(slowest.unwrap_or(Route::Dictionary))
+                    .record(self.started.elapsed());
                 self.metrics.batch_texts.record(predictions.len() as f64);
                 "ok"
             }

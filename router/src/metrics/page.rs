@@ -4,8 +4,12 @@ use std::fmt::{Display, Write};
 use std::iter::Sum;
 use std::sync::Arc;
 
+use emb_gam_cascade::TierKind;
+use emb_gam_proto::v1::Route;
+
 use super::buckets::{BUCKETS, EDGES};
-use super::{ROUTES, Tally};
+use super::tally::TierTally;
+use super::{ROUTES, Tally, route_index};
 use crate::classifier::{Classifier, Tuning};
 use crate::service::Service;
 
@@ -14,6 +18,26 @@ struct View<'a> {
     classifier: &'a Classifier,
     tuning: Arc<Tuning>,
     tally: Tally,
+}
+
+impl View<'_> {
+    /// A classifier that has never had a student has no series for one.
+    fn student(&self) -> Option<&TierTally> {
+        let tally = &self.tally.tiers[TierKind::Student as usize];
+        (self.tuning.student.is_some() || tally.scored.iter().any(|&count| count > 0))
+            .then_some(tally)
+    }
+
+    fn dictionary(&self) -> &TierTally {
+        &self.tally.tiers[TierKind::Dictionary as usize]
+    }
+
+    /// Each with its index in the tally.
+    fn routes(&self) -> impl Iterator<Item = (usize, &'static str)> {
+        let routes =
+            ROUTES.into_iter().filter(|&route| route != Route::Student || self.student().is_some());
+        routes.map(|route| (route_index(route), route.name()))
+    }
 }
 
 /// Writes the samples of one metric for one classifier.
@@ -26,16 +50,16 @@ struct Samples<'a> {
 /// A metric's name, type, help and samples.
 type Family = (&'static str, &'static str, &'static str, fn(&View, &mut Samples));
 
-const FAMILIES: [Family; 15] = [
+const FAMILIES: &[Family] = &[
     ("embgam_texts_total", "counter", "Answers", |view, out| {
         for (label, by_route) in view.classifier.labels().iter().zip(&view.tally.texts) {
-            for (route, count) in ROUTES.iter().zip(by_route) {
-                out.put(&[("route", &route.name()), ("label", label)], count);
+            for (index, route) in view.routes() {
+                out.put(&[("route", &route), ("label", label)], by_route[index]);
             }
         }
     }),
     ("embgam_confidence", "histogram", "The confidence of answers", |view, out| {
-        for (index, route) in ROUTES.map(|route| route.name()).iter().enumerate() {
+        for (index, ref route) in view.routes() {
             let mut count = 0;
             for (edge, in_bucket) in EDGES[1..].iter().zip(view.tally.confidence[index]) {
                 count += in_bucket;
@@ -56,20 +80,20 @@ const FAMILIES: [Family; 15] = [
         out.put(&[], view.tally.truncated)
     }),
     ("embgam_curve_texts_total", "counter", "Texts scored above a threshold", |view, out| {
-        out.put_above(view.tally.scored)
+        out.put_above(view.dictionary().scored)
     }),
     (
         "embgam_curve_disagreements_total",
         "counter",
         "Estimated texts scored above a threshold that the fallback would label otherwise",
-        |view, out| out.put_above(view.tally.agreement.map(|[disagreed, _]| disagreed)),
+        |view, out| out.put_above(view.dictionary().agreement.map(|[disagreed, _]| disagreed)),
     ),
     (
         "embgam_agreement_total",
         "counter",
         "Estimated texts by the dictionary's confidence and whether the fallback agrees",
         |view, out| {
-            for (edge, [disagreed, agreed]) in EDGES[1..].iter().zip(view.tally.agreement) {
+            for (edge, [disagreed, agreed]) in EDGES[1..].iter().zip(view.dictionary().agreement) {
                 out.put(&[("bucket", edge), ("agreed", &true)], agreed);
                 out.put(&[("bucket", edge), ("agreed", &false)], disagreed);
             }
@@ -78,12 +102,65 @@ const FAMILIES: [Family; 15] = [
     (
         "embgam_disagreements_total",
         "counter",
-        "Estimated dictionary answers that the fallback would have changed",
-        |view, out| out.put(&[], view.tally.changed_answers),
+        "Estimated cheap answers that the fallback would have changed",
+        |view, out| {
+            out.put(&[], view.tally.tiers.iter().map(|tier| tier.changed_answers).sum::<f64>())
+        },
     ),
+    (
+        "embgam_tier_disagreements_total",
+        "counter",
+        "The same, by the tier that answered",
+        |view, out| {
+            for (kind, tier) in TierKind::ALL.iter().zip([Some(view.dictionary()), view.student()])
+            {
+                tier.inspect(|tier| out.put(&[("route", &kind.name())], tier.changed_answers));
+            }
+        },
+    ),
+    (
+        "embgam_student_curve_texts_total",
+        "counter",
+        "Texts that reached the student and that it scored above a threshold",
+        |view, out| view.student().into_iter().for_each(|tier| out.put_above(tier.scored)),
+    ),
+    (
+        "embgam_student_curve_disagreements_total",
+        "counter",
+        "Estimated texts among those that the fallback would label otherwise",
+        |view, out| {
+            view.student()
+                .inspect(|tier| out.put_above(tier.agreement.map(|[disagreed, _]| disagreed)));
+        },
+    ),
+    ("embgam_shadow", "gauge", "1 while the fallback answers every text", |view, out| {
+        out.put(&[], u8::from(view.tuning.settings.shadow))
+    }),
+    (
+        "embgam_shadow_texts_total",
+        "counter",
+        "Texts in shadow, by the route that they would have taken and whether its label is the same",
+        |view, out| {
+            for (index, route) in
+                view.routes().filter(|&(_, route)| route != Route::Degraded.name())
+            {
+                let [disagreed, agreed] = view.tally.shadow[index];
+                out.put(&[("route", &route), ("agreed", &true)], agreed);
+                out.put(&[("route", &route), ("agreed", &false)], disagreed);
+            }
+        },
+    ),
+    ("embgam_certified", "gauge", "1 if a certificate covers what is served", |view, out| {
+        out.put(&[], u8::from(view.classifier.certified().is_ok()))
+    }),
+    ("embgam_certified_disagreement", "gauge", "The certificate's budget", |view, out| {
+        if let Ok(certificate) = view.tuning.cover.newest() {
+            out.put(&[], certificate.promise.max_disagreement);
+        }
+    }),
     ("embgam_feedback_total", "counter", "Answers whose true label came back", |view, out| {
-        for (route, by_bucket) in ROUTES.map(|route| route.name()).iter().zip(view.tally.feedback) {
-            for (edge, [wrong, right]) in EDGES[1..].iter().zip(by_bucket) {
+        for (index, ref route) in view.routes() {
+            for (edge, [wrong, right]) in EDGES[1..].iter().zip(view.tally.feedback[index]) {
                 out.put(&[("route", route), ("bucket", edge), ("correct", &true)], right);
                 out.put(&[("route", route), ("bucket", edge), ("correct", &false)], wrong);
             }
@@ -93,9 +170,12 @@ const FAMILIES: [Family; 15] = [
         out.put(&[], view.tuning.threshold())
     }),
     ("embgam_class_threshold", "gauge", "The threshold of a class with its own", |view, out| {
-        for (label, threshold) in view.tuning.class_thresholds() {
-            out.put(&[("label", &label)], threshold);
+        for (label, threshold) in view.tuning.thresholds(0).unwrap_or_default().class_thresholds {
+            out.put(&[("label", &label)], threshold as f32);
         }
+    }),
+    ("embgam_student_threshold", "gauge", "The student's threshold in force", |view, out| {
+        view.tuning.thresholds(1).inspect(|student| out.put(&[], student.threshold as f32));
     }),
     ("embgam_max_disagreement", "gauge", "The budget that the threshold holds", |view, out| {
         if let Some(budget) = view.tuning.settings.budget {
@@ -107,7 +187,8 @@ const FAMILIES: [Family; 15] = [
         out.put(&[("version", version), ("dictionary", &dictionary.version())], 1)
     }),
     ("embgam_fallback_replicas", "gauge", "Replicas as this router sees them", |view, out| {
-        for (state, count) in view.classifier.fallback().replica_counts() {
+        let teacher = view.classifier.fallback().teacher();
+        for (state, count) in teacher.map(|one| one.replica_counts()).unwrap_or_default() {
             out.put(&[("state", &state)], count);
         }
     }),
@@ -120,7 +201,7 @@ pub(crate) fn render(service: &Service, page: &mut String) {
             View { classifier, tuning: classifier.tuning(), tally }
         })
         .collect();
-    for (metric, kind, help, write_samples) in FAMILIES {
+    for &(metric, kind, help, write_samples) in FAMILIES {
         let _ = writeln!(page, "# HELP {metric} {help}\n# TYPE {metric} {kind}");
         for view in &views {
             write_samples(view, &mut Samples { page, metric, classifier: view.classifier.name() });

@@ -1,24 +1,23 @@
 //! One classifier's counts of texts. A label is its rank among the sorted labels, which no reload
 //! changes.
 
-use emb_gam_proto::v1::{Prediction, Route};
+use emb_gam_cascade::{Route, TierKind, Verdict};
 
 use super::buckets::{BUCKETS, bucket_of};
-use super::{ROUTES, route_index};
+use super::{ROUTES, on_the_wire, route_index};
 
 /// A forwarded text stands for at most this many degraded ones. After a long outage, the first
 /// answer would otherwise draw a spike in the curve.
 const MAX_DEGRADED_WEIGHT: f64 = 20.0;
 
-/// What the dictionary made of a text, whoever answered it.
+/// The texts that one tier saw, by its confidence.
 #[derive(Clone, Copy)]
-pub(crate) struct Guess {
-    pub(crate) label: usize,
-    pub(crate) bucket: usize,
-    /// The label given to the caller.
-    pub(crate) answer: usize,
-    pub(crate) words: u32,
-    pub(crate) unknown_words: u32,
+pub(super) struct TierTally {
+    pub(super) scored: [u64; BUCKETS],
+    /// Estimated texts on which it and the teacher disagree and agree.
+    pub(super) agreement: [[f64; 2]; BUCKETS],
+    /// Estimated answers that the teacher would have changed.
+    pub(super) changed_answers: f64,
 }
 
 #[derive(Clone)]
@@ -31,12 +30,10 @@ pub(crate) struct Tally {
     pub(super) words: u64,
     pub(super) unknown_words: u64,
     pub(super) truncated: u64,
-    /// All texts, by the dictionary's confidence.
-    pub(super) scored: [u64; BUCKETS],
-    /// Estimated texts on which the two models disagree and agree, by the dictionary's confidence.
-    pub(super) agreement: [[f64; 2]; BUCKETS],
-    /// Estimated dictionary answers that the fallback would have changed.
-    pub(super) changed_answers: f64,
+    pub(super) tiers: [TierTally; TierKind::ALL.len()],
+    /// Texts that the teacher answered in shadow: by the route that they would have taken, those
+    /// whose label would have been another, and the same.
+    pub(super) shadow: [[u64; 2]; ROUTES.len()],
     /// Wrong and right answers by route, then the dictionary's confidence.
     pub(super) feedback: [[[u64; 2]; BUCKETS]; ROUTES.len()],
     /// Degraded texts that no comparison stands for yet.
@@ -52,47 +49,56 @@ impl Tally {
             words: 0,
             unknown_words: 0,
             truncated: 0,
-            scored: [0; _],
-            agreement: [[0.0; _]; _],
-            changed_answers: 0.0,
+            tiers: [TierTally { scored: [0; _], agreement: [[0.0; _]; _], changed_answers: 0.0 };
+                _],
+            shadow: [[0; _]; _],
             feedback: [[[0; _]; _]; _],
             uncompared: 0.0,
         }
     }
 
-    pub(crate) fn add_batch(&mut self, guesses: &[Guess], predictions: &[Prediction]) {
-        let forwarded = predictions.iter().filter(|p| p.route == Route::Fallback as i32).count();
+    pub(crate) fn add_batch(&mut self, verdicts: &[Verdict], in_shadow: bool) {
+        let forwarded = verdicts.iter().filter(|verdict| verdict.route == Route::Teacher).count();
         let mut weight = 1.0;
         if forwarded > 0 {
             let standing_in = std::mem::take(&mut self.uncompared) / forwarded as f64;
             weight = (weight + standing_in).min(MAX_DEGRADED_WEIGHT);
         }
-        for (guess, prediction) in guesses.iter().zip(predictions) {
-            let mut bucket = guess.bucket;
-            match prediction.route() {
-                Route::Fallback => {
-                    self.agreement[bucket][usize::from(guess.answer == guess.label)] += weight;
-                    self.truncated += u64::from(prediction.truncated);
-                    bucket = bucket_of(prediction.confidence);
-                }
+        for verdict in verdicts {
+            match verdict.route {
+                Route::Teacher => self.compare(verdict, verdict.class, weight),
                 Route::Degraded => self.uncompared += 1.0,
-                Route::Dictionary | Route::Unspecified => {}
+                Route::Tier(_) => {}
             }
-            let route = route_index(prediction.route);
-            self.texts[guess.answer][route] += 1;
-            self.confidence[route][bucket] += 1;
-            self.confidence_sum[route] += f64::from(prediction.confidence);
-            self.scored[guess.bucket] += 1;
-            self.words += u64::from(guess.words);
-            self.unknown_words += u64::from(guess.unknown_words);
+            if in_shadow && verdict.route == Route::Teacher {
+                let route = on_the_wire(verdict.sure.map_or(Route::Teacher, Route::Tier));
+                let agreed = verdict.sure.is_none() || verdict.last_guess().class == verdict.class;
+                self.shadow[route_index(route)][usize::from(agreed)] += 1;
+            }
+            for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
+                tier.scored[bucket_of(guess.sureness)] += 1;
+            }
+            let route = route_index(on_the_wire(verdict.route));
+            self.texts[verdict.class][route] += 1;
+            self.confidence[route][bucket_of(verdict.confidence)] += 1;
+            self.confidence_sum[route] += f64::from(verdict.confidence);
+            self.truncated += u64::from(verdict.truncated);
+            self.words += verdict.words as u64;
+            self.unknown_words += verdict.unknown_words as u64;
         }
     }
 
-    /// `weight` is how many dictionary answers this one stands for.
-    pub(crate) fn add_audit(&mut self, bucket: usize, agreed: bool, weight: f64) {
-        self.agreement[bucket][usize::from(agreed)] += weight;
-        if !agreed {
-            self.changed_answers += weight;
+    /// `class` is the teacher's, and `weight` is how many cheap answers this one stands for.
+    pub(crate) fn add_audit(&mut self, verdict: &Verdict, class: usize, weight: f64) {
+        self.compare(verdict, class, weight);
+        if class != verdict.class {
+            self.tiers[verdict.guesses().len() - 1].changed_answers += weight;
+        }
+    }
+
+    fn compare(&mut self, verdict: &Verdict, class: usize, weight: f64) {
+        for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
+            tier.agreement[bucket_of(guess.sureness)][usize::from(guess.class == class)] += weight;
         }
     }
 

@@ -23,6 +23,7 @@ const SAMPLE_MEMORY_EVERY: Duration = Duration::from_millis(250);
 pub(super) struct Load {
     pub(super) workload: Arc<Workload>,
     pub(super) threshold: f64,
+    pub(super) min_threshold: f32,
     pub(super) length: Length,
 }
 
@@ -138,7 +139,7 @@ impl Running {
         let batch = self.load.workload.batch(step);
         let request = ClassifyRequest {
             texts: batch.texts.clone(),
-            min_threshold: self.load.threshold as f32,
+            min_threshold: self.load.min_threshold,
             ..ClassifyRequest::default()
         };
         match client.send(request).await {

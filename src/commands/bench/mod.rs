@@ -137,7 +137,10 @@ async fn sweep(args: &Args, table: &emb_gam_data::Table, length: Length) -> anyh
     let mut runs = Vec::new();
     for &threshold in &target.thresholds {
         eprintln!("Measuring threshold {threshold}");
-        let load = Load { workload: Arc::clone(&workload), threshold, length };
+        // Asking for the dictionary's own threshold would raise the student's to it.
+        let is_own = threshold as f32 == target.clients[0].described().threshold;
+        let min_threshold = if is_own { 0.0 } else { threshold as f32 };
+        let load = Load { workload: Arc::clone(&workload), threshold, min_threshold, length };
         runs.push(load.run(&target.clients, args.rate).await?);
     }
     Ok(Report {

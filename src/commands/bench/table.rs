@@ -7,12 +7,13 @@ use super::tally::{Latency, Run};
 use crate::output::percent;
 use crate::pages::thousands;
 
-const HEADINGS: [&str; 9] = [
+const HEADINGS: [&str; 10] = [
     "threshold",
     "texts/s",
     "coverage",
     "accuracy",
     "dictionary p50/p99 ms",
+    "student p50/p99 ms",
     "fallback p50/p99 ms",
     "degraded",
     "failed",
@@ -38,7 +39,7 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     Ok(())
 }
 
-fn cells(run: &Run) -> [String; 9] {
+fn cells(run: &Run) -> [String; 10] {
     let waits = |route: &Latency| format!("{:.2} / {:.2}", route.p50_ms, route.p99_ms);
     [
         Some(run.threshold.to_string()),
@@ -46,6 +47,7 @@ fn cells(run: &Run) -> [String; 9] {
         Some(percent(run.coverage)),
         run.accuracy.map(percent),
         run.dictionary.as_ref().map(waits),
+        run.student.as_ref().map(waits),
         run.fallback.as_ref().map(waits),
         Some(thousands(run.degraded.as_ref().map_or(0, |route| route.texts as usize))),
         Some(thousands(run.failed)),

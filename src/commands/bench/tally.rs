@@ -7,12 +7,12 @@ use emb_gam_proto::v1::{ClassifyResponse, Route};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-const ROUTES: [Route; 3] = [Route::Dictionary, Route::Fallback, Route::Degraded];
+const ROUTES: [Route; 4] = [Route::Dictionary, Route::Student, Route::Fallback, Route::Degraded];
 const SIGNIFICANT_DIGITS: u8 = 3;
 
 pub(super) struct Tally {
     /// Per route, each text's wait in nanoseconds, which is that of its whole request.
-    waits: [Histogram<u64>; 3],
+    waits: [Histogram<u64>; ROUTES.len()],
     labelled: usize,
     correct: usize,
     failed: usize,
@@ -30,6 +30,7 @@ pub(super) struct Run {
     pub(super) coverage: f64,
     pub(super) accuracy: Option<f64>,
     pub(super) dictionary: Option<Latency>,
+    pub(super) student: Option<Latency>,
     pub(super) fallback: Option<Latency>,
     pub(super) degraded: Option<Latency>,
     /// The most that the router's process was seen to hold.
@@ -83,7 +84,7 @@ impl Tally {
             ensure!(answered > 0, "every request failed, the first with: {cause}");
             eprintln!("warning: {} texts failed, the first with: {cause}", self.failed);
         }
-        let [dictionary, fallback, degraded] = self.waits.each_ref().map(|waits| {
+        let [dictionary, student, fallback, degraded] = self.waits.each_ref().map(|waits| {
             let at = |quantile| waits.value_at_quantile(quantile) as f64 / 1e6;
             (!waits.is_empty()).then(|| Latency {
                 texts: waits.len(),
@@ -97,9 +98,10 @@ impl Tally {
             answered,
             failed: self.failed,
             texts_per_second: answered as f64 / elapsed.as_secs_f64(),
-            coverage: self.waits[0].len() as f64 / answered as f64,
+            coverage: (self.waits[0].len() + self.waits[1].len()) as f64 / answered as f64,
             accuracy: (self.labelled > 0).then(|| self.correct as f64 / self.labelled as f64),
             dictionary,
+            student,
             fallback,
             degraded,
             memory_bytes,

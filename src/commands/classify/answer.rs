@@ -1,8 +1,10 @@
 //! One text's answer. These fields are the keys of `classify --json`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use emb_gam_proto::v1::Route;
+use emb_gam_cascade::Route;
+use emb_gam_cascade::reasons::Reasons;
 use serde::{Serialize, Serializer};
 
 use crate::output::ByLabel;
@@ -25,6 +27,9 @@ pub(super) struct Answer {
     pub(super) saliency: Option<Saliency>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) rule: Option<FiredRule>,
+    /// The contributions or the importances, as a person reads them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) reasons: Option<Reasons>,
 }
 
 pub(super) struct Probabilities {
@@ -90,7 +95,22 @@ impl Answer {
             margin: None,
             saliency: None,
             rule: None,
+            reasons: None,
         }
+    }
+
+    /// Each span of the text that pushed, with its push.
+    pub(super) fn weights(&self) -> Vec<(Range<usize>, f32)> {
+        let exact =
+            self.contributions.iter().flatten().map(|part| (part.start..part.end, part.weight));
+        let words = self.saliency.iter().flat_map(|saliency| &saliency.importances);
+        exact.chain(words.map(|word| (word.start..word.end, word.importance))).collect()
+    }
+
+    pub(super) fn add_reasons(&mut self, text: &str) {
+        let intercept = self.margin.as_ref().map(|margin| margin.intercept);
+        let intercept = intercept.or(self.saliency.as_ref().map(|_| 0.0));
+        self.reasons = intercept.map(|intercept| Reasons::new(text, &self.weights(), intercept));
     }
 }
 

@@ -2,141 +2,108 @@
 
 use std::sync::Arc;
 
-use anyhow::anyhow;
-use bert_fallback::TextClassifier;
-use emb_gam_core::model::{Classifier, softmax, top_class};
-use emb_gam_core::{Dictionary, Scorer, curve};
-use emb_gam_proto::v1::Route;
+use emb_gam_cascade::{Bar, Cascade, PatientTeacher, Route};
+use emb_gam_core::{Dictionary, Explanation};
+use emb_gam_router::rollout::Served;
 
 use super::answer::{Answer, Contribution, Margin, Probabilities};
-use super::explainer::{Explainer, Rules};
+use super::explainer::{Explainer, Rules, importances};
 use super::{Args, Source};
-use crate::cascade::{Classes, DEFAULT_THRESHOLD};
+use crate::cascade::{from_config, from_flags, load_model};
 
 pub(super) struct Local {
-    first: Option<FirstTier>,
-    model: Option<Model>,
+    cascade: Cascade,
+    bar: Bar,
+    teacher: Option<PatientTeacher>,
+    explain: bool,
+    /// For a model that flags name. A configuration's teacher explains itself.
     explainer: Option<Explainer>,
-}
-
-struct FirstTier {
-    dictionary: Dictionary,
-    labels: Arc<[String]>,
-    /// Where each of the dictionary's classes stands among `labels`.
-    positions: Vec<usize>,
-    threshold: f64,
-    explain: bool,
-}
-
-struct Model {
-    classifier: TextClassifier,
-    labels: Arc<[String]>,
-    explain: bool,
+    asks_teacher_why: bool,
 }
 
 impl Local {
     pub(super) fn load(args: &Args) -> anyhow::Result<Self> {
+        let explain = args.explain;
+        if let Some(path) = &args.config {
+            let mut served = Served::load(path, args.client.classifier())?;
+            let (cascade, teacher) = from_config(&mut served, &args.options)?;
+            let at_least = served.bar().at_least.max(args.threshold.unwrap_or(0.0));
+            let bar = Bar { at_least, ..served.bar() };
+            return Ok(Self {
+                cascade,
+                bar,
+                teacher,
+                explain,
+                explainer: None,
+                asks_teacher_why: explain,
+            });
+        }
         let rules = args.rules.as_deref().map(Rules::load).transpose()?;
         let model = args.model.clone().or_else(|| rules.as_ref().map(|r| r.model().to_owned()));
         let model = model.as_deref();
-        let first = args.dictionary.as_ref().map(|path| -> anyhow::Result<_> {
-            let dictionary = Dictionary::load(path)?;
-            let Classes { labels, of_dictionary } = Classes::new(&dictionary, model)?;
-            Ok(FirstTier {
-                dictionary,
-                labels: labels.into(),
-                positions: of_dictionary,
-                threshold: args.threshold.or(model.map(|_| DEFAULT_THRESHOLD)).unwrap_or(0.0),
-                explain: args.explain,
-            })
-        });
-        let first = first.transpose()?;
-        let Some(name) = model else { return Ok(Self { first, model: None, explainer: None }) };
-        let classifier = TextClassifier::load(name, &args.options)?;
-        let labels = classifier.labels().into();
+        let dictionary = args.dictionary.as_ref().map(Dictionary::load).transpose()?;
+        let cascade = from_flags(dictionary.map(Arc::new), model, args.threshold)?;
+        let teacher = model.map(|name| load_model(name, &args.options)).transpose()?;
+        let explainer = model.map(|name| Explainer::load(name, &args.options, explain, rules));
+        let explainer = explainer.transpose()?.flatten();
         Ok(Self {
-            first,
-            explainer: Explainer::load(name, &args.options, args.explain, rules)?,
-            model: Some(Model { classifier, labels, explain: args.explain }),
+            cascade,
+            bar: Bar::default(),
+            teacher,
+            explain,
+            explainer,
+            asks_teacher_why: false,
         })
+    }
+
+    fn add_explanation(&self, answer: &mut Answer, explanation: Explanation) {
+        let contributions = explanation.contributions.into_iter().map(|found| Contribution {
+            ngram: found.ngram,
+            weight: found.weight,
+            start: found.span.start,
+            end: found.span.end,
+            scopes: found.scopes,
+        });
+        answer.contributions = Some(contributions.collect());
+        answer.margin = Some(Margin {
+            runner_up: self.cascade.labels()[explanation.runner_up].clone(),
+            intercept: explanation.intercept,
+            margin: explanation.margin,
+            temperature: explanation.temperature,
+            omitted_weight: None,
+        });
     }
 }
 
 impl Source for Local {
     fn answer(&mut self, texts: &[String]) -> anyhow::Result<Vec<Answer>> {
-        let mut answers: Vec<Option<Answer>> = match &self.first {
-            Some(first) => {
-                let mut scorer = first.dictionary.scorer();
-                let is_last = self.model.is_none();
-                texts.iter().map(|text| first.answer(&mut scorer, text, is_last)).collect()
+        let borrowed: Vec<&str> = texts.iter().map(String::as_str).collect();
+        let verdicts = self.cascade.classify(&borrowed, self.bar, self.teacher.as_ref())?;
+        let (labels, mut sifter) = (self.cascade.labels(), self.cascade.sifter());
+        let mut answers = Vec::with_capacity(texts.len());
+        for (text, verdict) in borrowed.into_iter().zip(verdicts) {
+            let probabilities =
+                Probabilities { labels: Arc::clone(labels), values: verdict.scores.clone() };
+            let mut answer = Answer::new(verdict.class, probabilities, verdict.route);
+            answer.truncated = verdict.truncated;
+            answer.contributions = self.explain.then(Vec::new);
+            match (verdict.route, &self.teacher) {
+                // As in a router, a teacher that cannot say why costs only the importances.
+                (Route::Teacher, Some(teacher)) if self.asks_teacher_why => {
+                    let found = teacher.saliency(&[text]).unwrap_or_default().pop();
+                    let pooling = emb_gam_rules::Pooling::Dot;
+                    answer.saliency = found.map(|found| importances(text, &found, pooling, labels));
+                }
+                (Route::Tier(_) | Route::Degraded, _) if self.explain => {
+                    self.add_explanation(&mut answer, sifter.explain(text, &verdict));
+                }
+                _ => {}
             }
-            None => texts.iter().map(|_| None).collect(),
-        };
-        if let Some(model) = &self.model {
-            let unsure: Vec<_> = (0..texts.len()).filter(|&row| answers[row].is_none()).collect();
-            let unsure_texts: Vec<_> = unsure.iter().map(|&row| texts[row].as_str()).collect();
-            for (row, answer) in unsure.into_iter().zip(model.answer(&unsure_texts)?) {
-                answers[row] = Some(answer);
-            }
+            answers.push(answer);
         }
-        let mut answers: Vec<_> = answers.into_iter().flatten().collect();
         if let Some(explainer) = &self.explainer {
             explainer.add_to(&mut answers, texts)?;
         }
         Ok(answers)
-    }
-}
-
-impl FirstTier {
-    /// `None` sends the text on. With nothing to send it to, the guess is marked as degraded.
-    fn answer(&self, scorer: &mut Scorer<'_>, text: &str, is_last: bool) -> Option<Answer> {
-        let score = scorer.score(text);
-        let route = match curve::answers(score.confidence, self.threshold) {
-            true => Route::Dictionary,
-            false if is_last => Route::Degraded,
-            false => return None,
-        };
-        let mut values = vec![0.0; self.labels.len()];
-        for (&position, &probability) in self.positions.iter().zip(score.probabilities) {
-            values[position] = probability;
-        }
-        let probabilities = Probabilities { labels: Arc::clone(&self.labels), values };
-        let mut answer = Answer::new(self.positions[score.class], probabilities, route);
-        if self.explain {
-            let explanation = scorer.explain(text);
-            let contributions = explanation.contributions.into_iter().map(|found| Contribution {
-                ngram: found.ngram,
-                weight: found.weight,
-                start: found.span.start,
-                end: found.span.end,
-                scopes: found.scopes,
-            });
-            answer.contributions = Some(contributions.collect());
-            answer.margin = Some(Margin {
-                runner_up: self.labels[self.positions[explanation.runner_up]].clone(),
-                intercept: explanation.intercept,
-                margin: explanation.margin,
-                temperature: explanation.temperature,
-                omitted_weight: None,
-            });
-        }
-        Some(answer)
-    }
-}
-
-impl Model {
-    fn answer(&self, texts: &[&str]) -> anyhow::Result<Vec<Answer>> {
-        let answer = |bert_fallback::Answer { logits: mut values, truncated }| {
-            let class = top_class(&values);
-            softmax(&mut values);
-            let probabilities = Probabilities { labels: Arc::clone(&self.labels), values };
-            Answer {
-                truncated,
-                contributions: self.explain.then(Vec::new),
-                ..Answer::new(class, probabilities, Route::Fallback)
-            }
-        };
-        let answers = self.classifier.classify_blocking(texts).map_err(|error| anyhow!(error))?;
-        Ok(answers.into_iter().map(answer).collect())
     }
 }

@@ -26,7 +26,7 @@ const TEXTS_PER_STEP: usize = 512;
 const LOCAL_SOURCES: [&str; 3] = ["dictionary", "model", "rules"];
 
 #[derive(clap::Args)]
-#[command(group(ArgGroup::new("source").required(true).multiple(true).args(LOCAL_SOURCES).arg("addr")))]
+#[command(group(ArgGroup::new("source").required(true).multiple(true).args(LOCAL_SOURCES).args(["addr", "config"])))]
 #[command(mut_group("ClientArgs", |flags| flags.conflicts_with_all(LOCAL_SOURCES)))]
 pub(crate) struct Args {
     /// The texts [default: --input, or standard input]
@@ -45,12 +45,16 @@ pub(crate) struct Args {
     #[arg(long)]
     model: Option<String>,
 
+    /// Run the cascade that a router would run with these settings, in this process
+    #[arg(long, value_name = "YAML", conflicts_with_all = LOCAL_SOURCES, conflicts_with = "addr")]
+    config: Option<PathBuf>,
+
     /// The dictionary answers above this confidence [default: 0.9 with a model, else 0]; with
-    /// --addr it can only raise the router's
+    /// --addr or --config it can only raise theirs
     #[arg(long, value_name = "T", value_parser = parse_threshold, allow_negative_numbers = true)]
     threshold: Option<f64>,
 
-    /// Give the dictionary's contributions, or the words that mattered to the model
+    /// Say which words and phrases led to each answer
     #[arg(long)]
     explain: bool,
 
@@ -92,7 +96,10 @@ trait Source {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     ensure!(
-        args.threshold.is_none() || args.dictionary.is_some() || args.addr.is_some(),
+        args.threshold.is_none()
+            || args.dictionary.is_some()
+            || args.addr.is_some()
+            || args.config.is_some(),
         "--threshold is for a dictionary's confidence; add --dictionary, or leave it out"
     );
     let texts = texts(&args)?;
@@ -112,7 +119,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let progress = (!is_terminal).then(|| Progress::start("Classifying", texts.len()));
     let mut out = BufWriter::new(io::stdout().lock());
     for texts in texts.chunks(TEXTS_PER_STEP) {
-        for (text, answer) in texts.iter().zip(source.answer(texts)?) {
+        for (text, mut answer) in texts.iter().zip(source.answer(texts)?) {
+            answer.add_reasons(text);
             if args.json {
                 write_json(&mut out, &answer)?;
             } else {

@@ -72,6 +72,7 @@ fn answer(prediction: v1::Prediction, labels: &Arc<[String]>, explain: bool) -> 
         margin,
         saliency: prediction.saliency.map(|boxed| saliency(*boxed)),
         rule: None,
+        reasons: None,
     }
 }
 

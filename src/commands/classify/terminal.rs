@@ -1,22 +1,18 @@
 //! Answers for people: a tab-separated line each, and the reasons indented below it.
 
 use std::io::{self, Write};
-use std::ops::Range;
+
+use emb_gam_cascade::reasons::Reasons;
 
 use super::answer::Answer;
 use crate::highlight::{self, Piece};
 use crate::output::printable;
 
-const REASONS_SHOWN: usize = 8;
+/// A longer phrase is shown by its ends.
+const PHRASE_CHARACTERS: usize = 80;
 /// Backgrounds from the 256-colour palette, faint to strong. All are light, under black letters.
 const BLUES: [u8; 3] = [195, 153, 75];
 const ORANGES: [u8; 3] = [230, 223, 215];
-
-struct Reason {
-    name: String,
-    weight: f32,
-    span: Range<usize>,
-}
 
 pub(super) fn write(
     out: &mut impl Write,
@@ -24,32 +20,19 @@ pub(super) fn write(
     answer: &Answer,
     colour: bool,
 ) -> io::Result<()> {
-    let mut reasons = reasons(answer);
-    let shown = if colour && !reasons.is_empty() {
-        let weights = reasons.iter().map(|reason| (reason.span.clone(), reason.weight));
-        highlight::pieces(text, weights).iter().map(coloured).collect()
+    let weights = answer.weights();
+    let shown = if colour && !weights.is_empty() {
+        highlight::pieces(text, &weights).iter().map(coloured).collect()
     } else {
         printable(text)
     };
     let Answer { confidence, route, .. } = answer;
     writeln!(out, "{}\t{confidence:.4}\t{route}\t{shown}", printable(&answer.label))?;
 
-    reasons.sort_by(|one, other| other.weight.abs().total_cmp(&one.weight.abs()));
-    let (strongest, rest) = reasons.split_at(reasons.len().min(REASONS_SHOWN));
-    let mut row = |weight: f32, name: &str| writeln!(out, "{weight:>+10.3}  {}", printable(name));
-    strongest.iter().try_for_each(|reason| row(reason.weight, &reason.name))?;
-    if !rest.is_empty() {
-        row(rest.iter().map(|reason| reason.weight).sum(), &format!("({} more)", rest.len()))?;
-    }
-    if let Some(margin) = &answer.margin {
-        margin.omitted_weight.map_or(Ok(()), |weight| row(weight, "(left out by the router)"))?;
-        row(margin.intercept, "(intercept)")?;
-        let (other, temperature) = (&margin.runner_up, margin.temperature);
-        row(margin.margin, &format!("= margin over {other}, at temperature {temperature:.2}"))?;
-    }
-    if let Some(saliency) = answer.saliency.as_ref().filter(|_| !reasons.is_empty()) {
-        let toward = printable(&saliency.importances_toward);
-        writeln!(out, "{:12}(each word's importance to the model, toward {toward})", "")?;
+    if let Some(reasons) = &answer.reasons {
+        let toward =
+            answer.saliency.as_ref().map_or(&answer.label, |found| &found.importances_toward);
+        write_reasons(out, reasons, &printable(toward))?;
     }
     if let Some(rule) = &answer.rule {
         writeln!(out, "    rule {}: {}", rule.number, printable(&rule.text))?;
@@ -57,22 +40,31 @@ pub(super) fn write(
     Ok(())
 }
 
-fn reasons(answer: &Answer) -> Vec<Reason> {
-    let contributions = answer.contributions.iter().flatten().map(|found| Reason {
-        name: match found.scopes.join(", ").as_str() {
-            "" => found.ngram.clone(),
-            scopes => format!("{}  [{scopes}]", found.ngram),
-        },
-        weight: found.weight,
-        span: found.start..found.end,
-    });
-    let words = answer.saliency.iter().flat_map(|saliency| &saliency.importances);
-    let words = words.map(|word| Reason {
-        name: word.word.clone(),
-        weight: word.importance,
-        span: word.start..word.end,
-    });
-    contributions.chain(words).collect()
+/// One scale for every tier and the model: each row's share of all the evidence.
+fn write_reasons(out: &mut impl Write, reasons: &Reasons, label: &str) -> io::Result<()> {
+    let phrases =
+        reasons.phrases.iter().map(|one| (one.share, format!("\"{}\"", shortened(&one.text))));
+    let rest = [
+        (reasons.other_words, "the other words"),
+        (reasons.before_reading, "the leaning before any word"),
+    ];
+    let rest = rest.into_iter().filter(|(share, _)| share.abs() >= 0.005);
+    for (share, what) in phrases.chain(rest.map(|(share, what)| (share, what.to_owned()))) {
+        let side = if share < 0.0 { "against" } else { "for" };
+        writeln!(out, "{:>7.0}% {side:<7} {label}  {what}", 100.0 * share.abs())?;
+    }
+    Ok(())
+}
+
+fn shortened(phrase: &str) -> String {
+    let characters: Vec<char> = phrase.chars().collect();
+    if characters.len() <= PHRASE_CHARACTERS {
+        return printable(phrase);
+    }
+    let (start, end) = (PHRASE_CHARACTERS / 2, characters.len() - PHRASE_CHARACTERS / 2);
+    printable(&String::from_iter(
+        characters[..start].iter().chain(&['…']).chain(&characters[end..]),
+    ))
 }
 
 fn coloured(piece: &Piece<'_>) -> String {

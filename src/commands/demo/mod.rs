@@ -6,19 +6,26 @@ mod trial;
 use std::io::{self, Write};
 use std::path::Path;
 
-use bert_fallback::{ModelOptions, Precision, TextClassifier};
-use emb_gam_core::Dictionary;
-use emb_gam_core::fit::{self, Examples, Method, Options};
+use bert_fallback::{ModelOptions, Precision};
+use emb_gam_cascade::Promise;
+use emb_gam_cascade::certificate::Certificate;
+use emb_gam_cascade::learn::Learner;
+use emb_gam_router::rollout::Site;
 use emb_gam_router::{Client, ClientOptions, Config, Router};
 use emb_gam_serving::StopSignals;
+use emb_gam_teachers::{LoadedEncoder, LocalConfig};
 
 use self::trial::Trial;
-use crate::fitting::{CacheArgs, LoadedEncoder, PoolingArg, Stages};
-use crate::pages::thousands;
+use crate::fitting::CacheArgs;
+use crate::progress::Stages;
 
 const MODEL: &str = "distilbert/distilbert-base-uncased-finetuned-sst-2-english";
-const THRESHOLD: f64 = 0.8;
-/// What the dictionary is fitted on, once the model has labelled it.
+/// So small a sample cannot certify much less.
+const BUDGET: f64 = 0.05;
+const RISK: f64 = 0.05;
+/// Free ports, so that the demo runs beside a real router or Prometheus.
+const SETTINGS: &str = "listen: { grpc: '127.0.0.1:0', http: '127.0.0.1:0' }\n";
+/// The traffic that the cascade is learned from.
 const SAMPLE: &str = include_str!("sample.txt");
 /// What is sent to the router. None of it is in the sample.
 const BATCH: &str = include_str!("batch.txt");
@@ -36,46 +43,40 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("emb-gam-demo-").tempdir()?;
-    let dictionary = fit_dictionary(args.precision)?;
-    dictionary.save(folder.path().join("demo.egam"))?;
     let settings = folder.path().join("router.yaml");
-    std::fs::write(&settings, settings_yaml())?;
-    tokio::runtime::Runtime::new()?.block_on(route(&args, &settings))
+    std::fs::write(&settings, SETTINGS)?;
+    let certificate = learn(&settings, args.precision)?;
+    tokio::runtime::Runtime::new()?.block_on(route(&args, &settings, &certificate))
 }
 
-/// The slow parts are cached, so fitting again is quick and never leaves a stale dictionary.
-fn fit_dictionary(precision: Precision) -> anyhow::Result<Dictionary> {
-    let (options, cache) =
-        (ModelOptions { precision, ..ModelOptions::default() }, CacheArgs::default());
-    let (texts, stages): (Vec<&str>, _) = (SAMPLE.lines().collect(), Stages::default());
+/// What `emb-gam learn` does. The slow parts are cached, so doing it again is quick.
+fn learn(settings: &Path, precision: Precision) -> anyhow::Result<Certificate> {
+    let options = ModelOptions { precision, ..ModelOptions::default() };
+    let mut site = Site::open(settings, None, None)?;
+    site.give_fallback(&LocalConfig::new(MODEL, &options))?;
     eprintln!("Loading {MODEL} (the first run downloads 270 MB)");
-    let teacher = TextClassifier::load(MODEL, &options)?;
-    eprintln!("Fitting a dictionary on {} sentences that the model labels", texts.len());
-    let examples = Examples::labelled_by(&texts, &teacher, &cache.folder(), &stages)?;
-    drop(teacher);
-    let encoder = LoadedEncoder::load(MODEL, true, PoolingArg::Mean, &cache, &options)?;
-    let mut settings = Options::default();
-    settings.model = Some(MODEL.to_owned());
-    let dictionary = fit::fit(&examples, Method::Served(&encoder.encoder()), &settings, &stages)?;
-    drop(stages);
-    eprintln!("Starting the router with its {} entries\n", thousands(dictionary.len()));
-    Ok(dictionary)
+    let config = site.teacher()?;
+    let teacher = config.open_patient(None)?;
+    let cache = CacheArgs::default().folder();
+    let encoder = LoadedEncoder::for_teacher(&config, teacher.facts(), cache, &options)?;
+    let texts: Vec<&str> = SAMPLE.lines().collect();
+    eprintln!("Learning a cascade from {} sentences that the model labels", texts.len());
+    let learned = Learner {
+        teacher: &teacher,
+        encoder: &encoder.encoder(),
+        promise: &Promise::new(BUDGET, &[], RISK, &[])?,
+        wants_student: true,
+        made_texts: 0.0,
+        progress: &Stages::default(),
+    }
+    .learn_from_traffic(&texts)?;
+    site.publish(&learned)?;
+    eprintln!("Starting the router\n");
+    Ok(learned.certificate)
 }
 
-/// Free ports, so that the demo runs beside a real router or Prometheus.
-fn settings_yaml() -> String {
-    format!(
-        "listen: {{ grpc: '127.0.0.1:0', http: '127.0.0.1:0' }}\n\
-         dictionary: demo.egam\n\
-         threshold: {THRESHOLD}\n\
-         fallback:\n  model: {MODEL}\n"
-    )
-}
-
-async fn route(args: &Args, settings: &Path) -> anyhow::Result<()> {
-    let mut config = Config::load(settings)?;
-    config.set_precision(args.precision);
-    let router = Router::start(config).await?;
+async fn route(args: &Args, settings: &Path, certificate: &Certificate) -> anyhow::Result<()> {
+    let router = Router::start(Config::load(settings)?).await?;
     let address = router.grpc_address().to_string();
     let client = Client::connect(&address, &ClientOptions::default()).await?;
     let texts: Vec<&str> = BATCH.lines().collect();
@@ -83,7 +84,7 @@ async fn route(args: &Args, settings: &Path) -> anyhow::Result<()> {
 
     let out = &mut io::stdout();
     show::answers(out, &texts, &trial.explained)?;
-    show::figures(out, &trial, THRESHOLD, SAMPLE.lines().count())?;
+    show::figures(out, &trial, certificate, SAMPLE.lines().count())?;
     if args.serve {
         let mut stop = StopSignals::install()?;
         show::ways_to_call(out, &router, settings)?;

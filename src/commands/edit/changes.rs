@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use emb_gam_core::{Dictionary, words};
 
-use crate::cascade::position;
 use crate::sheet;
 
 /// A CSV's changes are logged one by one up to this many, and only counted beyond it.
@@ -161,7 +160,7 @@ fn parse_setting<'a>(setting: &'a str, labels: &[String]) -> anyhow::Result<(&'a
     for pair in given.split(',') {
         let (label, weight) =
             pair.rsplit_once(':').context("write every weight as LABEL:WEIGHT")?;
-        let class = position(label.trim(), labels)
+        let class = emb_gam_core::labels::find(labels, label)
             .with_context(|| format!("{label:?} is not one of the labels {labels:?}"))?;
         weights[class] = number(weight)?;
     }

@@ -3,14 +3,15 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use emb_gam_cascade::evaluation::{Evaluation, Figures};
 use emb_gam_core::Dictionary;
 use serde::Serialize;
 
 use super::Args;
-use crate::cascade::{Classes, DEFAULT_THRESHOLD, ask_model};
-use crate::evaluation::{Evaluation, Figures};
+use crate::cascade::{DEFAULT_THRESHOLD, from_flags, load_model};
 use crate::output::{percent, printable};
 use crate::pages::thousands;
+use crate::progress::Stages;
 
 const EXAMPLES: usize = 10;
 
@@ -40,27 +41,32 @@ impl Effect {
     ) -> anyhow::Result<Self> {
         let table = args.input.read(data)?;
         let model = args.model.as_deref();
-        let classes = Classes::new(before, model)?;
-        let truth = table.labels.as_ref().map(|_| table.classes_of_any_spread(&classes.labels));
+        let threshold = Some(args.threshold.unwrap_or(DEFAULT_THRESHOLD));
+        let cascade =
+            |dictionary: &Dictionary| from_flags(Some(dictionary.clone().into()), model, threshold);
+        let cascades = [cascade(before)?, cascade(after)?];
+        let labels = cascades[0].labels();
+        let truth = table.labels.as_ref().map(|_| table.classes_of_any_spread(labels));
         let truth = truth.transpose()?;
         let texts = table.text_refs();
-        let answers = model.map(|model| ask_model(model, &args.options, &texts)).transpose()?;
-        let [before, after] = [before, after].map(|dictionary| {
-            Evaluation::new(dictionary, &classes, &texts, answers.as_deref(), truth.as_deref())
-        });
-        let label = |side: &Evaluation, row: usize| &classes.labels[side.guesses[row].class];
-        let changed = (0..texts.len()).filter(|&row| label(&before, row) != label(&after, row));
+        let ask = |model| load_model(model, &args.options)?.classes(&texts, &Stages::default());
+        let answers = model.map(ask).transpose()?;
+        let [before, after] = cascades
+            .each_ref()
+            .map(|cascade| Evaluation::new(cascade, &texts, answers.as_deref(), truth.as_deref()));
+        let [was, is] = [&before, &after]
+            .map(|side| Vec::from_iter(side.surest().map(|(_, guess)| guess.class)));
+        let changed = (0..texts.len()).filter(|&row| was[row] != is[row]);
         let examples = changed.clone().take(EXAMPLES).map(|row| Example {
             text: texts[row].to_owned(),
-            before: label(&before, row).clone(),
-            after: label(&after, row).clone(),
+            before: labels[was[row]].clone(),
+            after: labels[is[row]].clone(),
         });
-        let threshold = args.threshold.unwrap_or(DEFAULT_THRESHOLD);
         Ok(Self {
             texts: texts.len(),
             changed: changed.count(),
-            before: before.at(threshold),
-            after: after.at(threshold),
+            before: before.figures(),
+            after: after.figures(),
             examples: examples.collect(),
         })
     }

@@ -1,8 +1,12 @@
 //! Getting the texts' saliency, and setting what the rules should say about each.
 
+use std::sync::Arc;
+
 use anyhow::{Context, bail, ensure};
 use bert_fallback::TextExplainer;
+use emb_gam_cascade::{Bar, Cascade, Scores};
 use emb_gam_core::Dictionary;
+use emb_gam_core::labels::find_or_index;
 use emb_gam_core::model::{Saliency, top_class};
 use emb_gam_rules::{Corpus, Example, FEWEST_TEXTS, Source, Split, Target, word_importances};
 
@@ -15,8 +19,8 @@ const CHUNK: usize = 256;
 /// A [`Target`] with the dictionary that it needs.
 pub(super) enum Aim {
     Model,
-    Forwarded { dictionary: Dictionary, threshold: f32 },
-    Disagreement { dictionary: Dictionary },
+    Forwarded { dictionary: Arc<Dictionary>, threshold: f32 },
+    Disagreement { dictionary: Arc<Dictionary> },
 }
 
 impl Aim {
@@ -25,10 +29,10 @@ impl Aim {
             (TargetArg::Model, None, None) => Self::Model,
             (TargetArg::Forwarded, Some(path), Some(threshold)) => {
                 ensure!((0.0..=1.0).contains(&threshold), "--threshold must be from 0 to 1");
-                Self::Forwarded { dictionary: Dictionary::load(path)?, threshold }
+                Self::Forwarded { dictionary: Dictionary::load(path)?.into(), threshold }
             }
             (TargetArg::Disagreement, Some(path), None) => {
-                Self::Disagreement { dictionary: Dictionary::load(path)? }
+                Self::Disagreement { dictionary: Dictionary::load(path)?.into() }
             }
             (_, _, Some(_)) => bail!("--threshold is only used with --target forwarded"),
             _ => bail!("--dictionary is only used with --target forwarded or disagreement"),
@@ -72,8 +76,10 @@ impl Aim {
             |examples: &[Example], split| examples.iter().filter(|e| e.split == split).count();
         let needs = [(Split::Train, FEWEST_TEXTS), (Split::Validation, 1), (Split::Test, 1)];
         let given = needs.map(|(split, _)| count(examples, split));
-        let mut scorer = dictionary.scorer();
-        examples.retain(|example| scorer.score(&example.text).confidence <= *threshold);
+        let cascade = Cascade::new(dictionary.labels(), true);
+        let cascade = cascade.then(dictionary.clone(), &f64::from(*threshold).into())?;
+        let mut sifter = cascade.sifter();
+        examples.retain(|one| sifter.sift(&one.text, Bar::default(), Scores::None).sure.is_none());
         for ((split, fewest), given) in needs.into_iter().zip(given) {
             let kept = count(examples, split);
             ensure!(
@@ -104,14 +110,12 @@ impl Aim {
 fn dictionary_classes(dictionary: &Dictionary, labels: &[String]) -> anyhow::Result<Vec<usize>> {
     let known = dictionary.labels();
     let class = |label: &String| {
-        (known.iter().position(|name| name.to_lowercase() == label.to_lowercase()))
-            .or_else(|| label.parse().ok().filter(|&index: &usize| index < known.len()))
-            .with_context(|| {
-                format!(
-                    "the model's label {label:?} is not among the dictionary's, {known:?}; give \
+        find_or_index(known, label).with_context(|| {
+            format!(
+                "the model's label {label:?} is not among the dictionary's, {known:?}; give \
                      the dictionary that was fitted for this model"
-                )
-            })
+            )
+        })
     };
     labels.iter().map(class).collect()
 }

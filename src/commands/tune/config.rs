@@ -1,111 +1,137 @@
-//! `tune --config`: which classifier's threshold to set, and what else in the file bears on it.
+//! `tune --config`: what in the file bears on the guarantee, and putting the result in it.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
+use emb_gam_cascade::certificate::Certificate;
+use emb_gam_cascade::teacher::Facts;
+use emb_gam_cascade::{Cascade, Promise};
+use emb_gam_core::Dictionary;
+use emb_gam_router::rollout::{Served, Site};
+use emb_gam_student::Student;
 use serde_yaml::Value;
 
-use super::yaml;
 use crate::output::check_writable;
 
-/// What the router calls the classifier at the top level of the file.
-const TOP_LEVEL: &str = "default";
-
 pub(super) struct ConfigFile<'a> {
-    path: &'a Path,
-    /// `None` for the one at the top level.
-    classifier: Option<String>,
+    site: Site,
+    keys: Value,
+    tuned: &'a Path,
+    /// The file's own dictionary, if it has the tuned one's bytes.
+    same: Option<PathBuf>,
+    pub(super) earlier: Option<Promise>,
 }
-
-/// A classifier's name under `classifiers`, and its keys.
-type Section<'a> = (Option<&'a str>, &'a Value);
 
 impl<'a> ConfigFile<'a> {
     /// Fails now if the threshold could not be set later.
     pub(super) fn open(
-        path: &'a Path,
+        path: &Path,
         classifier: Option<&str>,
-        dictionary: &Path,
+        tuned: &'a Path,
     ) -> anyhow::Result<Self> {
-        let text = read(path)?;
-        let root = yaml::parse(&text).with_context(|| format!("{} is not YAML", path.display()))?;
-        let tuned = fs::read(dictionary).ok();
-        let uses_dictionary = |keys: &Value| {
-            let named = keys["dictionary"].as_str().map(|name| path.with_file_name(name));
-            named.is_some_and(|named| fs::read(named).ok() == tuned)
-        };
-        let (name, keys) = choose(&sections(&root), classifier, uses_dictionary)
-            .with_context(|| path.display().to_string())?;
-        let file = Self { path, classifier: name.map(str::to_owned) };
-        file.edited(&text, 1.0)?;
+        path.metadata()
+            .with_context(|| format!("cannot read the configuration {}", path.display()))?;
+        let site = Site::open(path, classifier, Some(tuned))?;
+        site.check_editable()?;
         check_writable("--config", path, &[])?;
-
-        let warn = |what: &str| eprintln!("warning: {} {what}", path.display());
-        if !uses_dictionary(keys) {
-            warn("names another dictionary; the guarantee holds only for the one tuned here");
-        }
-        if keys["class_thresholds"].as_mapping().is_some_and(|own| !own.is_empty()) {
-            warn("has class_thresholds; the guarantee holds only if none is below the threshold");
-        }
-        if !keys["max_disagreement"].is_null() {
-            warn("has max_disagreement, so the router starts at this threshold and then moves it");
-        }
-        Ok(file)
+        let keys = site.keys()?;
+        let same = site
+            .file(&keys["dictionary"])
+            .filter(|_| site.has_same_bytes(&keys["dictionary"], tuned));
+        let earlier =
+            Served::load(path, Some(site.name())).ok().and_then(|one| one.promise().cloned());
+        Ok(Self { site, keys, tuned, same, earlier })
     }
 
-    pub(super) fn set_threshold(&self, threshold: f64) -> anyhow::Result<()> {
-        let shown = self.path.display();
-        // Read again, since the file may have been edited while the model ran.
-        let old = read(self.path)?;
-        let new = self.edited(&old, threshold)?;
-        if new != old {
-            emb_gam_core::write_atomically(self.path, new.as_bytes())
-                .with_context(|| format!("cannot write the configuration {shown}"))?;
+    /// Adds the file's student, whose threshold is then the one that is tuned.
+    pub(super) fn complete(
+        &self,
+        cascade: Cascade,
+        dictionary: Arc<Dictionary>,
+    ) -> anyhow::Result<Cascade> {
+        let Some(file) = self.site.file(&self.keys["student"]["file"]) else { return Ok(cascade) };
+        let floor = self.keys["threshold"].as_f64().filter(|_| self.same.is_some());
+        Cascade::new(cascade.labels(), true)
+            .then(dictionary, &floor.unwrap_or(0.0).into())?
+            .then(Arc::new(Student::load(&file)?), &1.0.into())
+    }
+
+    fn requires_certificate(&self) -> bool {
+        self.keys["require_certificate"] == true
+    }
+
+    /// `is_valid` is false if the texts were not new to the tiers.
+    pub(super) fn apply(
+        &self,
+        certificate: &Certificate,
+        is_valid: bool,
+        teacher: &Facts,
+    ) -> anyhow::Result<()> {
+        let shown = self.site.path().display();
+        let warn = |what: &str| eprintln!("warning: {shown} {what}");
+        let is_required = self.requires_certificate();
+        ensure!(
+            is_valid || !is_required,
+            "{shown} requires a certificate, and these texts can give none; tune on new ones"
+        );
+        if is_valid {
+            match certificate.save_beside(self.same.as_deref().unwrap_or(self.tuned)) {
+                Err(error) if !is_required => eprintln!("warning: {error:#}"),
+                saved => saved?,
+            }
         }
-        let whose = self.classifier.as_ref().map_or(String::new(), |name| format!(" of {name:?}"));
-        eprintln!("Set the threshold{whose} to {threshold} in {shown}");
+        if let Some(why) = self.other_teacher(teacher) {
+            warn(&format!(
+                "{why}; the certificate is only for {}, at the precision used here",
+                teacher.name
+            ));
+        }
+        let switches = self.same.is_none() && is_required;
+        if self.same.is_none() && !switches {
+            warn("names another dictionary; the guarantee holds only for the one tuned here");
+        }
+        if !self.keys["max_disagreement"].is_null() && !is_required {
+            warn("has max_disagreement, so the router starts at this threshold and then moves it");
+        }
+        let threshold = certificate.tiers[0].thresholds.threshold;
+        if is_required || certificate.tiers.len() > 1 || !certificate.promise.max_miss.is_empty() {
+            self.site.set_certified(certificate, switches.then_some(self.tuned))?;
+        } else {
+            if self.keys["class_thresholds"].as_mapping().is_some_and(|own| !own.is_empty()) {
+                warn(
+                    "has class_thresholds; the guarantee holds only if none is below the threshold",
+                );
+            }
+            self.site.set_threshold(threshold)?;
+        }
+        let switched = if switches {
+            format!(", with the dictionary {}", self.tuned.display())
+        } else {
+            String::new()
+        };
+        eprintln!(
+            "Set the threshold of {:?} to {threshold} in {shown}{switched}",
+            self.site.name()
+        );
         Ok(())
     }
 
-    fn edited(&self, text: &str, threshold: f64) -> anyhow::Result<String> {
-        yaml::with_threshold(text, self.classifier.as_deref(), threshold).with_context(|| {
-            format!(
-                "cannot set the threshold in {} without changing something else; give the \
-                 classifier a plain line of its own, such as `threshold: 0.9`, with no anchor",
-                self.path.display()
-            )
-        })
-    }
-}
-
-fn read(path: &Path) -> anyhow::Result<String> {
-    fs::read_to_string(path)
-        .with_context(|| format!("cannot read the configuration {}", path.display()))
-}
-
-fn sections(root: &Value) -> Vec<Section<'_>> {
-    let named = root["classifiers"].as_mapping().into_iter().flatten();
-    let mut sections: Vec<_> =
-        named.filter_map(|(name, keys)| Some((Some(name.as_str()?), keys))).collect();
-    if sections.is_empty() || !root["dictionary"].is_null() {
-        sections.insert(0, (None, root));
-    }
-    sections
-}
-
-fn choose<'a>(
-    sections: &[Section<'a>],
-    wanted: Option<&str>,
-    uses_dictionary: impl Fn(&Value) -> bool,
-) -> anyhow::Result<Section<'a>> {
-    let names: Vec<_> = sections.iter().map(|(name, _)| name.unwrap_or(TOP_LEVEL)).collect();
-    let fits = |&index: &usize| match wanted {
-        Some(wanted) => names[index] == wanted,
-        None => sections.len() == 1 || uses_dictionary(sections[index].1),
-    };
-    match (0..sections.len()).filter(fits).collect::<Vec<_>>()[..] {
-        [index] => Ok(sections[index]),
-        _ => bail!("its classifiers are {names:?}; choose one of them with --classifier"),
+    /// Says how the file's fallback differs from the model that was tuned for, or may.
+    fn other_teacher(&self, tuned: &Facts) -> Option<String> {
+        let Some(local) = self.site.teacher().ok().and_then(|teacher| teacher.local().cloned())
+        else {
+            return Some("has no model to compare with this one".into());
+        };
+        match local.fingerprint() {
+            Ok(fingerprint) if fingerprint == tuned.fingerprint => None,
+            Ok(_) => {
+                Some(format!("has another model or precision as its fallback ({})", local.model))
+            }
+            Err(_) => Some(format!(
+                "has another model as its fallback ({}), which cannot be read",
+                local.model
+            )),
+        }
     }
 }

@@ -1,25 +1,31 @@
 //! `emb-gam tune`: the loosest threshold that keeps disagreement within a budget.
 
 mod config;
-mod yaml;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use bert_fallback::ModelOptions;
+use emb_gam_cascade::Promise;
+use emb_gam_cascade::evaluation::{Class, Evaluation, Figures, Summary, TierFigures};
 use emb_gam_core::Dictionary;
-use emb_gam_core::threshold::Guarantee;
 use emb_gam_data::Table;
 use serde::Serialize;
 
-use crate::cascade::{Classes, ask_model};
-use crate::evaluation::{Evaluation, Figures, fitted_warning};
+use crate::cascade::{from_flags, load_model};
 use crate::input::InputArgs;
 use crate::output::{check_writable, percent, write_json};
 use crate::pages::report::Report;
 use crate::pages::thousands;
+use crate::progress::Stages;
+use crate::promise::{PromiseArgs, parse_share, warn_of_gaps};
+use crate::summary::{fitted_warning, write_misses, write_tiers};
 use config::ConfigFile;
+
+/// Traffic repeats itself, but if this much of a sample was fitted on, it is the fit's own file.
+const FITTED_FILE_SHARE: f64 = 0.5;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -39,11 +45,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SHARE", value_parser = parse_share, allow_negative_numbers = true)]
     max_disagreement: f64,
 
-    /// How sure the guarantee is
-    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value = "0.95")]
-    confidence: f64,
+    #[command(flatten)]
+    promise: PromiseArgs,
 
-    /// Set the threshold in this router configuration, and change nothing else
+    /// Certify the cascade of this router configuration, and set its thresholds
     #[arg(long, value_name = "YAML")]
     config: Option<PathBuf>,
 
@@ -67,7 +72,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Outcome {
+struct Outcome<'a> {
     #[serde(flatten)]
     figures: Figures,
     max_disagreement: f64,
@@ -76,61 +81,58 @@ struct Outcome {
     disagreements: usize,
     allowed_disagreements: usize,
     fitted_share: f64,
+    tiers: &'a [TierFigures],
+    classes: &'a [Class],
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let guarantee = Guarantee::new(args.max_disagreement, 1.0 - args.confidence)
-        .context("--confidence is too close to 0")?;
-    let promise = format!(
-        "at most {} disagreement with {} confidence",
-        short_percent(args.max_disagreement),
-        short_percent(args.confidence)
-    );
+    let least = args.promise.unchecked(args.max_disagreement)?;
     if let Some(report) = &args.report {
         let inputs = [Some(&args.dictionary), Some(&args.data), args.config.as_ref()];
         let inputs: Vec<_> = inputs.into_iter().flatten().map(PathBuf::as_path).collect();
         check_writable("--report", report, &inputs)?;
     }
-    let dictionary = Dictionary::load(&args.dictionary)?;
+    let dictionary = Arc::new(Dictionary::load(&args.dictionary)?);
     let config = (args.config.as_deref())
         .map(|path| ConfigFile::open(path, args.classifier.as_deref(), &args.dictionary))
         .transpose()?;
     let table = args.input.read(&args.data)?;
     let texts = table.text_refs();
     ensure!(
-        guarantee.holds(0, texts.len()),
-        "certifying {promise} needs at least {} texts, and {} has {}; add texts, which need no \
+        least.overall().holds(0, texts.len()),
+        "certifying {least} needs at least {} texts, and {} has {}; add texts, which need no \
          labels, or raise --max-disagreement",
-        guarantee.texts_needed(),
+        least.overall().texts_needed(),
         table.source(),
         texts.len()
     );
-    let classes = Classes::new(&dictionary, Some(&args.model))?;
-    let truth = usable_labels(&table, &classes);
+    let mut cascade = from_flags(Some(dictionary.clone()), Some(&args.model), None)?;
+    if let Some(config) = &config {
+        cascade = config.complete(cascade, dictionary.clone())?;
+    }
+    let promise = args.promise.promise(args.max_disagreement, cascade.labels())?;
+    let truth = usable_labels(&table, cascade.labels());
     let fitted_share = dictionary.fitted_share(&texts);
     if let Some(warning) = fitted_warning(fitted_share) {
         eprintln!("warning: {warning}");
     }
 
-    let answers = ask_model(&args.model, &args.options, &texts)?;
-    let evaluation =
-        Evaluation::new(&dictionary, &classes, &texts, Some(&answers), truth.as_deref());
-    let point = guarantee.loosest_threshold(&evaluation.curve)?;
-    if point.answered == 0 {
-        eprintln!(
-            "warning: no threshold at which the dictionary answers any of these texts can be \
-             certified, so all of them go to the model; add texts, raise --max-disagreement, or \
-             fit the dictionary on texts like these"
-        );
-    }
+    let teacher = load_model(&args.model, &args.options)?;
+    let answers = teacher.classes(&texts, &Stages::default())?;
+    let mut evaluation = Evaluation::new(&cascade, &texts, Some(&answers), truth.as_deref());
+    let certificate = evaluation.certify(&promise, teacher.facts())?;
+    let summary = Summary::new(&evaluation, fitted_share);
+    warn_of_gaps(&summary, &promise, config.as_ref().and_then(|config| config.earlier.as_ref()));
     let outcome = Outcome {
-        figures: evaluation.at(point.threshold),
+        figures: Figures { threshold: summary.tiers[0].thresholds.threshold, ..summary.cascade },
         max_disagreement: args.max_disagreement,
-        confidence: args.confidence,
+        confidence: args.promise.confidence,
         texts: texts.len(),
-        disagreements: point.losses,
-        allowed_disagreements: guarantee.allowed_losses(texts.len()).unwrap_or(0),
+        disagreements: (certificate.disagreement * texts.len() as f64).round() as usize,
+        allowed_disagreements: promise.overall().allowed_losses(texts.len()).unwrap_or(0),
         fitted_share,
+        tiers: &summary.tiers,
+        classes: &summary.classes,
     };
 
     // The result is printed even if a file cannot be written, and the other way round.
@@ -138,36 +140,39 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let printed = if args.json { write_json(out, &outcome) } else { outcome.write(out, &promise) };
     if let Some(path) = &args.report {
         let report = Report {
-            dictionary: &args.dictionary,
+            name: &args.dictionary,
+            dictionary: &dictionary,
             model: Some(&args.model),
             data: &args.data,
-            threshold: point.threshold,
             guarantee: Some(&promise),
+            savings: None,
         };
-        report.write(path, &evaluation)?;
+        report.write(path, &evaluation, &summary)?;
     }
     if let Some(config) = config {
-        config.set_threshold(point.threshold)?;
+        config.apply(&certificate, fitted_share < FITTED_FILE_SHARE, teacher.facts())?;
     }
     printed
 }
 
 /// Labels only add accuracy to the result, so ones that do not fit need not stop the tuning.
-fn usable_labels(table: &Table, classes: &Classes) -> Option<Vec<usize>> {
+fn usable_labels(table: &Table, labels: &[String]) -> Option<Vec<usize>> {
     table.labels.as_ref()?;
     let warn = |error: &_| eprintln!("warning: going on without labels: {error}");
-    table.classes(&classes.labels).inspect_err(warn).ok()
+    table.classes(labels).inspect_err(warn).ok()
 }
 
-impl Outcome {
-    fn write(&self, out: &mut impl Write, promise: &str) -> anyhow::Result<()> {
+impl Outcome<'_> {
+    fn write(&self, out: &mut impl Write, promise: &Promise) -> anyhow::Result<()> {
         let Figures { threshold, coverage, speedup, accuracy, .. } = self.figures;
         let Self { disagreements, allowed_disagreements, .. } = self;
         writeln!(out, "threshold: {threshold}")?;
         writeln!(out, "  the loosest that gives {promise}, on traffic like this sample")?;
         let (coverage, texts) = (percent(coverage), thousands(self.texts));
         let speedup = speedup.map_or(String::new(), |times| format!(", a speed-up of {times:.2}×"));
-        writeln!(out, "  the dictionary answers {coverage} of the {texts} texts{speedup}")?;
+        let who =
+            if self.tiers.len() == 1 { "the dictionary answers" } else { "the cascade answers" };
+        writeln!(out, "  {who} {coverage} of the {texts} texts{speedup}")?;
         writeln!(
             out,
             "  {disagreements} of its answers differ from the model's; the test allows \
@@ -176,17 +181,12 @@ impl Outcome {
         if let Some(accuracy) = accuracy {
             writeln!(out, "  the cascade's accuracy is {}", percent(accuracy))?;
         }
-        Ok(())
+        for (label, threshold) in &self.tiers[0].thresholds.class_thresholds {
+            writeln!(out, "  the label {label:?} needs a threshold of its own: {threshold}")?;
+        }
+        if self.tiers.len() > 1 {
+            write_tiers(out, self.tiers)?;
+        }
+        Ok(write_misses(out, self.classes)?)
     }
-}
-
-fn parse_share(value: &str) -> Result<f64, &'static str> {
-    let (number, whole) = value.strip_suffix('%').map_or((value, 1.0), |number| (number, 100.0));
-    let share = number.parse().ok().map(|number: f64| number / whole);
-    let share = share.filter(|&share| share > 0.0 && share < 1.0);
-    share.ok_or("give a share above 0 and below 1, such as 0.02 or 2%")
-}
-
-fn short_percent(share: f64) -> String {
-    format!("{}%", (100.0 * share) as f32)
 }

@@ -1,16 +1,19 @@
-//! The page that `eval --report` and `tune --report` write.
+//! The page that `--report` writes, for `learn`, `tune` and `eval`.
 
 mod chart;
 
 use std::path::Path;
 
-use emb_gam_core::curve::Curve;
+use emb_gam_cascade::evaluation::{Evaluation, Figures, Summary, share};
+use emb_gam_cascade::learn::Savings;
+use emb_gam_cascade::{Guess, Promise};
+use emb_gam_core::Dictionary;
 use minijinja::context;
 use serde::Serialize;
 
-use crate::evaluation::{Evaluation, Figures, Summary, fitted_warning, share};
 use crate::highlight::{self, Piece};
 use crate::strongest::strongest;
+use crate::summary::{fitted_warning, savings_in_words};
 use chart::{Chart, Series};
 
 /// The slider moves by half a point of coverage, so the page's size does not grow with the data.
@@ -21,13 +24,14 @@ const MISTAKES_SHOWN: usize = 20;
 const MISTAKE_CHARACTERS: usize = 1_000;
 
 pub(crate) struct Report<'a> {
-    pub(crate) dictionary: &'a Path,
+    /// The dictionary's file, or the configuration's.
+    pub(crate) name: &'a Path,
+    pub(crate) dictionary: &'a Dictionary,
     pub(crate) model: Option<&'a str>,
     pub(crate) data: &'a Path,
-    /// Where the slider starts.
-    pub(crate) threshold: f64,
-    /// What holds for `threshold` and stricter ones, in words.
-    pub(crate) guarantee: Option<&'a str>,
+    /// What holds for the cascade's thresholds, where the slider starts, and for stricter ones.
+    pub(crate) guarantee: Option<&'a Promise>,
+    pub(crate) savings: Option<&'a Savings>,
 }
 
 /// One position of the slider.
@@ -35,7 +39,7 @@ pub(crate) struct Report<'a> {
 struct Step {
     #[serde(flatten)]
     figures: Figures,
-    /// For each class, the texts that the dictionary answers and its mistakes among them.
+    /// For each class, the texts that get a cheap answer and the mistakes among them.
     classes: Vec<[usize; 2]>,
 }
 
@@ -57,26 +61,29 @@ struct Mistake<'a> {
 }
 
 impl Report<'_> {
-    pub(crate) fn write(&self, path: &Path, evaluation: &Evaluation<'_>) -> anyhow::Result<()> {
-        let class_curves = evaluation.class_curves();
-        let steps = self.steps(evaluation, &class_curves);
-        let summary = Summary::new(evaluation, self.threshold);
+    pub(crate) fn write(
+        &self,
+        path: &Path,
+        evaluation: &Evaluation<'_>,
+        summary: &Summary,
+    ) -> anyhow::Result<()> {
+        let (cascade, steps) = (&evaluation.cascade, steps(evaluation));
         let bins = calibration(evaluation);
         let points = bins.iter().map(|bin| (bin.confidence, Some(bin.right))).collect();
-        let dictionary = evaluation.dictionary;
-        let labels =
-            evaluation.classes.of_dictionary.iter().map(|&c| &evaluation.classes.labels[c]);
+        let labels = cascade.labels();
+        let labels = (0..labels.len()).map(|class| &labels[cascade.stages()[0].class_of(class)]);
         let page = context! {
-            dictionary => file_name(self.dictionary),
+            name => file_name(self.name),
             data => file_name(self.data),
             model => self.model,
-            guarantee => self.guarantee,
+            guarantee => self.guarantee.map(Promise::to_string),
+            savings => self.savings.map(savings_in_words),
             has_labels => evaluation.truth.is_some(),
             warning => fitted_warning(summary.fitted_share),
-            start => steps.iter().position(|step| step.figures.threshold == self.threshold),
+            start => steps.iter().position(|step| step.figures.threshold == cascade.threshold()),
             curve => curve_chart(&steps, self.model.is_some()),
             calibration => Chart::new(vec![Series { name: "", colour: "for", points }], 0.0),
-            strongest => labels.zip(strongest(dictionary, STRONGEST_SHOWN)).collect::<Vec<_>>(),
+            strongest => labels.zip(strongest(self.dictionary, STRONGEST_SHOWN)).collect::<Vec<_>>(),
             mistakes => mistakes(evaluation),
             script => include_str!("report.js"),
             summary,
@@ -85,27 +92,27 @@ impl Report<'_> {
         };
         super::write(path, include_str!("report.html"), page)
     }
+}
 
-    /// From strict to loose.
-    fn steps(&self, evaluation: &Evaluation<'_>, class_curves: &[Curve]) -> Vec<Step> {
-        let curve = &evaluation.curve;
-        let start = curve.at_threshold(self.threshold);
-        let mut points: Vec<_> = (0..=SLIDER_STEPS)
-            .map(|step| curve.at_coverage(step as f64 / SLIDER_STEPS as f64))
-            .filter(|point| point.answered != start.answered)
-            .chain([start])
-            .collect();
-        points.sort_by_key(|point| point.answered);
-        points.dedup_by_key(|point| point.answered);
-        let step = |threshold: f64| {
-            let classes = class_curves.iter().map(|curve| curve.at_threshold(threshold));
-            Step {
-                figures: evaluation.at(threshold),
-                classes: classes.map(|point| [point.answered, point.losses]).collect(),
-            }
-        };
-        points.iter().map(|point| step(point.threshold)).collect()
-    }
+/// From strict to loose.
+fn steps(evaluation: &Evaluation<'_>) -> Vec<Step> {
+    let curve = evaluation.curve();
+    let start = curve.at_threshold(evaluation.cascade.threshold());
+    let mut points: Vec<_> = (0..=SLIDER_STEPS)
+        .map(|step| curve.at_coverage(step as f64 / SLIDER_STEPS as f64))
+        .filter(|point| point.answered != start.answered)
+        .chain([start])
+        .collect();
+    points.sort_by_key(|point| point.answered);
+    points.dedup_by_key(|point| point.answered);
+    let step = |threshold: f64| {
+        let classes = evaluation.by_class(threshold, evaluation.reference()).into_iter();
+        Step {
+            figures: evaluation.at(threshold),
+            classes: classes.map(|count| [count.answered, count.mistakes]).collect(),
+        }
+    };
+    points.iter().map(|point| step(point.threshold)).collect()
 }
 
 /// Without its folder, since pages get passed around.
@@ -133,11 +140,11 @@ fn curve_chart(steps: &[Step], has_model: bool) -> Chart {
 
 fn calibration(evaluation: &Evaluation<'_>) -> Vec<Bin> {
     let mut sums = [(0, 0.0, 0); CALIBRATION_BINS];
-    for (guess, &class) in evaluation.guesses.iter().zip(evaluation.reference()) {
-        let bin = (guess.confidence * CALIBRATION_BINS as f32) as usize;
+    for ((_, guess), &class) in evaluation.surest().zip(evaluation.reference()) {
+        let bin = (guess.sureness * CALIBRATION_BINS as f32) as usize;
         let (texts, confidence, right) = &mut sums[bin.min(CALIBRATION_BINS - 1)];
         *texts += 1;
-        *confidence += f64::from(guess.confidence);
+        *confidence += f64::from(guess.sureness);
         *right += usize::from(guess.class == class);
     }
     let bin = |(texts, confidence, right): (usize, f64, usize)| {
@@ -146,23 +153,25 @@ fn calibration(evaluation: &Evaluation<'_>) -> Vec<Bin> {
     sums.into_iter().filter_map(bin).collect()
 }
 
-fn mistakes<'a>(evaluation: &Evaluation<'a>) -> Vec<Mistake<'a>> {
-    let Evaluation { guesses, texts, classes, truth, model, .. } = evaluation;
+fn mistakes<'a>(evaluation: &'a Evaluation<'_>) -> Vec<Mistake<'a>> {
+    let Evaluation { cascade, texts, truth, model, .. } = evaluation;
+    let (tiers, guesses): (Vec<usize>, Vec<Guess>) = evaluation.surest().unzip();
     let reference = evaluation.reference();
     let mut rows: Vec<_> = (0..texts.len()).filter(|&r| guesses[r].class != reference[r]).collect();
-    rows.sort_by(|&one, &other| guesses[other].confidence.total_cmp(&guesses[one].confidence));
-    let mut scorer = evaluation.dictionary.scorer();
+    rows.sort_by(|&one, &other| guesses[other].sureness.total_cmp(&guesses[one].sureness));
+    let (labels, mut sifter) = (cascade.labels(), cascade.sifter());
     let mistake = |row: usize| {
         let text = texts[row];
         let end = text.char_indices().nth(MISTAKE_CHARACTERS).map_or(text.len(), |(end, _)| end);
-        let weights = scorer.explain(text).contributions.into_iter().map(|c| (c.span, c.weight));
+        let contributions = sifter.explain_tier(text, tiers[row]).contributions.into_iter();
+        let weights: Vec<_> = contributions.map(|found| (found.span, found.weight)).collect();
         Mistake {
-            pieces: highlight::pieces(&text[..end], weights),
+            pieces: highlight::pieces(&text[..end], &weights),
             is_cut: end < text.len(),
-            confidence: guesses[row].confidence,
-            answer: &classes.labels[guesses[row].class],
-            label: truth.map(|truth| classes.labels[truth[row]].as_str()),
-            model: model.map(|model| classes.labels[model[row]].as_str()),
+            confidence: guesses[row].sureness,
+            answer: &labels[guesses[row].class],
+            label: truth.map(|truth| labels[truth[row]].as_str()),
+            model: model.map(|model| labels[model[row]].as_str()),
         }
     };
     rows.into_iter().take(MISTAKES_SHOWN).map(mistake).collect()

@@ -1,6 +1,6 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { steps, start, lines, guarantee } = JSON.parse(byId("data").textContent);
+const { steps, start, lines, guarantee, key } = JSON.parse(byId("data").textContent);
 const percent = (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : "–");
 
 function showFigures(step) {
@@ -9,7 +9,7 @@ function showFigures(step) {
   for (const figure of document.querySelectorAll("[data-figure]")) {
     figure.textContent = percent(step[figure.dataset.figure]);
   }
-  byId("yaml").textContent = `threshold: ${step.threshold}`;
+  byId("yaml").textContent = `${key}: ${step.threshold}`;
   byId("slider").setAttribute("aria-valuetext", `threshold ${step.threshold}`);
 }
 

@@ -47,7 +47,8 @@ fn a_sweep_finds_the_coverage_and_accuracy_that_eval_does() {
     let alone =
         folder.json("bench --dictionary d.egam --data labelled.tsv --in-process --passes 3");
     assert_eq!(alone["runs"][0]["answered"], 3 * 512);
-    assert_eq!(alone["runs"][0]["accuracy"], runs[1]["accuracy"]);
+    let expected = folder.json("eval --dictionary d.egam --data labelled.tsv");
+    assert_eq!(alone["runs"][0]["accuracy"], expected["accuracy"]);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn the_cascade_splits_at_the_threshold_and_matches_classes_by_name() {
 
     assert_eq!(folder.json_lines(&format!("{CASCADE} --threshold 1 {texts}")), alone);
     let loosest = folder.json_lines(&format!("{CASCADE} --threshold 0 {texts}"));
-    assert_eq!(column(&loosest, "route"), ["dictionary"; 4]);
+    assert_eq!(column(&loosest, "route"), ["dictionary", "dictionary", "dictionary", "fallback"]);
     let printed = &mixed[0]["confidence"];
     assert_eq!(folder.json(&format!("{CASCADE} --threshold {printed} great"))["route"], "fallback");
 }

@@ -29,7 +29,11 @@ fn the_cascades_figures_are_those_of_classifys_answers() {
     let truth: Vec<_> = truth.iter().map(|&class| MODEL_LABELS[class]).collect();
 
     let both = "--dictionary d.egam --model tiny-model";
-    let [first, mixed, model] = [0.0, 0.9, 1.0]
+    let mut first = folder.json_lines("classify --dictionary d.egam --input data.tsv");
+    first
+        .iter_mut()
+        .for_each(|row| row["label"] = row["label"].as_str().unwrap().to_uppercase().into());
+    let [mixed, model] = [0.9, 1.0]
         .map(|at| folder.json_lines(&format!("classify {both} --input data.tsv --threshold {at}")));
     let same = |rows: &[Value], key, other: &[&str]| {
         column(rows, key).iter().zip(other).filter(|(a, b)| a == b).count() as f64 / 512.0

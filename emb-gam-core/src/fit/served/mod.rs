@@ -14,16 +14,17 @@ use self::calibration::HeldOut;
 use self::entries::Entries;
 use self::marks::Marks;
 use self::model::Model;
-use super::corpus::{Corpus, FOLDS, folds};
+use super::corpus::{Corpus, folds};
 use super::encoder::{Embeddings, centre};
-use super::regression::cross_validate;
+use super::regression::{STRENGTHS, cross_validate};
 use super::{Encoder, Examples, FitError, Options, Progress};
-use crate::{Dictionary, Scope, words};
+use crate::{Dictionary, Scope};
 
 /// The paper's regression has a few hundred weights a class. More texts would only cost memory.
 const MAX_REGRESSION_TEXTS: usize = 30_000;
 /// A scope stays if it lowers the held-out texts' total loss by this much.
 const MIN_SCOPE_BENEFIT: f64 = 2.0;
+const SCOPE_STEPS: usize = 3;
 const CORRECTION_PENALTIES: [f32; 7] = [100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1];
 const EVALUATIONS_PER_PENALTY: usize = 25;
 
@@ -42,7 +43,7 @@ pub(super) fn fit(
 ) -> Result<Dictionary, FitError> {
     let given_scopes = marks::checked(&options.scopes)?;
     let examples = &examples.distinct();
-    let vocabulary = vocabulary(encoder);
+    let vocabulary = encoder.vocabulary();
     let corpus = &Corpus::new(&examples.texts, *options.orders().end(), &vocabulary);
     // Trigrams seen once are over half the work of embedding, and seldom come again.
     let min_count = |order| options.min_count.unwrap_or(if order <= 2 { 1 } else { 2 });
@@ -51,30 +52,40 @@ pub(super) fn fit(
         &Embeddings::of(&entries.ids, corpus, encoder, examples.labels.len(), progress)?;
     let setting = &Setting { examples, corpus, entries };
 
-    progress.start("Fitting", 2 * FOLDS + 4 + CORRECTION_PENALTIES.len());
-    let (regression, fold_regressions) = regress(setting, embeddings)?;
+    // Three stages, since no count of steps could foretell how their times compare.
+    progress.start("Fitting, 1 of 3: the regression", STRENGTHS + 1);
+    let (regression, fold_regressions) = regress(setting, embeddings, progress)?;
     progress.advance(1);
+
+    progress.start(
+        "Fitting, 2 of 3: scopes and corrections",
+        SCOPE_STEPS + CORRECTION_PENALTIES.len() + 2,
+    );
     let model = |regression, rows| {
-        progress.advance(1);
         Model::new(setting, embeddings, encoder.ends_with_logits, regression, rows)
     };
     let texts = corpus.texts.len();
     let models = fold_regressions.iter().zip(folds(texts)).map(|(fold, rows)| model(fold, rows));
     let mut models = models.collect::<Result<Vec<_>, _>>()?;
-    let (marks, kept) = choose_scopes(&mut models, corpus, given_scopes);
     progress.advance(1);
+    let (marks, kept) = choose_scopes(&mut models, corpus, given_scopes, progress);
     let penalties = choose_penalty(&mut models, &marks, progress);
-
     let mut held_out = HeldOut::default();
     for model in models {
         held_out.add(&model.dictionary(&marks, &kept)?, examples, model.held_out());
+    }
+    progress.advance(1);
+
+    // The same steps as the folds took, so that their temperature suits it.
+    progress.start("Fitting, 3 of 3: all the texts", 2 + penalties.len() + 1);
+    let mut model = model(&regression, ((0..texts).collect(), Vec::new()))?;
+    for _ in 0..2 {
+        model.fit_gains(&marks, |scope| kept[scope]);
         progress.advance(1);
     }
-    // The same steps as the folds took, so that their temperature suits it.
-    let mut model = model(&regression, ((0..texts).collect(), Vec::new()))?;
-    (0..2).for_each(|_| model.fit_gains(&marks, |scope| kept[scope]));
     for &penalty in penalties {
         model.fit_corrections(&marks, penalty, EVALUATIONS_PER_PENALTY);
+        progress.advance(1);
     }
     let mut dictionary = model.dictionary(&marks, &kept)?;
     dictionary.temperature = held_out.temperature();
@@ -86,23 +97,15 @@ pub(super) fn fit(
         .facts
         .fit
         .extend(chosen.into_iter().chain(held_out.figures(&dictionary.temperature)));
+    progress.advance(1);
     Ok(dictionary)
-}
-
-/// The model's own words, so that few of a new text's are unknown.
-fn vocabulary(encoder: &Encoder<'_>) -> Vec<String> {
-    let spellings = encoder.embedder.vocabulary().into_iter().map(|token| words::spell(&token));
-    let mut words: Vec<_> =
-        spellings.filter(|word| !word.is_empty() && !word.contains(' ')).collect();
-    words.sort_unstable();
-    words.dedup();
-    words
 }
 
 /// The paper's regression, on all the texts and on each fold's.
 fn regress(
     Setting { examples, corpus, entries }: &Setting<'_>,
     embeddings: &Embeddings<'_>,
+    progress: &dyn Progress,
 ) -> Result<(Array2<f32>, Vec<Array2<f32>>), FitError> {
     let texts = corpus.texts.len().min(MAX_REGRESSION_TEXTS);
     let targets = examples.targets.slice(s![..texts, ..]).to_owned();
@@ -112,7 +115,7 @@ fn regress(
         entries.of(id).is_some_and(|entry| entries.is_known_from_others(entry, count))
     })?;
     centre(&mut sums);
-    let search = cross_validate(&sums, &targets);
+    let search = cross_validate(&sums, &targets, progress);
     Ok((search.finish(&sums, &targets), search.fold_weights))
 }
 
@@ -121,19 +124,23 @@ fn choose_scopes(
     models: &mut [Model<'_>],
     corpus: &Corpus,
     given: Vec<Scope>,
+    progress: &dyn Progress,
 ) -> (Marks, Vec<bool>) {
     let mut marks = Marks::new(corpus, given);
     models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |_| true));
+    progress.advance(1);
     let benefits: Vec<_> = models.iter().flat_map(|model| model.benefits(&marks)).collect();
     let learned = marks::learn_scopes(corpus, &benefits);
     if !learned.is_empty() {
         marks = Marks::new(corpus, [marks.scopes, learned].concat());
         models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |_| true));
     }
+    progress.advance(1);
     let with_all = held_out_loss(models, &marks, None);
     let helps = |scope| held_out_loss(models, &marks, Some(scope)) > with_all + MIN_SCOPE_BENEFIT;
     let kept: Vec<bool> = (0..marks.scopes.len()).map(helps).collect();
     models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |scope| kept[scope]));
+    progress.advance(1);
     (marks, kept)
 }
 

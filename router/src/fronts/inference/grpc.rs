@@ -100,7 +100,7 @@ impl GrpcInferenceService for Front {
             outputs: request.outputs.iter().map(|output| output.name.as_str()).collect(),
             caller,
         };
-        let (outputs, answer) = inference.run(&self.0).await?;
+        let (outputs, answer, explanations) = inference.run(&self.0).await?;
 
         let describe = |output: &Output| InferOutputTensor {
             name: output.name().into(),
@@ -118,7 +118,7 @@ impl GrpcInferenceService for Front {
             // tritonclient cannot read numbers from `contents`.
             raw_output_contents: outputs
                 .iter()
-                .map(|output| output.raw(&answer.predictions))
+                .map(|output| output.raw(&answer.predictions, &explanations))
                 .collect(),
         }))
     }

@@ -4,12 +4,14 @@ mod grpc;
 mod outputs;
 mod rest;
 
+use emb_gam_cascade::Scores;
 use emb_gam_proto::v1::ClassifyResponse;
 
 use self::outputs::Output;
 pub(super) use self::rest::routes;
-use crate::classifier::{Batch, Caller, Classifier, Scores};
-use crate::limits::Limits;
+use super::explained::reasons;
+use crate::classifier::{Batch, Caller, Classifier};
+use crate::limits::{LimitChecks, Limits};
 use crate::refusal::Refusal;
 use crate::service::Service;
 
@@ -38,7 +40,11 @@ struct Inference<'a> {
 }
 
 impl Inference<'_> {
-    async fn run(self, service: &Service) -> Result<(Vec<Output>, ClassifyResponse), Refusal> {
+    /// The last are the explanations, if they are among the outputs.
+    async fn run(
+        self,
+        service: &Service,
+    ) -> Result<(Vec<Output>, ClassifyResponse, Vec<String>), Refusal> {
         if self.id.len() > MAX_ID_BYTES {
             return Err(Refusal::TooLarge(format!("`id` is longer than {MAX_ID_BYTES} bytes")));
         }
@@ -53,14 +59,21 @@ impl Inference<'_> {
         }
         let outputs = Output::select(&self.outputs)?;
         let with_scores = outputs.contains(&Output::Probabilities);
+        let explain = outputs.contains(&Output::Explanation);
+        let to_explain = if explain { self.texts.clone() } else { Vec::new() };
         let batch = Batch {
             texts: self.texts,
             min_threshold: self.min_threshold,
-            explain: false,
+            explain,
             scores: if with_scores { Scores::Probabilities } else { Scores::None },
             caller: self.caller,
         };
-        Ok((outputs, service.classify(self.classifier.name(), batch).await?))
+        let answer = service.classify(self.classifier.name(), batch).await?;
+        let explanations = to_explain.iter().zip(&answer.predictions).map(|(text, prediction)| {
+            serde_json::to_string(&reasons(text, prediction)).expect("reasons are plain data")
+        });
+        let explanations = explanations.collect();
+        Ok((outputs, answer, explanations))
     }
 }
 

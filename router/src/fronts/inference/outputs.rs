@@ -14,19 +14,22 @@ pub(super) enum Output {
     Probabilities,
     Truncated,
     Receipt,
+    /// JSON for each text. It costs time, so it is given only when asked for by name.
+    Explanation,
 }
 
 impl Output {
-    pub(super) const ALL: [Self; 6] = [
+    pub(super) const ALL: [Self; 7] = [
         Self::Label,
         Self::Confidence,
         Self::Route,
         Self::Probabilities,
         Self::Truncated,
         Self::Receipt,
+        Self::Explanation,
     ];
 
-    /// The outputs with these names, in that order; all of them for no names.
+    /// The outputs with these names, in that order; the usual ones for no names.
     pub(super) fn select(names: &[&str]) -> Result<Vec<Self>, Refusal> {
         let mut selected = Vec::new();
         for name in names {
@@ -38,7 +41,8 @@ impl Output {
                 }
             }
         }
-        Ok(if names.is_empty() { Self::ALL.to_vec() } else { selected })
+        let usual = Self::ALL.into_iter().filter(|&output| output != Self::Explanation);
+        Ok(if names.is_empty() { usual.collect() } else { selected })
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -49,12 +53,13 @@ impl Output {
             Self::Probabilities => "probabilities",
             Self::Truncated => "truncated",
             Self::Receipt => "receipt",
+            Self::Explanation => "explanation",
         }
     }
 
     pub(super) fn datatype(self) -> &'static str {
         match self {
-            Self::Label | Self::Route => "BYTES",
+            Self::Label | Self::Route | Self::Explanation => "BYTES",
             Self::Confidence | Self::Probabilities => "FP32",
             Self::Truncated => "BOOL",
             Self::Receipt => "UINT64",
@@ -70,9 +75,9 @@ impl Output {
         self.shape(answer.predictions.len() as i64, answer.labels.len())
     }
 
-    pub(super) fn raw(self, predictions: &[Prediction]) -> Vec<u8> {
+    pub(super) fn raw(self, predictions: &[Prediction], explanations: &[String]) -> Vec<u8> {
         let mut raw = Vec::new();
-        for prediction in predictions {
+        for (at, prediction) in predictions.iter().enumerate() {
             let mut put_text = |text: &str| {
                 raw.extend((text.len() as u32).to_le_bytes());
                 raw.extend(text.as_bytes());
@@ -84,6 +89,7 @@ impl Output {
                 Self::Probabilities => {
                     raw.extend(prediction.probabilities.iter().flat_map(|p| p.to_le_bytes()));
                 }
+                Self::Explanation => put_text(&explanations[at]),
                 Self::Truncated => raw.push(prediction.truncated.into()),
                 Self::Receipt => raw.extend(prediction.receipt.to_le_bytes()),
             }
@@ -91,13 +97,14 @@ impl Output {
         raw
     }
 
-    pub(super) fn json(self, predictions: &[Prediction]) -> Value {
+    pub(super) fn json(self, predictions: &[Prediction], explanations: &[String]) -> Value {
         let all = predictions.iter();
         match self {
             Self::Label => all.map(|p| p.label.as_str()).collect(),
             Self::Route => all.map(|p| p.route().name()).collect(),
             Self::Confidence => all.map(|p| p.confidence).collect(),
             Self::Probabilities => all.flat_map(|p| p.probabilities.iter().copied()).collect(),
+            Self::Explanation => explanations.into(),
             Self::Truncated => all.map(|p| p.truncated).collect(),
             Self::Receipt => all.map(|p| p.receipt).collect(),
         }

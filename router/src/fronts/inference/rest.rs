@@ -8,6 +8,7 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use emb_gam_cascade::teacher::Failure;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,7 +17,6 @@ use super::{
     only_input, read_raw_texts,
 };
 use crate::classifier::Classifier;
-use crate::fallback::Failure;
 use crate::fronts::caller;
 use crate::fronts::http::{Payload, PayloadError, parse};
 use crate::refusal::Refusal;
@@ -147,18 +147,18 @@ async fn infer(
         outputs: requested.iter().map(|output| output.name.as_str()).collect(),
         caller: caller(&headers),
     };
-    let (outputs, answer) = inference.run(&service).await?;
+    let (outputs, answer, explanations) = inference.run(&service).await?;
 
     let (mut tensors, mut binary) = (Vec::new(), Vec::new());
     for (index, output) in outputs.into_iter().enumerate() {
         let mut tensor = describe(output, output.shape_in(&answer));
         let own_choice = requested.get(index).and_then(|asked| asked.parameters?.binary_data);
         if own_choice.or(parameters.binary_data_output) == Some(true) {
-            let raw = output.raw(&answer.predictions);
+            let raw = output.raw(&answer.predictions, &explanations);
             tensor["parameters"] = json!({"binary_data_size": raw.len()});
             binary.push(raw);
         } else {
-            tensor["data"] = output.json(&answer.predictions);
+            tensor["data"] = output.json(&answer.predictions, &explanations);
         }
         tensors.push(tensor);
     }

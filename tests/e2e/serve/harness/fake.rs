@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use emb_gam_proto::fallback::fallback_service_server::{FallbackService, FallbackServiceServer};
 use emb_gam_proto::fallback::*;
@@ -14,6 +15,7 @@ use tonic::{Code, Request, Response, Status};
 use super::{MODEL_LABELS, RUNTIME};
 
 /// Calls a text negative if it has the word "bad" or "twist". The dictionary lacks the second.
+/// The word "reversed", anywhere, turns the label round, which no dictionary can follow.
 pub(crate) struct Fake {
     pub(crate) url: String,
     state: Arc<State>,
@@ -26,6 +28,7 @@ struct State {
     failure: Mutex<Option<Code>>,
     calls: Mutex<Vec<(ClassifyRequest, MetadataMap)>>,
     under_way: AtomicUsize,
+    delay: Mutex<Duration>,
 }
 
 struct UnderWay<'a>(&'a AtomicUsize);
@@ -39,6 +42,15 @@ impl Fake {
         let service = FallbackServiceServer::from_arc(state.clone());
         let server = RUNTIME.spawn(Server::builder().serve_with_incoming(service, port));
         Self { url, state, server }
+    }
+
+    pub(crate) fn is_negative(text: &str) -> bool {
+        (text.contains("bad") || text.contains("twist")) != text.contains("reversed")
+    }
+
+    /// Makes it cost as much as a real model, so that a student can pay.
+    pub(crate) fn delay_calls(&self, delay: Duration) {
+        *self.state.delay.lock().unwrap() = delay;
     }
 
     /// Like a busy replica, it still answers probes.
@@ -73,12 +85,13 @@ impl FallbackService for State {
         self.under_way.fetch_add(1, SeqCst);
         let _under_way = UnderWay(&self.under_way);
         self.is_holding.subscribe().wait_for(|hold| !hold).await.unwrap();
+        let delay = *self.delay.lock().unwrap();
+        tokio::time::sleep(delay).await;
         if let Some(code) = *self.failure.lock().unwrap() {
             return Err(Status::new(code, "as the test asked"));
         }
         let answer = |text: &String| {
-            let is_negative = text.contains("bad") || text.contains("twist");
-            let logits = if is_negative { vec![3.0, 0.0] } else { vec![0.0, 3.0] };
+            let logits = if Fake::is_negative(text) { vec![3.0, 0.0] } else { vec![0.0, 3.0] };
             Prediction { logits, ..Prediction::default() }
         };
         let predictions = request.texts.iter().map(answer).collect();

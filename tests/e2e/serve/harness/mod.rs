@@ -89,7 +89,7 @@ impl Site {
 
     pub(super) fn router(&self, settings: &str) -> Router {
         self.configure(settings);
-        Router::ready(&mut self.with_config("serve"))
+        self.serve()
     }
 
     pub(super) fn replica_command(&self, listen: &str) -> Command {
@@ -103,14 +103,43 @@ impl Site {
         Process::ready(self.replica_command("127.0.0.1:0").args(flags))
     }
 
-    /// The lines of JSON that `emb-gam` prints for `line`, which is split at spaces.
-    pub(super) fn json_lines(&self, line: &str) -> Vec<serde_json::Value> {
+    pub(super) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// `line` is split at spaces.
+    pub(super) fn command(&self, line: &str) -> Command {
         let mut command = emb_gam();
-        command.args(line.split(' ')).arg("--json").current_dir(self.0.path());
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let values = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-        values.map(Result::unwrap).collect()
+        command.args(line.split(' ')).current_dir(self.0.path());
+        command
+    }
+
+    /// Standard output and standard error of a command that succeeds.
+    #[track_caller]
+    pub(super) fn run(&self, line: &str) -> (String, String) {
+        let output = self.command(line).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|o| String::from_utf8(o).unwrap());
+        assert!(output.status.success(), "`{line}` failed: {stderr}");
+        (stdout, stderr)
+    }
+
+    #[track_caller]
+    pub(super) fn assert_refuses(&self, line: &str, parts: &[&str]) {
+        let output = self.command(line).output().unwrap();
+        assert!(!output.status.success(), "`{line}` succeeded");
+        assert_mentions(&String::from_utf8_lossy(&output.stderr), parts);
+    }
+
+    #[track_caller]
+    pub(super) fn json_lines(&self, line: &str) -> Vec<serde_json::Value> {
+        let (stdout, _) = self.run(&format!("{line} --json"));
+        stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Serves `router.yaml` as it is.
+    pub(super) fn serve(&self) -> Router {
+        Router::ready(&mut self.with_config("serve"))
     }
 }
 
@@ -118,6 +147,20 @@ impl Site {
 pub(super) fn traffic() -> Vec<String> {
     let words = ["good", "great", "fine", "bad", "dull", "awful", "not", "film"];
     (0..512).map(|n| format!("{} {} {}", words[n % 8], words[n / 8 % 8], words[n / 64])).collect()
+}
+
+/// Random texts of eight words, each of which has each of `cues` with its probability.
+pub(super) fn sentences(count: usize, cues: &[(&str, f64)], seed: u64) -> Vec<String> {
+    let words = ["the", "a", "is", "was", "and", "very", "film", "plot", "good", "great", "fine"];
+    let mut random = fastrand::Rng::with_seed(seed);
+    let sentence = |_| {
+        let mut text: Vec<&str> =
+            cues.iter().filter(|cue| random.f64() < cue.1).map(|cue| cue.0).collect();
+        text.resize_with(8, || random.choice(words).unwrap());
+        random.shuffle(&mut text);
+        text.join(" ")
+    };
+    (0..count).map(sentence).collect()
 }
 
 pub(super) fn batch(texts: &[impl AsRef<str>]) -> ClassifyRequest {

@@ -1,0 +1,162 @@
+//! A list of tiers with their thresholds, and the rule that says which of them answers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use emb_gam_core::curve::answers;
+use emb_gam_core::labels::{ClassOrder, find_or_index};
+use serde::{Deserialize, Serialize};
+
+use crate::Tier;
+
+/// Classes are positions in its labels, whatever order a tier has them in.
+#[derive(Clone)]
+pub struct Cascade {
+    labels: Arc<[String]>,
+    stages: Vec<Stage>,
+    has_teacher: bool,
+}
+
+#[derive(Clone)]
+pub struct Stage {
+    pub tier: Arc<dyn Tier>,
+    pub(crate) threshold: f64,
+    /// For each class, the threshold that replaces the general one when the tier guesses it.
+    pub(crate) own_thresholds: Vec<Option<f64>>,
+    /// Gives the cascade's class for each of the tier's.
+    pub(crate) classes: ClassOrder,
+}
+
+/// A tier's thresholds, as a configuration and a certificate write them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Thresholds {
+    pub threshold: f64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub class_thresholds: BTreeMap<String, f64>,
+}
+
+/// What one tier made of a text.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Guess {
+    pub class: usize,
+    /// What thresholds are held against: the confidence, or 0 if the tier knew nothing in the text.
+    pub sureness: f32,
+}
+
+/// How the thresholds stand for one batch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bar {
+    /// Replaces the last tier's threshold. No other stays below it, since it would spend a budget
+    /// that whoever moves this one believes is held.
+    pub moved_to: Option<f64>,
+    /// A caller's own floor.
+    pub at_least: f64,
+}
+
+impl From<f64> for Thresholds {
+    fn from(threshold: f64) -> Self {
+        Self { threshold, class_thresholds: BTreeMap::new() }
+    }
+}
+
+impl Cascade {
+    /// One with no tiers yet.
+    pub fn new(labels: &[String], has_teacher: bool) -> Self {
+        Self { labels: labels.into(), stages: Vec::new(), has_teacher }
+    }
+
+    /// Adds a tier after the others.
+    pub fn then(mut self, tier: Arc<dyn Tier>, thresholds: &Thresholds) -> anyhow::Result<Self> {
+        let (kind, ours) = (tier.kind().name(), tier.labels());
+        let classes = ClassOrder::between(&self.labels, ours).with_context(|| {
+            format!(
+                "the {kind}'s labels {ours:?} are not the model's {:?}; pass the model that the \
+                 {kind} was fitted for, or fit a new one",
+                self.labels
+            )
+        })?;
+        let mut own_thresholds = vec![None; ours.len()];
+        for (label, &threshold) in &thresholds.class_thresholds {
+            let Some(class) = find_or_index(ours, label) else {
+                bail!("class_thresholds names {label:?}, but the labels are {ours:?}");
+            };
+            let repeated = own_thresholds[classes.theirs(class)].replace(threshold).is_some();
+            ensure!(!repeated, "class_thresholds names {:?} twice", ours[class]);
+        }
+        self.stages.push(Stage { tier, threshold: thresholds.threshold, own_thresholds, classes });
+        Ok(self)
+    }
+
+    /// The same cascade, with its classes in the order and spelling of a teacher's, and its
+    /// thresholds as they stand under `bar`.
+    pub fn relabelled(&self, labels: &[String], bar: Bar) -> anyhow::Result<Self> {
+        let mut stages = self.stages.iter().enumerate();
+        stages.try_fold(Self::new(labels, self.has_teacher), |cascade, (tier, stage)| {
+            cascade.then(stage.tier.clone(), &self.thresholds(tier, bar))
+        })
+    }
+
+    pub fn labels(&self) -> &Arc<[String]> {
+        &self.labels
+    }
+
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    pub(crate) fn stages_mut(&mut self) -> &mut [Stage] {
+        &mut self.stages
+    }
+
+    pub fn has_teacher(&self) -> bool {
+        self.has_teacher
+    }
+
+    /// The last tier's: the one that certifying and the live budget move.
+    pub fn threshold(&self) -> f64 {
+        self.stages.last().map_or(1.0, |stage| stage.threshold)
+    }
+
+    /// What `tier` must exceed when it guesses `class`; without one, a class with none of its own.
+    pub fn needed(&self, tier: usize, class: Option<usize>, bar: Bar) -> f64 {
+        let stage = &self.stages[tier];
+        let is_last = tier + 1 == self.stages.len();
+        let general = bar.moved_to.filter(|_| is_last).unwrap_or(stage.threshold);
+        let needed = class.and_then(|class| stage.own_thresholds[class]).unwrap_or(general);
+        needed.max(bar.moved_to.unwrap_or(0.0)).max(bar.at_least)
+    }
+
+    pub(crate) fn is_sure(&self, tier: usize, guess: Guess, bar: Bar) -> bool {
+        answers(guess.sureness, self.needed(tier, Some(guess.class), bar))
+    }
+
+    /// The tier that answers a text with these guesses, if any does.
+    pub(crate) fn answering(&self, guesses: &[Guess], bar: Bar) -> Option<usize> {
+        (0..self.stages.len()).find(|&tier| self.is_sure(tier, guesses[tier], bar))
+    }
+
+    /// As they stand under `bar`, named by the tier's own spelling of its labels.
+    pub fn thresholds(&self, tier: usize, bar: Bar) -> Thresholds {
+        let stage = &self.stages[tier];
+        let own = stage.tier.labels().iter().enumerate().filter_map(|(class, label)| {
+            let class = stage.classes.theirs(class);
+            stage.own_thresholds[class]
+                .map(|_| (label.clone(), self.needed(tier, Some(class), bar)))
+        });
+        Thresholds { threshold: self.needed(tier, None, bar), class_thresholds: own.collect() }
+    }
+}
+
+impl Stage {
+    /// The cascade's class for one of the tier's.
+    pub fn class_of(&self, tier_class: usize) -> usize {
+        self.classes.theirs(tier_class)
+    }
+}
+
+impl Bar {
+    pub fn moved_to(threshold: f64) -> Self {
+        Self { moved_to: Some(threshold), at_least: 0.0 }
+    }
+}

@@ -1,0 +1,94 @@
+//! Chooses the tiers, and the dictionary's share of the budget, for the lowest expected cost.
+
+use std::sync::Arc;
+
+use emb_gam_core::Dictionary;
+use emb_gam_student::Student;
+
+use super::Lesson;
+use super::cost::Price;
+use crate::evaluation::Evaluation;
+use crate::promise::losses;
+use crate::{Cascade, Promise};
+
+/// In front of a student. At 1 the dictionary answers nothing, and at 0 it shares the student's
+/// threshold.
+const DICTIONARY_FLOORS: [f64; 6] = [0.0, 0.97, 0.99, 0.997, 0.999, 1.0];
+/// A few losses are a noisy guide, so the cost is averaged over this many budgets: from half the
+/// real one to half as much again or, with few texts, to one that allows this many losses.
+const BUDGETS: usize = 9;
+const STEADY_LOSSES: f64 = 25.0;
+/// A student must save 2% on 5,000 texts. On fewer, the measure is mostly noise, and it gets the
+/// benefit of the doubt: on 200 it is kept unless it seems to cost 7% more.
+const WORTH_A_TIER: f64 = 0.96;
+const DOUBT: f64 = 1.5;
+
+pub(super) struct Choice<'a> {
+    texts: Vec<&'a str>,
+    answers: Vec<usize>,
+    /// The share of the certifying texts that may be lost.
+    rate: f64,
+    price: Price,
+    dictionary: Arc<Dictionary>,
+    /// The best so far, with its cost in core-seconds for a text.
+    pub(super) cascade: Cascade,
+    pub(super) student: Option<Arc<Student>>,
+    pub(super) cost: f64,
+}
+
+impl<'a> Choice<'a> {
+    /// Starts with the dictionary alone.
+    pub(super) fn new(
+        dictionary: Arc<Dictionary>,
+        tuning: &[Lesson<'a>],
+        (promise, certifying): (&Promise, usize),
+        price: Price,
+    ) -> anyhow::Result<Self> {
+        let allowed = promise.overall().allowed_losses(certifying).unwrap_or(0);
+        let cascade =
+            Cascade::new(dictionary.labels(), true).then(dictionary.clone(), &1.0.into())?;
+        let mut choice = Self {
+            texts: tuning.iter().map(|lesson| lesson.text).collect(),
+            answers: tuning.iter().map(Lesson::class).collect(),
+            rate: allowed as f64 / certifying as f64,
+            price: price.rounded(),
+            dictionary,
+            cascade,
+            student: None,
+            cost: 0.0,
+        };
+        choice.cost = choice.cost_of(&Evaluation::new(&choice.cascade, &choice.texts, None, None));
+        Ok(choice)
+    }
+
+    /// Keeps the student if it makes a cheaper cascade.
+    pub(super) fn offer(&mut self, student: Student) -> anyhow::Result<()> {
+        let student = Arc::new(student);
+        let cascade = Cascade::new(self.dictionary.labels(), true)
+            .then(self.dictionary.clone(), &0.0.into())?
+            .then(student.clone(), &1.0.into())?;
+        let mut evaluation = Evaluation::new(&cascade, &self.texts, None, None);
+        let costs = DICTIONARY_FLOORS.map(|floor| {
+            evaluation.cascade.stages_mut()[0].threshold = floor;
+            (floor, self.cost_of(&evaluation))
+        });
+        let (floor, cost) =
+            costs.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are floors");
+        if cost < self.cost * (WORTH_A_TIER + DOUBT / (self.texts.len() as f64).sqrt()) {
+            evaluation.cascade.stages_mut()[0].threshold = floor;
+            (self.cascade, self.student, self.cost) = (evaluation.cascade, Some(student), cost);
+        }
+        Ok(())
+    }
+
+    fn cost_of(&self, evaluation: &Evaluation<'_>) -> f64 {
+        let texts = evaluation.rows.iter().zip(self.answers.iter().copied());
+        let curve = losses(&evaluation.cascade, texts);
+        let (least, most) =
+            (0.5 * self.rate, (1.5 * self.rate).max(STEADY_LOSSES / curve.texts() as f64));
+        let rates =
+            (0..BUDGETS).map(|step| least + (most - least) * step as f64 / (BUDGETS - 1) as f64);
+        let cost = |rate| self.price.of_cascade(evaluation, curve.at_disagreement(rate).threshold);
+        rates.map(cost).sum::<f64>() / BUDGETS as f64
+    }
+}

@@ -1,0 +1,91 @@
+//! What a text costs, with the teacher alone and with a cascade.
+
+use std::path::Path;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::evaluation::Evaluation;
+use crate::{Bar, PatientTeacher, Scores};
+
+/// The traffic for which cores are stated.
+const TEXTS_PER_SECOND: f64 = 1_000.0;
+/// A text's fixed cost, such as its special tokens, in bytes of text.
+const BASE_BYTES: usize = 12;
+/// Fewer texts say more about a cold start than about the teacher.
+const FEWEST_TIMED: usize = 64;
+
+/// The money answer. Audits and the network are not counted.
+#[derive(Serialize)]
+pub struct Savings {
+    /// The share of the teacher's calls.
+    pub calls_saved: f64,
+    pub texts_per_second: f64,
+    pub cores_without: f64,
+    pub cores_with: f64,
+}
+
+/// The teacher's core-seconds for a byte of text.
+#[derive(Clone, Copy)]
+pub(super) struct Price(f64);
+
+impl Price {
+    /// Remembered beside the teacher's answers, since a repeated run asks it nothing.
+    pub(super) fn of(
+        teacher: &PatientTeacher,
+        texts: &[&str],
+        cache: &Path,
+    ) -> anyhow::Result<Self> {
+        let name: String =
+            teacher.facts().fingerprint.chars().filter(char::is_ascii_alphanumeric).collect();
+        let path = cache.join(format!("price-{name}.v1"));
+        if teacher.spent().texts < FEWEST_TIMED {
+            let known = std::fs::read_to_string(&path).ok().and_then(|text| text.parse().ok());
+            match known.filter(|price: &f64| price.is_normal()) {
+                Some(price) => return Ok(Self(price)),
+                None => drop(teacher.answers(&texts[..texts.len().min(FEWEST_TIMED)])?),
+            }
+        }
+        let spent = teacher.spent();
+        let price = spent.core_seconds / (spent.bytes + BASE_BYTES * spent.texts) as f64;
+        emb_gam_core::write_atomically(&path, price.to_string().as_bytes())?;
+        Ok(Self(price))
+    }
+
+    /// To a power of two, so that the clock's noise seldom changes what is chosen.
+    pub(super) fn rounded(self) -> Self {
+        Self(self.0.log2().round().exp2())
+    }
+
+    pub(super) fn of_text(self, text: &str) -> f64 {
+        self.0 * (text.len() + BASE_BYTES) as f64
+    }
+
+    /// The expected core-seconds of a text, with the last tier at `threshold`.
+    pub(super) fn of_cascade(self, evaluation: &Evaluation<'_>, threshold: f64) -> f64 {
+        let stages = evaluation.cascade.stages();
+        let texts = evaluation.answers(threshold).zip(&evaluation.rows).zip(evaluation.texts);
+        let costs = texts.map(|((answer, row), text)| {
+            let asked = &stages[..answer.map_or(stages.len(), |(tier, _)| tier + 1)];
+            let per_word: f64 = asked.iter().map(|stage| stage.tier.seconds_per_word()).sum();
+            per_word * row.words as f64 + answer.map_or(self.of_text(text), |_| 0.0)
+        });
+        costs.sum::<f64>() / evaluation.texts.len() as f64
+    }
+
+    /// Times the cheap tiers on this machine.
+    pub(super) fn savings(self, evaluation: &Evaluation<'_>) -> Savings {
+        let (mut sifter, started) = (evaluation.cascade.sifter(), Instant::now());
+        let is_unsure =
+            |text: &&&str| sifter.sift(text, Bar::default(), Scores::None).sure.is_none();
+        let unsure: f64 =
+            evaluation.texts.iter().filter(is_unsure).map(|text| self.of_text(text)).sum();
+        let cores = |seconds: f64| TEXTS_PER_SECOND * seconds / evaluation.texts.len() as f64;
+        Savings {
+            cores_with: cores(started.elapsed().as_secs_f64() + unsure),
+            cores_without: cores(evaluation.texts.iter().map(|text| self.of_text(text)).sum()),
+            calls_saved: evaluation.figures().coverage,
+            texts_per_second: TEXTS_PER_SECOND,
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Fits the dictionary and trains the students that a cascade is chosen from.
+
+use emb_gam_core::Dictionary;
+use emb_gam_core::fit::{self, Examples, Method, Options};
+use emb_gam_student::Student;
+use emb_gam_student::train::{Lessons, Plan, Words, train};
+
+use super::choice::Choice;
+use super::{Learner, Lesson, made};
+
+/// The words that the dictionary is fitted on, with a student behind it and alone. Embedding their
+/// n-grams costs several times their labelling, and a student gets more from them.
+const DICTIONARY_WORDS: (usize, usize) = (200_000, 4_000_000);
+/// From this many words on, n-grams seen once are not worth embedding.
+const PLENTY_OF_WORDS: usize = 100_000;
+/// A larger student is tried only if running it costs less than this share of the best cascade.
+const WORTH_TRYING: f64 = 0.5;
+
+impl Learner<'_> {
+    pub(super) fn fit_dictionary(
+        &self,
+        training: &[Lesson<'_>],
+        tuning: &[Lesson<'_>],
+    ) -> anyhow::Result<Dictionary> {
+        let most = if self.wants_student { DICTIONARY_WORDS.0 } else { DICTIONARY_WORDS.1 };
+        let mut words = 0;
+        let sample = training.iter().take_while(|lesson| {
+            let has_room = words < most;
+            words += lesson.text.split_whitespace().count();
+            has_room
+        });
+        let (texts, logits): (Vec<_>, Vec<_>) = sample.map(|l| (l.text, l.logits)).unzip();
+        let examples = Examples::from_logits(&texts, logits.concat(), self.labels())?;
+        let mut options = Options::default();
+        options.model = Some(self.teacher.facts().name.clone());
+        options.min_count = (words >= PLENTY_OF_WORDS).then_some(2);
+        let mut dictionary =
+            fit::fit(&examples, Method::Served(self.encoder), &options, self.progress)?;
+        // It answers for the whole cascade when `tune` asks whether texts are new.
+        let seen: Vec<&str> = training.iter().chain(tuning).map(|lesson| lesson.text).collect();
+        dictionary.set_fitted_texts(&seen);
+        Ok(dictionary)
+    }
+
+    /// From the smallest up, for as long as a larger one could pay.
+    pub(super) fn offer_students(
+        &self,
+        choice: &mut Choice<'_>,
+        training: &[Lesson<'_>],
+        tuning: &[Lesson<'_>],
+    ) -> anyhow::Result<()> {
+        let texts: Vec<&str> = training.iter().map(|lesson| lesson.text).collect();
+        let words = Words::of(&texts, self.encoder, self.progress)?;
+        let mut lessons = Lessons::new(self.labels(), &words);
+        training.iter().for_each(|lesson| lessons.add(lesson.text, lesson.logits));
+        let words_per_text = lessons.words_read() as f64 / lessons.texts() as f64;
+        let is_worth_trying = |plan: &Plan, choice: &Choice<'_>| {
+            plan.size.seconds_per_word() * words_per_text < WORTH_TRYING * choice.cost
+        };
+        let small = Plan::small(&lessons);
+        if !is_worth_trying(&small, choice) {
+            return Ok(());
+        }
+        let student = self.train(&lessons, small, tuning);
+        let made = made::make(&texts, (self.made_texts * texts.len() as f64) as usize, &student);
+        choice.offer(student)?;
+
+        let made: Vec<&str> = made.iter().map(String::as_str).collect();
+        for lesson in self.lessons(&made, &self.label(&made)?) {
+            lessons.add(lesson.text, lesson.logits);
+        }
+        match Plan::larger(&lessons).find(|plan| is_worth_trying(plan, choice)) {
+            Some(plan) => choice.offer(self.train(&lessons, plan, tuning)),
+            None if made.is_empty() => Ok(()),
+            None => choice.offer(self.train(&lessons, Plan::small(&lessons), tuning)),
+        }
+    }
+
+    fn train(&self, lessons: &Lessons<'_>, plan: Plan, tuning: &[Lesson<'_>]) -> Student {
+        let stage = format!("Training a student of {}", plan.size);
+        self.progress.start(&stage, plan.epochs * lessons.texts());
+        let mut student = train(lessons, plan, self.progress);
+        student.calibrate(tuning.iter().map(|lesson| (lesson.text, lesson.class())));
+        student
+    }
+}

@@ -1,0 +1,148 @@
+//! A teacher for work that nobody waits on: it blocks, and sits out overload and short outages.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use emb_gam_core::calls::without_repeats;
+use emb_gam_core::fit::Progress;
+use emb_gam_core::model::{Classifier, ModelError, TextSaliency, top_class};
+use futures_util::future::try_join_all;
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep};
+
+use crate::teacher::{Answer, Call, Expected, Facts, Failure, Priority, Status, Teacher};
+
+/// Several calls run at once, so that every replica has work.
+const TEXTS_PER_CALL: usize = 64;
+/// Few enough for progress to move, and to fit in the part of a queue that such work may use.
+const TEXTS_PER_STEP: usize = 512;
+const PAUSE: Duration = Duration::from_millis(100);
+const WAIT_AT_START: Duration = Duration::from_secs(15);
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+
+pub struct PatientTeacher {
+    teacher: Arc<dyn Teacher>,
+    runtime: Handle,
+    facts: Facts,
+    spent: Mutex<Spent>,
+}
+
+/// What the teacher has been asked so far.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spent {
+    pub(crate) texts: usize,
+    pub(crate) bytes: usize,
+    pub(crate) core_seconds: f64,
+}
+
+impl PatientTeacher {
+    /// Waits for the teacher, and holds it to the model that it then has: its answers are cached
+    /// and certified by that fingerprint. `runtime` must have threads of its own.
+    pub fn new(teacher: Arc<dyn Teacher>, runtime: Handle) -> anyhow::Result<Self> {
+        let facts = runtime.block_on(first_facts(&*teacher))?;
+        let fingerprints = Some(vec![facts.fingerprint.clone()]);
+        teacher.expect(Expected { labels: facts.labels.clone(), fingerprints });
+        Ok(Self { teacher, runtime, facts, spent: Mutex::default() })
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    pub fn answers(&self, texts: &[&str]) -> anyhow::Result<Vec<Answer>> {
+        let (distinct, positions) = without_repeats(texts.iter().copied());
+        let (started, mut answers) = (Instant::now(), Vec::new());
+        for texts in distinct.chunks(TEXTS_PER_STEP) {
+            let calls = texts.chunks(TEXTS_PER_CALL).map(|texts| self.persist(texts));
+            answers.extend(self.runtime.block_on(try_join_all(calls))?.into_iter().flatten());
+        }
+        let cores = match self.teacher.status() {
+            Status::Ready(servers) => servers.iter().map(|server| server.cores).sum(),
+            Status::Waiting | Status::Unfit(_) => self.facts.cores,
+        };
+        let mut spent = self.spent.lock().expect("nothing panics under this lock");
+        spent.texts += distinct.len();
+        spent.bytes += distinct.iter().map(|text| text.len()).sum::<usize>();
+        spent.core_seconds += started.elapsed().as_secs_f64() * cores as f64;
+        Ok(positions.into_iter().map(|position| answers[position].clone()).collect())
+    }
+
+    /// The teacher's class for every text.
+    pub fn classes(&self, texts: &[&str], progress: &dyn Progress) -> anyhow::Result<Vec<usize>> {
+        progress.start("Asking the model", texts.len());
+        let mut classes = Vec::with_capacity(texts.len());
+        for texts in texts.chunks(TEXTS_PER_STEP) {
+            classes.extend(self.answers(texts)?.iter().map(|answer| top_class(&answer.logits)));
+            progress.advance(texts.len());
+        }
+        Ok(classes)
+    }
+
+    pub fn saliency(&self, texts: &[&str]) -> Result<Vec<TextSaliency>, Failure> {
+        let call = Call { texts, priority: Priority::Request, headers: &Default::default() };
+        self.runtime.block_on(self.teacher.explain(call))
+    }
+
+    pub(crate) fn spent(&self) -> Spent {
+        *self.spent.lock().expect("nothing panics under this lock")
+    }
+
+    async fn persist(&self, mut texts: &[&str]) -> anyhow::Result<Vec<Answer>> {
+        let (mut answers, mut most, mut last_sign) = (Vec::new(), texts.len(), Instant::now());
+        let headers = &Default::default();
+        while !texts.is_empty() {
+            let (now, later) = texts.split_at(most.min(texts.len()));
+            let call = Call { texts: now, priority: Priority::Background, headers };
+            match self.teacher.classify(call).await {
+                Ok(more) => {
+                    answers.extend(more);
+                    (texts, last_sign) = (later, Instant::now());
+                    continue;
+                }
+                // A short queue may never have room for a whole call.
+                Err(Failure::Overloaded) => (most, last_sign) = (most.div_ceil(2), Instant::now()),
+                Err(Failure::Failed) => bail!("{} could not answer", self.facts.name),
+                Err(_) if last_sign.elapsed() > LONGEST_OUTAGE => {
+                    bail!("no replica of {} has answered for a minute", self.facts.name)
+                }
+                Err(_) => {}
+            }
+            sleep(PAUSE).await;
+        }
+        Ok(answers)
+    }
+}
+
+async fn first_facts(teacher: &dyn Teacher) -> anyhow::Result<Facts> {
+    let started = Instant::now();
+    loop {
+        match teacher.status() {
+            Status::Ready(mut servers) => return Ok(servers.remove(0)),
+            _ if started.elapsed() < WAIT_AT_START => sleep(PAUSE).await,
+            Status::Waiting => bail!("none of fallback.endpoints answers; start a replica"),
+            Status::Unfit(Facts { name, fingerprint, .. }) => {
+                bail!("the replicas serve {name} ({fingerprint}), which no certificate covers")
+            }
+        }
+    }
+}
+
+impl Classifier for PatientTeacher {
+    fn name(&self) -> &str {
+        &self.facts.name
+    }
+
+    fn fingerprint(&self) -> &str {
+        &self.facts.fingerprint
+    }
+
+    fn labels(&self) -> &[String] {
+        &self.facts.labels
+    }
+
+    fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
+        let answers = self.answers(texts).map_err(|error| anyhow!("{error:#}"))?;
+        Ok(answers.into_iter().map(|answer| answer.logits).collect())
+    }
+}

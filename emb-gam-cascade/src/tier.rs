@@ -1,0 +1,85 @@
+//! A cheap model whose answers can be explained exactly.
+
+use emb_gam_core::{Dictionary, Explanation, Score};
+use emb_gam_student::Student;
+use serde::{Deserialize, Serialize};
+
+/// In the order in which a text meets them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TierKind {
+    Dictionary,
+    Student,
+}
+
+impl TierKind {
+    pub const ALL: [Self; 2] = [Self::Dictionary, Self::Student];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dictionary => "dictionary",
+            Self::Student => "student",
+        }
+    }
+}
+
+pub trait Tier: Send + Sync {
+    fn kind(&self) -> TierKind;
+
+    fn labels(&self) -> &[String];
+
+    /// Changes with anything that could change a score.
+    fn version(&self) -> &str;
+
+    /// On a usual core. A model, not a timing, so that choices made by it can be repeated.
+    fn seconds_per_word(&self) -> f64;
+
+    /// Make one for a batch or a thread: it reuses its buffers from text to text.
+    fn start_scoring(&self) -> Box<dyn Scorer + '_>;
+}
+
+pub trait Scorer: Send {
+    /// Also says whether the tier knew anything in the text.
+    fn judge(&mut self, text: &str) -> (Score<'_>, bool);
+
+    fn explain(&mut self, text: &str) -> Explanation;
+}
+
+macro_rules! tier {
+    ($model:ident, $scorer:ty, $seconds_per_word:expr) => {
+        impl Tier for $model {
+            fn kind(&self) -> TierKind {
+                TierKind::$model
+            }
+
+            fn labels(&self) -> &[String] {
+                self.labels()
+            }
+
+            fn version(&self) -> &str {
+                self.version()
+            }
+
+            fn seconds_per_word(&self) -> f64 {
+                $seconds_per_word(self)
+            }
+
+            fn start_scoring(&self) -> Box<dyn Scorer + '_> {
+                Box::new(self.scorer())
+            }
+        }
+
+        impl Scorer for $scorer {
+            fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
+                self.judge(text)
+            }
+
+            fn explain(&mut self, text: &str) -> Explanation {
+                self.explain(text)
+            }
+        }
+    };
+}
+
+tier!(Dictionary, emb_gam_core::Scorer<'_>, |_| 1e-7);
+tier!(Student, emb_gam_student::Scorer<'_>, |student: &Student| student.size().seconds_per_word());

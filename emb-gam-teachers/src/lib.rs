@@ -1,0 +1,116 @@
+//! The teachers that a cascade can stand in front of. Internal to emb-gam: not a stable API.
+//!
+//! A new kind is a module that implements [`Teacher`], and a variant of [`TeacherConfig`].
+#![doc(hidden)]
+
+mod encoder;
+mod local;
+mod pool;
+mod replica;
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Context;
+pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
+pub use bert_fallback::{Device, ModelOptions, Precision};
+use emb_gam_cascade::PatientTeacher;
+use emb_gam_cascade::teacher::{Answer, Expected, Failure, Teacher};
+use emb_gam_serving::Tokens;
+pub use encoder::LoadedEncoder;
+pub use local::{LocalConfig, LocalModels};
+pub use replica::RemoteConfig;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::pool::Pool;
+use crate::replica::Connector;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TeacherConfig {
+    Local(LocalConfig),
+    Remote(RemoteConfig),
+}
+
+pub struct Opened {
+    pub teacher: Arc<dyn Teacher>,
+    /// What it presents to its servers, from [`TeacherConfig::token_file`].
+    pub tokens: Option<Tokens>,
+}
+
+impl TeacherConfig {
+    /// The model in this process, if that is what it is.
+    pub fn local(&self) -> Option<&LocalConfig> {
+        match self {
+            Self::Local(local) => Some(local),
+            Self::Remote(_) => None,
+        }
+    }
+
+    /// Gives a model in this process those of `options` that are not the default.
+    pub fn override_options(&mut self, options: &ModelOptions) {
+        let Self::Local(LocalConfig { options: own, .. }) = self else { return };
+        let ModelOptions { precision, device, threads, ort_library } = options.clone();
+        own.precision = if precision == Precision::default() { own.precision } else { precision };
+        own.device = if device == Device::default() { own.device } else { device };
+        own.threads = threads.or(own.threads);
+        own.ort_library = ort_library.or(own.ort_library.take());
+    }
+
+    pub fn token_file(&self) -> Option<&PathBuf> {
+        match self {
+            Self::Local(_) => None,
+            Self::Remote(remote) => remote.token_file.as_ref(),
+        }
+    }
+
+    /// Reads its credentials, and connects to nothing.
+    pub fn check_files(&self) -> anyhow::Result<()> {
+        match self {
+            Self::Local(_) => Ok(()),
+            Self::Remote(remote) => Connector::load(remote, None).map(drop).context("fallback"),
+        }
+    }
+
+    /// `classifier` names its metrics. Without `expected`, any model will do.
+    pub async fn open(
+        &self,
+        classifier: &str,
+        expected: Option<Expected>,
+        models: &mut LocalModels,
+    ) -> anyhow::Result<Opened> {
+        match self {
+            Self::Local(local) => Ok(Opened {
+                teacher: Arc::new(models.teacher(local, expected).await?),
+                tokens: None,
+            }),
+            Self::Remote(remote) => {
+                let connector = Connector::load(remote, expected).context("fallback")?;
+                let tokens = connector.tokens.clone();
+                let teacher = Pool::start(classifier, &remote.endpoints, connector).await;
+                Ok(Opened { teacher, tokens })
+            }
+        }
+    }
+
+    /// For a program that has no runtime of its own, and serves nobody.
+    pub fn open_patient(&self, expected: Option<Expected>) -> anyhow::Result<PatientTeacher> {
+        static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+            let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+            runtime.expect("a thread can be started")
+        });
+        let mut config = self.clone();
+        if let Self::Local(local) = &mut config {
+            local.max_queued_texts = None;
+        }
+        let opened = RUNTIME.block_on(config.open("", expected, &mut LocalModels::default()))?;
+        PatientTeacher::new(opened.teacher, RUNTIME.handle().clone())
+    }
+}
+
+fn if_finite(answers: Vec<Answer>) -> Result<Vec<Answer>, Failure> {
+    if !answers.iter().flat_map(|answer| &answer.logits).all(|logit| logit.is_finite()) {
+        tracing::error!("the fallback gave a logit that is not a finite number");
+        return Err(Failure::Failed);
+    }
+    Ok(answers)
+}

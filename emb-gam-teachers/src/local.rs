@@ -1,0 +1,126 @@
+//! A BERT in this process.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use bert_fallback::server::Model;
+use bert_fallback::{ClassifyError, ModelOptions};
+use emb_gam_cascade::teacher::{Answer, Call, Expected, Facts, Failure, Status, Teacher};
+use emb_gam_core::labels::ClassOrder;
+use emb_gam_core::model::{Classifier, TextSaliency};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LocalConfig {
+    /// A Hugging Face id or a folder.
+    pub model: String,
+    pub options: ModelOptions,
+    pub max_queued_texts: Option<usize>,
+}
+
+/// Lets classifiers that name the same model with the same options share it.
+#[derive(Default)]
+pub struct LocalModels(Vec<(LocalConfig, Arc<Model>)>);
+
+pub(crate) struct Local {
+    model: Arc<Model>,
+    facts: Facts,
+    /// `None` while the model is not the expected one.
+    order: ArcSwapOption<ClassOrder>,
+}
+
+impl LocalConfig {
+    pub fn new(model: &str, options: &ModelOptions) -> Self {
+        Self { model: model.to_owned(), options: options.clone(), max_queued_texts: None }
+    }
+
+    /// Reads only the model's configuration.
+    pub fn labels(&self) -> anyhow::Result<Vec<String>> {
+        Ok(bert_fallback::model_labels(&self.model)?)
+    }
+
+    /// Reads the weights, but does not run them.
+    pub fn fingerprint(&self) -> anyhow::Result<String> {
+        Ok(bert_fallback::model_fingerprint(&self.model, &self.options)?)
+    }
+}
+
+impl LocalModels {
+    /// Returns once the model is warm.
+    pub(crate) async fn teacher(
+        &mut self,
+        config: &LocalConfig,
+        expected: Option<Expected>,
+    ) -> anyhow::Result<Local> {
+        let model = match self.0.iter().find(|(loaded, _)| loaded == config) {
+            Some((_, model)) => model.clone(),
+            None => {
+                tracing::info!("loading {}", config.model);
+                let LocalConfig { model, options, max_queued_texts } = config.clone();
+                let load = move || Model::load(&model, &options, max_queued_texts);
+                Arc::new(tokio::task::spawn_blocking(load).await??)
+            }
+        };
+        self.0.push((config.clone(), model.clone()));
+        let classifier = model.classifier();
+        let facts = Facts {
+            name: classifier.name().to_owned(),
+            fingerprint: classifier.fingerprint().to_owned(),
+            labels: classifier.labels().to_vec(),
+            max_tokens: classifier.max_tokens(),
+            cores: model.cores(),
+        };
+        let as_it_is = Expected { labels: facts.labels.clone(), fingerprints: None };
+        let local = Local { model, facts, order: ArcSwapOption::empty() };
+        local.expect(expected.unwrap_or(as_it_is));
+        Ok(local)
+    }
+}
+
+#[async_trait::async_trait]
+impl Teacher for Local {
+    fn status(&self) -> Status {
+        match *self.order.load() {
+            Some(_) => Status::Ready(self.seen()),
+            None => Status::Unfit(self.facts.clone()),
+        }
+    }
+
+    fn seen(&self) -> Vec<Facts> {
+        vec![self.facts.clone()]
+    }
+
+    fn expect(&self, expected: Expected) {
+        let order = ClassOrder::between(&self.facts.labels, &expected.labels);
+        self.order.store(order.filter(|_| expected.allows(&self.facts.fingerprint)).map(Arc::new));
+    }
+
+    async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+        let order = self.order.load_full().ok_or(Failure::Unavailable)?;
+        let answers = self.model.classify(owned(call.texts), call.priority).await;
+        let answers = answers.map_err(|error| match error {
+            ClassifyError::Overloaded => Failure::Overloaded,
+            ClassifyError::Failed(_) => Failure::Failed,
+        })?;
+        let reordered =
+            |answer: Answer| Some(Answer { logits: order.apply(&answer.logits)?, ..answer });
+        crate::if_finite(
+            answers.into_iter().map(reordered).collect::<Option<_>>().ok_or(Failure::Failed)?,
+        )
+    }
+
+    async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure> {
+        let order = self.order.load_full().ok_or(Failure::Unavailable)?;
+        let found = self.model.explain(owned(call.texts)).await.or(Err(Failure::Failed))?;
+        let reordered =
+            |text: TextSaliency| Some(TextSaliency { logits: order.apply(&text.logits)?, ..text });
+        found.into_iter().map(reordered).collect::<Option<_>>().ok_or(Failure::Failed)
+    }
+
+    fn replica_counts(&self) -> Vec<(&'static str, usize)> {
+        vec![("healthy", 1)]
+    }
+}
+
+fn owned(texts: &[&str]) -> Vec<String> {
+    texts.iter().map(|&text| text.to_owned()).collect()
+}

@@ -1,0 +1,255 @@
+//! Remote replicas: finding them, choosing one, and trying a second.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use emb_gam_cascade::teacher::{Answer, Call, Expected, Facts, Failure, Priority, Status, Teacher};
+use emb_gam_core::calls::without_repeats;
+use emb_gam_core::model::TextSaliency;
+use emb_gam_serving::dial::Url;
+use futures_util::future::{BoxFuture, Either, join_all, select};
+use metrics::{Counter, counter};
+use tokio::net::lookup_host;
+use tokio::time::{sleep, timeout};
+
+use crate::replica::{Connector, Health, Replica};
+
+const RESOLVE_EVERY: Duration = Duration::from_secs(2);
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How often a call stuck on a slow replica looks for a healthy one.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+/// Finds the addresses of a host and port.
+type Lookup = Box<dyn Fn(&Url) -> BoxFuture<'_, io::Result<BTreeSet<SocketAddr>>> + Send + Sync>;
+
+pub(crate) struct Pool {
+    connector: Arc<Connector>,
+    lookup: Lookup,
+    endpoints: Vec<Endpoint>,
+    retries: Counter,
+}
+
+/// A name from the configuration, and a replica for each of its addresses.
+struct Endpoint {
+    url: Url,
+    replicas: ArcSwap<Vec<Arc<Replica>>>,
+}
+
+impl Pool {
+    /// Looks the endpoints up now, and again and again for as long as the pool lives.
+    pub(crate) async fn start(classifier: &str, urls: &[Url], connector: Connector) -> Arc<Self> {
+        let system: Lookup = Box::new(|url| {
+            Box::pin(async { Ok(lookup_host((&*url.host, url.port)).await?.collect()) })
+        });
+        Self::start_with(classifier, urls, connector, system).await
+    }
+
+    async fn start_with(
+        name: &str,
+        urls: &[Url],
+        connector: Connector,
+        lookup: Lookup,
+    ) -> Arc<Self> {
+        let endpoint = |url: &Url| Endpoint { url: url.clone(), replicas: ArcSwap::default() };
+        let pool = Arc::new(Self {
+            connector: Arc::new(connector),
+            lookup,
+            endpoints: urls.iter().map(endpoint).collect(),
+            retries: counter!("embgam_fallback_retries_total", "classifier" => name.to_owned()),
+        });
+        let found = join_all((0..urls.len()).map(|endpoint| pool.resolve(endpoint, true))).await;
+        for (endpoint, found) in found.into_iter().enumerate() {
+            tokio::spawn(keep_resolving(Arc::downgrade(&pool), endpoint, found));
+        }
+        pool
+    }
+
+    /// The model found instead of the expected one, if every endpoint has shown another.
+    fn unfit(&self) -> Option<Facts> {
+        let is_unfit =
+            |one: &&Arc<Replica>| matches!(one.health(), Health::WrongLabels | Health::WrongModel);
+        let shown = self
+            .endpoints
+            .iter()
+            .map(|endpoint| endpoint.replicas.load().iter().find(is_unfit)?.facts());
+        shown.collect::<Option<Vec<_>>>()?.into_iter().next()
+    }
+
+    /// Tries a second replica when the first fails or stops answering probes. In the second case
+    /// both calls run, since the first may only have paused; the first success wins.
+    async fn try_two<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        priority: Priority,
+        attempt: impl Fn(Arc<Replica>) -> F,
+    ) -> Result<T, Failure> {
+        let chosen = self.choose(None).ok_or(Failure::Unavailable)?;
+        let first = pin!(attempt(chosen.clone()));
+        let (failure, last_hope) = match select(first, pin!(self.stand_in_for(&chosen))).await {
+            Either::Left((Ok(answer), _)) => return Ok(answer),
+            // Audits wait and come back by themselves.
+            Either::Left((Err(failure), _)) if matches!(priority, Priority::Background) => {
+                return Err(failure);
+            }
+            Either::Left((Err(failure), _)) => {
+                let other = self.choose(Some(&chosen)).ok_or(failure)?;
+                self.retries.increment(1);
+                (failure, attempt(other).await)
+            }
+            Either::Right((other, first)) => {
+                self.retries.increment(1);
+                match select(first, pin!(attempt(other))).await.factor_first() {
+                    (Ok(answer), _) => return Ok(answer),
+                    (Err(failure), remaining) => (failure, remaining.await),
+                }
+            }
+        };
+        // What a live replica said tells the caller more than that another was down.
+        last_hope.map_err(|last| if last == Failure::Unavailable { failure } else { last })
+    }
+
+    async fn stand_in_for(&self, replica: &Replica) -> Arc<Replica> {
+        loop {
+            replica.becomes(Health::Slow).await;
+            match self.choose(Some(replica)).filter(|other| other.health() == Health::Healthy) {
+                Some(other) => return other,
+                None => sleep(LOOK_AGAIN).await,
+            }
+        }
+    }
+
+    /// The healthiest, then the least loaded, then any: routers must not all pick the same.
+    fn choose(&self, except: Option<&Replica>) -> Option<Arc<Replica>> {
+        self.replicas()
+            .filter(|replica| except.is_none_or(|except| except.address != replica.address))
+            .filter_map(|replica| Some((replica.preference()?, replica)))
+            .min_by_key(|(preference, replica)| (*preference, replica.load(), fastrand::u32(..)))
+            .map(|(_, replica)| replica)
+    }
+
+    fn replicas(&self) -> impl Iterator<Item = Arc<Replica>> {
+        self.endpoints.iter().flat_map(|endpoint| endpoint.replicas.load().to_vec())
+    }
+
+    /// Returns whether it worked. If not, the replicas stay, since they may be better than DNS.
+    async fn resolve(&self, endpoint: usize, worked_before: bool) -> bool {
+        let url = &self.endpoints[endpoint].url;
+        let lookup = async {
+            self.set_addresses(endpoint, timeout(RESOLVE_TIMEOUT, (self.lookup)(url)).await??)
+        };
+        let result = lookup.await;
+        if let (Err(error), true) = (&result, worked_before) {
+            tracing::warn!("cannot look up {}, and will keep trying: {error:#}", url.host);
+        }
+        result.is_ok()
+    }
+
+    fn set_addresses(
+        &self,
+        endpoint: usize,
+        addresses: BTreeSet<SocketAddr>,
+    ) -> anyhow::Result<()> {
+        let Endpoint { url, replicas } = &self.endpoints[endpoint];
+        let known = replicas.load();
+        let current = addresses.into_iter().map(|address| {
+            match known.iter().find(|replica| replica.address == address) {
+                Some(replica) => Ok(replica.clone()),
+                None => Replica::start(&self.connector, url, address),
+            }
+        });
+        replicas.store(Arc::new(current.collect::<anyhow::Result<_>>()?));
+        Ok(())
+    }
+}
+
+#[async_trait::async_trait]
+impl Teacher for Pool {
+    fn status(&self) -> Status {
+        let healthy =
+            self.replicas().filter(|one| one.preference() == Health::Healthy.preference());
+        let servers: Vec<Facts> = healthy.filter_map(|replica| replica.facts()).collect();
+        match servers.is_empty() {
+            true => self.unfit().map_or(Status::Waiting, Status::Unfit),
+            false => Status::Ready(servers),
+        }
+    }
+
+    fn seen(&self) -> Vec<Facts> {
+        let live =
+            self.replicas().filter(|one| !matches!(one.health(), Health::Down | Health::Hung));
+        live.filter_map(|replica| replica.facts()).collect()
+    }
+
+    fn expect(&self, expected: Expected) {
+        self.connector.expected.store(Some(Arc::new(expected)));
+    }
+
+    /// A text that a call repeats is sent only once.
+    async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+        let (distinct, positions) = without_repeats(call.texts.iter().copied());
+        let call = Call { texts: &distinct, ..call };
+        let attempt = |replica: Arc<Replica>| async move { replica.classify(call).await };
+        let answers = crate::if_finite(self.try_two(call.priority, attempt).await?)?;
+        Ok(positions.into_iter().map(|position| answers[position].clone()).collect())
+    }
+
+    async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure> {
+        self.try_two(call.priority, |replica| async move { replica.explain(call).await }).await
+    }
+
+    fn replica_counts(&self) -> Vec<(&'static str, usize)> {
+        let count = |health| self.replicas().filter(|replica| replica.health() == health).count();
+        Health::ALL.map(|health| (health.name(), count(health))).to_vec()
+    }
+}
+
+async fn keep_resolving(pool: Weak<Pool>, endpoint: usize, mut worked: bool) {
+    loop {
+        sleep(RESOLVE_EVERY).await;
+        let Some(pool) = pool.upgrade() else { return };
+        worked = pool.resolve(endpoint, worked).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::RemoteConfig;
+
+    #[tokio::test]
+    async fn the_pool_follows_dns_and_outlives_a_failed_lookup() {
+        let remote = &RemoteConfig {
+            endpoints: vec![Url::parse("replicas.invalid:1").unwrap()],
+            ca: None,
+            identity: None,
+            server_name: None,
+            token_file: None,
+            hung_after: Duration::from_secs(5),
+        };
+        let listen = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let ports = [listen().await, listen().await, listen().await];
+        let [old, kept, new] = ports.each_ref().map(|port| port.local_addr().unwrap());
+        let answers = Mutex::new(vec![[kept, new], [old, kept]]);
+        let lookup: Lookup = Box::new(move |_| {
+            let answer = answers.lock().unwrap().pop().map(BTreeSet::from);
+            Box::pin(async { answer.ok_or_else(|| io::Error::other("DNS is down")) })
+        });
+        let connector = Connector::load(remote, None).unwrap();
+        let pool = Pool::start_with("default", &remote.endpoints, connector, lookup).await;
+        let addresses = || pool.replicas().map(|replica| replica.address).collect::<BTreeSet<_>>();
+        assert_eq!(addresses(), [old, kept].into());
+
+        timeout(30 * RESOLVE_EVERY, ports[2].accept()).await.expect("it is probed").unwrap();
+        assert!(!pool.resolve(0, true).await);
+        assert_eq!(addresses(), [kept, new].into());
+    }
+}

@@ -1,0 +1,208 @@
+//! One `bert-fallback` process: its probes, its load and the calls to it.
+
+mod calls;
+mod connector;
+mod health;
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use emb_gam_cascade::teacher::{Facts, Failure};
+use emb_gam_core::labels::ClassOrder;
+use emb_gam_proto::fallback::fallback_service_client::FallbackServiceClient;
+use emb_gam_proto::fallback::{CORES_HEADER, DescribeRequest, DescribeResponse};
+use emb_gam_serving::dial::{Url, status_text};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tonic::transport::Channel;
+
+pub(crate) use self::connector::Connector;
+pub use self::connector::RemoteConfig;
+use self::health::Event;
+pub(crate) use self::health::Health;
+
+const PROBE_EVERY: Duration = Duration::from_millis(250);
+const LATE_AFTER: Duration = Duration::from_millis(400);
+
+pub(crate) struct Replica {
+    pub(crate) address: SocketAddr,
+    client: FallbackServiceClient<Channel>,
+    connector: Arc<Connector>,
+    health: watch::Sender<Health>,
+    /// The last line logged about it, so that only changes are.
+    last_news: ArcSwap<String>,
+    described: ArcSwapOption<DescribeResponse>,
+    cores: AtomicUsize,
+    our_texts: AtomicUsize,
+    /// Other routers' texts in its queue, at the last probe.
+    their_texts: AtomicUsize,
+}
+
+/// Counts a call's texts toward its replica's load for as long as it lives.
+struct Loading<'a>(&'a Replica, usize);
+
+impl Replica {
+    /// The replica is probed until the pool and the last call to it have let go.
+    pub(crate) fn start(
+        connector: &Arc<Connector>,
+        url: &Url,
+        address: SocketAddr,
+    ) -> anyhow::Result<Arc<Self>> {
+        let client = FallbackServiceClient::new(connector.channel(url, address)?);
+        let replica = Arc::new(Self {
+            address,
+            client,
+            connector: connector.clone(),
+            health: watch::Sender::new(Health::Down),
+            last_news: ArcSwap::default(),
+            described: ArcSwapOption::empty(),
+            cores: 1.into(),
+            our_texts: 0.into(),
+            their_texts: 0.into(),
+        });
+        tokio::spawn(keep_probing(Arc::downgrade(&replica)));
+        Ok(replica)
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        *self.health.borrow()
+    }
+
+    pub(crate) fn load(&self) -> usize {
+        self.our_texts.load(Relaxed) + self.their_texts.load(Relaxed)
+    }
+
+    /// As of its last answer to a probe.
+    pub(crate) fn facts(&self) -> Option<Facts> {
+        self.described.load().as_ref().map(|described| Facts {
+            name: described.model.clone(),
+            fingerprint: described.fingerprint.clone(),
+            labels: described.labels.clone(),
+            max_tokens: described.max_tokens as usize,
+            cores: self.cores.load(Relaxed),
+        })
+    }
+
+    /// Lower is better; `None` is never called.
+    pub(crate) fn preference(&self) -> Option<u8> {
+        let (health, expected) = (self.health(), self.connector.expected.load());
+        let Some(pinned) = expected.as_ref().filter(|expected| expected.fingerprints.is_some())
+        else {
+            return health.preference();
+        };
+        // One that was down may come back as another model, so it must be probed first.
+        let is_known =
+            self.described.load().as_ref().is_some_and(|d| pinned.allows(&d.fingerprint));
+        health.preference().filter(|_| is_known && health != Health::Down)
+    }
+
+    pub(crate) async fn becomes(&self, wanted: Health) {
+        let _ = self.health.subscribe().wait_for(|health| *health == wanted).await;
+    }
+
+    /// Runs a call of this many texts, and abandons it if the replica hangs.
+    async fn attend<T>(
+        &self,
+        texts: usize,
+        call: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        self.our_texts.fetch_add(texts, Relaxed);
+        let _loading = Loading(self, texts);
+        tokio::select! {
+            result = call => result,
+            () = self.becomes(Health::Hung) => Err(Failure::Unavailable),
+        }
+    }
+
+    async fn probe(&self) {
+        let (mut client, hung_after) = (self.client.clone(), self.connector.hung_after);
+        let request = self.connector.request(DescribeRequest {}, &Default::default());
+        let mut reply = std::pin::pin!(timeout(hung_after, client.describe(request)));
+        let reply = match timeout(LATE_AFTER, &mut reply).await {
+            Ok(reply) => reply,
+            Err(_) => {
+                self.note(Event::ProbeLate, "it does not answer probes");
+                reply.await
+            }
+        };
+        match reply {
+            Err(_) => self.note(Event::ProbeTimedOut, "it does not answer probes"),
+            Ok(Err(status)) => self.note(Event::ConnectionFailed, &status_text(&status)),
+            Ok(Ok(described)) => {
+                let cores = described.metadata().get(CORES_HEADER);
+                let cores = cores.and_then(|cores| cores.to_str().ok()?.parse().ok());
+                self.cores.store(cores.unwrap_or(1), Relaxed);
+                let described = Arc::new(described.into_inner());
+                let ours = self.our_texts.load(Relaxed);
+                self.their_texts
+                    .store((described.queued_texts as usize).saturating_sub(ours), Relaxed);
+                self.described.store(Some(described.clone()));
+                if self.class_order(&described.labels, Some(&described.fingerprint)).is_ok() {
+                    let serves = format!("it serves {:?}", described.model);
+                    self.note(Event::ProbeAnswered { serving: described.serving }, &serves);
+                }
+            }
+        }
+    }
+
+    /// Checked on every reply, since another model may start on this address between two probes.
+    fn class_order(
+        &self,
+        labels: &[String],
+        fingerprint: Option<&str>,
+    ) -> Result<ClassOrder, Failure> {
+        let expected = self.connector.expected.load();
+        let ours = expected.as_ref().map_or(labels, |expected| &expected.labels);
+        let Some(order) = ClassOrder::between(labels, ours) else {
+            self.note(Event::OtherLabels, &format!("it has {labels:?}, the dictionary {ours:?}"));
+            return Err(Failure::Unavailable);
+        };
+        match fingerprint.filter(|found| expected.as_ref().is_some_and(|one| !one.allows(found))) {
+            Some(found) => {
+                self.note(
+                    Event::OtherModel,
+                    &format!("no certificate covers its model, {found:?}"),
+                );
+                Err(Failure::Unavailable)
+            }
+            None => Ok(order),
+        }
+    }
+
+    fn note(&self, event: Event, why: &str) {
+        self.health.send_if_modified(|health| {
+            let after = health.after(event);
+            std::mem::replace(health, after) != after
+        });
+        let health = self.health();
+        if health == Health::Slow {
+            return;
+        }
+        let news = format!("replica {} is {}: {why}", self.address, health.name());
+        if *self.last_news.swap(Arc::new(news.clone())) == news {
+            return;
+        }
+        match health {
+            Health::Healthy | Health::Draining => tracing::info!("{news}"),
+            _ => tracing::warn!("{news}"),
+        }
+    }
+}
+
+impl Drop for Loading<'_> {
+    fn drop(&mut self) {
+        self.0.our_texts.fetch_sub(self.1, Relaxed);
+    }
+}
+
+async fn keep_probing(replica: Weak<Replica>) {
+    loop {
+        let Some(replica) = replica.upgrade() else { return };
+        replica.probe().await;
+        drop(replica);
+        sleep(PROBE_EVERY).await;
+    }
+}

@@ -1,0 +1,210 @@
+//! `emb-gam learn`: from traffic to a certified cascade that is ready to serve.
+
+mod capture;
+mod outcome;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bert_fallback::{ModelOptions, Pooling};
+use clap::ArgGroup;
+use emb_gam_cascade::learn::{Learner, check_count};
+use emb_gam_cascade::{PatientTeacher, Promise};
+use emb_gam_router::rollout::{Served, Site};
+use emb_gam_teachers::{LoadedEncoder, LocalConfig, TeacherConfig};
+
+use crate::fitting::CacheArgs;
+use crate::input::InputArgs;
+use crate::output::check_writable;
+use crate::progress::Stages;
+use crate::promise::{PromiseArgs, parse_share};
+
+const DEFAULT_BUDGET: f64 = 0.02;
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("texts").required(true).args(["data", "from_capture"])))]
+pub(crate) struct Args {
+    /// A uniform sample of traffic; no labels needed; `-` is standard input
+    #[arg(long, value_name = "FILE")]
+    data: Option<PathBuf>,
+
+    /// Learn from what the routers have captured, and publish only a cheaper cascade
+    #[arg(long)]
+    from_capture: bool,
+
+    /// Keep doing so, this often, such as 10m or 6h
+    #[arg(long, value_name = "DURATION", conflicts_with = "data", value_parser = parse_period)]
+    every: Option<Duration>,
+
+    /// The router's settings, made if missing; the cascade's files go beside it
+    #[arg(long, value_name = "YAML")]
+    config: PathBuf,
+
+    /// Which of the configuration's classifiers [default: the top-level one, or the only one]
+    #[arg(long, value_name = "NAME")]
+    classifier: Option<String>,
+
+    /// The fallback, if the configuration has none yet: a Hugging Face id or a folder
+    #[arg(long)]
+    model: Option<String>,
+
+    /// The share of all texts that may get another label than the model's [default: 0.02, or with
+    /// --from-capture the served certificate's]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, allow_negative_numbers = true)]
+    max_disagreement: Option<f64>,
+
+    #[command(flatten)]
+    promise: PromiseArgs,
+
+    /// Use the dictionary alone
+    #[arg(long)]
+    no_student: bool,
+
+    /// Buy coverage with time: have the model label this many made-up texts for each of yours
+    #[arg(long, value_name = "TIMES", default_value_t = 0.0, value_parser = parse_times)]
+    #[arg(conflicts_with = "no_student", allow_negative_numbers = true)]
+    made_texts: f64,
+
+    /// Embeds words and n-grams [default: the model if it is at hand, else all-MiniLM-L6-v2]
+    #[arg(long, value_name = "MODEL")]
+    embedder: Option<String>,
+
+    #[command(flatten)]
+    cache: CacheArgs,
+
+    /// Also write a self-contained HTML page
+    #[arg(long, value_name = "HTML")]
+    report: Option<PathBuf>,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    options: ModelOptions,
+}
+
+/// What a learner works with.
+struct Models {
+    teacher: PatientTeacher,
+    encoder: LoadedEncoder,
+    stages: Stages,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    emb_gam_serving::log_warnings();
+    let data: Vec<&Path> = args.data.iter().map(PathBuf::as_path).collect();
+    check_writable("--config", &args.config, &data)?;
+    if let Some(report) = &args.report {
+        ensure!(*report != args.config, "--report and --config name the same file");
+        check_writable("--report", report, &[&data[..], &[&args.config]].concat())?;
+    }
+    let mut site = Site::open(&args.config, args.classifier.as_deref(), None)?;
+    match &args.data {
+        Some(data) => from_file(&args, data, &mut site),
+        None => capture::run(&args, &mut site),
+    }
+}
+
+fn from_file(args: &Args, data: &Path, site: &mut Site) -> anyhow::Result<()> {
+    let teacher = teacher_config(args, site)?;
+    let table = args.input.read(data)?;
+    let budget = args.max_disagreement.unwrap_or(DEFAULT_BUDGET);
+    check_count(table.texts.len(), &args.promise.unchecked(budget)?)
+        .context(table.source().to_string())?;
+    let earlier =
+        Served::load(site.path(), Some(site.name())).ok().and_then(|one| one.promise().cloned());
+
+    let models = Models::load(args, &teacher)?;
+    let promise = args.promise.promise(budget, &models.teacher.facts().labels)?;
+    let texts = table.text_refs();
+    let learned =
+        models.with_learner(args, &promise, |learner| learner.learn_from_traffic(&texts))?;
+    site.publish(&learned)?;
+    outcome::show(args, &learned, data, true, earlier.as_ref())
+}
+
+fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<TeacherConfig> {
+    let shown = args.config.display();
+    let is_given = !site.keys()?["fallback"].is_null();
+    if !is_given {
+        let model = args.model.as_deref().with_context(|| {
+            format!("{shown} names no fallback yet; say which model to learn from with --model")
+        })?;
+        site.give_fallback(&LocalConfig::new(model, &args.options))?;
+    }
+    let mut teacher = site.teacher()?;
+    let same_folder = |one: &str, other: &str| {
+        Path::new(one)
+            .canonicalize()
+            .is_ok_and(|one| Path::new(other).canonicalize().is_ok_and(|other| one == other))
+    };
+    let is_the_fallback = |model: &str| {
+        teacher.local().is_some_and(|l| l.model == model || same_folder(&l.model, model))
+    };
+    if args.model.as_deref().is_some_and(|model| !is_the_fallback(model)) {
+        eprintln!("warning: --model is not used: the teacher is the fallback in {shown}");
+    }
+    // The certificate must be for the answers that a router will get.
+    let usual = ModelOptions::default();
+    let ModelOptions { precision, device, .. } = args.options;
+    let own = teacher.local().map(|local| (local.options.precision, local.options.device));
+    if (precision, device) != (usual.precision, usual.device)
+        && own.is_some_and(|own| own != (precision, device))
+    {
+        eprintln!(
+            "warning: --precision and --device are not used: the fallback in {shown} has its own"
+        );
+    }
+    teacher.override_options(&ModelOptions {
+        precision: usual.precision,
+        device: usual.device,
+        ..args.options.clone()
+    });
+    Ok(teacher)
+}
+
+impl Models {
+    fn load(args: &Args, config: &TeacherConfig) -> anyhow::Result<Self> {
+        let teacher = config.open_patient(None)?;
+        let (folder, options) = (args.cache.folder(), &args.options);
+        let encoder = match &args.embedder {
+            Some(name) => LoadedEncoder::load(name, Pooling::Mean, folder, options),
+            None => LoadedEncoder::for_teacher(config, teacher.facts(), folder, options),
+        };
+        let encoder = encoder.context("cannot load the embedder (name another with --embedder)")?;
+        Ok(Self { teacher, encoder, stages: Stages::default() })
+    }
+
+    fn with_learner<T>(
+        &self,
+        args: &Args,
+        promise: &Promise,
+        work: impl FnOnce(&Learner<'_>) -> T,
+    ) -> T {
+        let result = work(&Learner {
+            teacher: &self.teacher,
+            encoder: &self.encoder.encoder(),
+            promise,
+            wants_student: !args.no_student,
+            made_texts: args.made_texts,
+            progress: &self.stages,
+        });
+        self.stages.finish();
+        result
+    }
+}
+
+fn parse_period(value: &str) -> Result<Duration, &'static str> {
+    let period = humantime::parse_duration(value).ok().filter(|period| !period.is_zero());
+    period.ok_or("give a time with its unit, such as 30s, 10m or 6h")
+}
+
+fn parse_times(value: &str) -> Result<f64, &'static str> {
+    let times = value.parse().ok().filter(|times| (0.0..=100.0).contains(times));
+    times.ok_or("give a number from 0 to 100, such as 3")
+}

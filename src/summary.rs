@@ -1,0 +1,124 @@
+//! An evaluation's figures, for a terminal.
+
+use std::io::{self, Write};
+
+use emb_gam_cascade::evaluation::{Class, Summary, TierFigures};
+use emb_gam_cascade::learn::Savings;
+
+use crate::output::{percent, printable};
+use crate::pages::thousands;
+
+/// A few texts come twice in any data, so a smaller overlap with the fit's is no news.
+const NOTABLE_FITTED_SHARE: f64 = 0.05;
+
+pub(crate) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    let cascade = &summary.cascade;
+    let has_model = cascade.agreement.is_some();
+    let unknown = percent(summary.unknown_word_share);
+    writeln!(out, "{} texts; {unknown} of their words are unknown", thousands(summary.texts))?;
+
+    if let [_] = summary.tiers[..] {
+        writeln!(out, "\nAt threshold {}", cascade.threshold)?;
+        row(out, "answered by the dictionary", Some(percent(cascade.coverage)))?;
+    } else {
+        write_tiers(out, &summary.tiers)?;
+        writeln!(out, "\nTogether")?;
+        row(out, "answered by a cheap tier", Some(percent(cascade.coverage)))?;
+    }
+    row(out, "accuracy of those answers", cascade.answered_accuracy.map(percent))?;
+    if has_model {
+        row(out, "accuracy of the cascade", cascade.accuracy.map(percent))?;
+        row(out, "agreement with the model", cascade.agreement.map(percent))?;
+        row(out, "speed-up", cascade.speedup.map(|times| format!("{times:.2}×")))?;
+    }
+
+    writeln!(out, "\nEach alone")?;
+    row(out, "dictionary's accuracy", summary.dictionary_accuracy.map(percent))?;
+    row(out, "model's accuracy", summary.model_accuracy.map(percent))?;
+    row(out, "their agreement", summary.dictionary_agreement.map(percent))?;
+    for tier in &summary.tiers[1..] {
+        row(out, &format!("{}'s accuracy", tier.tier.name()), tier.accuracy.map(percent))?;
+        row(out, "its agreement with the model", tier.agreement.map(percent))?;
+    }
+
+    if has_model {
+        writeln!(out, "\nBest on these texts (`emb-gam tune` gives a guarantee for others)")?;
+    }
+    for (rate, coverage, threshold) in [
+        (1, summary.coverage_at_1_percent, summary.threshold_at_1_percent),
+        (2, summary.coverage_at_2_percent, summary.threshold_at_2_percent),
+    ] {
+        let Some((coverage, threshold)) = coverage.zip(threshold) else { continue };
+        let name = format!("coverage at {rate}% disagreement");
+        writeln!(out, "  {name:<30}{:>8}  at threshold {threshold}", percent(coverage))?;
+    }
+    let lost = summary.accuracy_lost_at_half_coverage.map(percent);
+    row(out, "accuracy lost at 50% coverage", lost)?;
+    write_classes(summary, out)
+}
+
+fn write_classes(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    let (heading, last) = match summary.cascade.accuracy {
+        Some(_) => ("By label", "right"),
+        None => ("By the model's label", "same"),
+    };
+    let widest = summary.classes.iter().map(|class| class.label.chars().count()).max();
+    let width = widest.unwrap_or(0).max(30);
+    writeln!(out, "\n{heading:<width$}  {:>8} {:>9} {last:>9}", "texts", "answered")?;
+    for class in &summary.classes {
+        let [coverage, recall] = [class.coverage, class.answered_recall]
+            .map(|share| share.map_or_else(|| "-".to_owned(), percent));
+        let (label, texts) = (printable(&class.label), thousands(class.texts));
+        writeln!(out, "  {label:<width$}{texts:>8} {coverage:>9} {recall:>9}")?;
+    }
+    Ok(())
+}
+
+fn row(out: &mut impl Write, name: &str, value: Option<String>) -> io::Result<()> {
+    value.map_or(Ok(()), |value| writeln!(out, "  {name:<30}{value:>8}"))
+}
+
+pub(crate) fn write_tiers(out: &mut impl Write, tiers: &[TierFigures]) -> io::Result<()> {
+    writeln!(out, "\n{:<14}{:>10}{:>10}{:>10}", "Of all texts", "threshold", "answers", "differs")?;
+    for TierFigures { tier, thresholds, coverage, disagreement, .. } in tiers {
+        let (name, threshold, coverage) = (tier.name(), thresholds.threshold, percent(*coverage));
+        let disagreement = disagreement.map_or_else(|| "-".to_owned(), percent);
+        writeln!(out, "  {name:<12}{threshold:>10}{coverage:>10}{disagreement:>10}")?;
+    }
+    Ok(())
+}
+
+/// How much of each of the model's classes gets another label.
+pub(crate) fn write_misses(out: &mut impl Write, classes: &[Class]) -> io::Result<()> {
+    let widest = classes.iter().map(|class| class.label.chars().count()).max();
+    let width = widest.unwrap_or(0).max(22);
+    writeln!(out, "\n{:<width$}  {:>10}{:>10}", "By the model's label", "texts", "missed")?;
+    for Class { label, model_texts, miss, .. } in classes {
+        let (label, miss) = (printable(label), miss.map_or_else(|| "-".to_owned(), percent));
+        writeln!(out, "  {label:<width$}{:>10}{miss:>10}", thousands(*model_texts))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn savings_in_words(savings: &Savings) -> String {
+    let cores = |cores: f64| format!("{cores:.0$}", if cores < 1.0 { 3 } else { 1 });
+    let rate = thousands(savings.texts_per_second as usize);
+    let saved = thousands((savings.calls_saved * 1e6).round() as usize);
+    format!(
+        "Each million texts saves {saved} calls to the model. {rate} texts a second need {} cores \
+         with the cascade, and {} without.",
+        cores(savings.cores_with),
+        cores(savings.cores_without)
+    )
+}
+
+/// Says so if the dictionary was fitted on a notable share of the texts.
+pub(crate) fn fitted_warning(fitted_share: f64) -> Option<String> {
+    (fitted_share >= NOTABLE_FITTED_SHARE).then(|| {
+        format!(
+            "the dictionary was fitted on about {:.0}% of these texts, so it does better on them \
+             than it will on new ones, and no guarantee holds; use texts that it has not seen",
+            100.0 * fitted_share
+        )
+    })
+}
