@@ -1,4 +1,4 @@
-# A router that moves its own threshold, and keeps texts for the next fit.
+# A router that moves its own threshold, and keeps texts to learn from.
 
 dictionary: sst2.egam
 fallback:
@@ -17,6 +17,6 @@ audit:
 
 # Without this section, no text is stored.
 capture:
-  directory: captured # default.labelled.jsonl is for `fit`, default.sample.jsonl for `tune`
+  directory: captured # for `emb-gam learn --from-capture`
   max_bytes: 67108864 # for each file
   sample_share: 0.1

@@ -1,3 +1,3 @@
-# The image with your dictionary in it, since a ConfigMap holds only 1 MiB.
+# The image with your tiers and their certificates in it, since a ConfigMap holds only 1 MiB.
 FROM emb-gam
-COPY --chown=10001:10001 dictionary.egam /var/lib/emb-gam/
+COPY --chown=10001:10001 *.egam* *.student /var/lib/emb-gam/

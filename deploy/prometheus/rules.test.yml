@@ -167,3 +167,26 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, classifier: c }
             exp_annotations: { summary: The dictionary of c lacks 30% of the words. }
+
+  - name: one router loses its certificate, and another breaks a strict one
+    interval: 1m
+    input_series:
+      - { series: 'embgam_certified{instance="a",classifier="c"}', values: 1x90 }
+      - { series: 'embgam_certified{instance="b",classifier="c"}', values: 1x9 0x80 }
+      - { series: 'embgam_threshold{classifier="strict"}', values: 0.9x90 }
+      - { series: 'embgam_certified_disagreement{classifier="strict"}', values: 0.005x90 }
+      - { series: 'embgam_texts_total{classifier="strict"}', values: 0+1000x90 }
+      - { series: 'embgam_disagreements_total{classifier="strict"}', values: 0+15x90 }
+      - { series: 'embgam_audits_total{classifier="strict",outcome="disagreed"}', values: 0+1x90 }
+    alert_rule_test:
+      - { alertname: EmbGamUncertified, eval_time: 14m, exp_alerts: [] }
+      - alertname: EmbGamUncertified
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, classifier: c }
+            exp_annotations: { summary: No certificate covers the cascade that a router serves for c. }
+      - alertname: EmbGamDisagreementOverBudget
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: { severity: warning, classifier: strict }
+            exp_annotations: { summary: The fallback would change 1.5% of the answers of strict. }

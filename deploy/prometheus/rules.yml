@@ -32,10 +32,11 @@ groups:
           classifier:embgam_disagreements:ratio_rate1h
           / sqrt(sum by (namespace, classifier) (increase(embgam_audits_total{outcome="disagreed"}[1h])) > 0)
 
-      # The router's max_disagreement. For a fixed threshold, put here what `tune` was given.
+      # The router's max_disagreement, or else its certificate's.
       - record: classifier:embgam_disagreement_budget:max
         expr: |
           max by (namespace, classifier) (embgam_max_disagreement)
+          or max by (namespace, classifier) (embgam_certified_disagreement)
           or 0.02 * group by (namespace, classifier) (embgam_threshold)
 
       - record: classifier:embgam_unknown_words:ratio_rate1h
@@ -69,7 +70,7 @@ groups:
           summary: A router has no healthy fallback replica for {{ $labels.classifier }}.
 
       - alert: EmbGamReplicaEjected
-        expr: max by (namespace, classifier, state) (embgam_fallback_replicas{state=~"down|hung|wrong_labels"}) > 0
+        expr: max by (namespace, classifier, state) (embgam_fallback_replicas{state=~"down|hung|wrong_labels|wrong_model"}) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -112,6 +113,13 @@ groups:
 
   - name: emb-gam-quality
     rules:
+      - alert: EmbGamUncertified
+        expr: min by (namespace, classifier) (embgam_certified) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: No certificate covers the cascade that a router serves for {{ $labels.classifier }}.
+
       - alert: EmbGamDisagreementOverBudget
         expr: |
           classifier:embgam_disagreements:ratio_rate1h
