@@ -1,7 +1,7 @@
 """Shows a router meeting traffic of another kind.
 
 `budget` switches from SST-2 to Financial PhraseBank and back, under `max_disagreement`.
-`refit` captures another data set, fits a dictionary on it, and reloads.
+`replay` switches from film reviews to tweets, with `learn --from-capture --every` beside it.
 
 Disagreement is counted here, against the model's label for every text, not read from the router.
 """
@@ -11,6 +11,7 @@ import json
 import random
 import re
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -19,12 +20,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yaml
+from benchmark.files import learned
 from benchmark.options import SST2_MODEL
 
 BUDGET = 0.02
 TEXTS_PER_REQUEST = 32
 TEXTS_PER_ROW = 1000
-MOST_CAPTURED = 6000
+REVIEWS = 4000
+TEXTS_PER_POINT = 1000
+TEXTS_PER_SECOND = 50
 
 
 class Session:
@@ -33,8 +38,6 @@ class Session:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.args, self.folder = args, folder
         self.config = folder / "router.yaml"
-        self.dictionary = folder / "served.egam"
-        self.dictionary.write_bytes(args.dictionary.read_bytes())
 
     def texts(self, file: str) -> list[str]:
         lines = (self.args.data / file).read_text(encoding="utf-8").rstrip("\n").split("\n")
@@ -51,13 +54,9 @@ class Session:
         return {text: answer["label"] for text, answer in zip(texts, answers, strict=True)}
 
     @contextmanager
-    def router(self, settings: str) -> Iterator["Router"]:
-        self.config.write_text(
-            "listen: { grpc: 127.0.0.1:0, http: 127.0.0.1:0 }\n"
-            f"dictionary: {self.dictionary.name}\n"
-            f"fallback: {{ model: {json.dumps(self.args.model)} }}\n"
-            f"threshold: 0.9\n{settings}"
-        )
+    def router(self, settings: dict[str, Any]) -> Iterator["Router"]:
+        listen = {"grpc": "127.0.0.1:0", "http": "127.0.0.1:0"}
+        self.config.write_text(yaml.safe_dump(settings | {"listen": listen}))
         log = self.folder / "router.log"
         command = [self.args.emb_gam, "serve", "--config", self.config]
         with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as process:
@@ -81,8 +80,8 @@ class Router:
     def metric(self, name: str) -> float:
         return sum(map(float, re.findall(rf"^embgam_{name}{{.*}} (\S+)", self.metrics(), re.M)))
 
-    def dictionary_answers(self, texts: list[str]) -> list[tuple[str, str]]:
-        """Sends every text, and returns those that the dictionary answered, with their labels."""
+    def cheap_answers(self, texts: list[str]) -> list[tuple[str, str]]:
+        """Sends every text, and returns those that a cheap tier answered, with their labels."""
         found = []
         for start in range(0, len(texts), TEXTS_PER_REQUEST):
             batch = texts[start : start + TEXTS_PER_REQUEST]
@@ -91,12 +90,12 @@ class Router:
             with urllib.request.urlopen(f"{self.url}/v2/models/default/infer", body) as reply:
                 outputs = {one["name"]: one["data"] for one in json.load(reply)["outputs"]}
             answers = zip(batch, outputs["label"], outputs["route"], strict=True)
-            found += [(text, label) for text, label, route in answers if route == "dictionary"]
+            found += [(text, label) for text, label, route in answers if route != "fallback"]
         return found
 
     def measure(self, name: str, texts: list[str], truth: dict[str, str]) -> None:
         words, unknown = self.metric("words_total"), self.metric("unknown_words_total")
-        answers = self.dictionary_answers(texts)
+        answers = self.cheap_answers(texts)
         words = self.metric("words_total") - words
         unknown = self.metric("unknown_words_total") - unknown
         changed = sum(label != truth[text] for text, label in answers)
@@ -126,7 +125,13 @@ def budget(session: Session) -> None:
     news = session.texts("financial_phrasebank/validation.tsv")
     truth = session.model_labels(reviews + news)
     # The default window is for real traffic, and would need 25 times as many texts.
-    settings = f"max_disagreement: {BUDGET}\naudit: {{ share: 0.25, window_texts: 2000 }}\n"
+    settings = {
+        "dictionary": str(session.args.dictionary.resolve()),
+        "threshold": 0.9,
+        "fallback": {"model": session.args.model},
+        "max_disagreement": BUDGET,
+        "audit": {"share": 0.25, "window_texts": 2000},
+    }
     draw = random.Random(0)
     print_heading("traffic")
     with session.router(settings) as router:
@@ -135,48 +140,77 @@ def budget(session: Session) -> None:
                 router.measure(name, draw.choices(texts, k=TEXTS_PER_ROW), truth)
 
 
-def refit(session: Session) -> None:
-    held_out = session.texts(f"{session.args.traffic}/validation.tsv")
-    unseen = set(held_out)
-    traffic = session.texts(f"{session.args.traffic}/train.tsv")
-    traffic = [text for text in traffic if text not in unseen][:MOST_CAPTURED]
-    truth = session.model_labels(held_out)
-    # With every answer audited, the captured labels cover the easy texts too.
-    settings = "audit: { share: 1 }\ncapture: { directory: captured, sample_share: 0.3 }\n"
-    with session.router(settings) as router:
-        router.dictionary_answers(traffic)
-        wait_until(lambda: router.metric("agreement_total") > len(traffic) - 0.5)
-        kept = (session.folder / "captured").rename(session.folder / "kept")
-        (session.folder / "captured").mkdir()
+def replay(session: Session) -> None:
+    reviews = (session.args.data / "imdb_sentences/validation.txt").read_text(encoding="utf-8")
+    tweets = session.texts("emotion/train.tsv") + session.texts("emotion/validation.tsv")
+    texts = reviews.split("\n")[:REVIEWS] + tweets
+    truth = session.model_labels(texts)
+    settings = learned(session.args.config) | {
+        "max_disagreement": BUDGET,
+        # Scaled down with the traffic, as in `budget`.
+        "audit": {"share": 0.25, "window_texts": 2000},
+        "capture": {"directory": "captured", "sample_share": 0.25},
+    }
+    learn = [session.args.emb_gam, "learn", "--config", session.config, "--from-capture"]
+    learn += ["--every", "5s", "--made-texts", str(session.args.made_texts)]
+    points = []
+    print_row("texts so far", "traffic", "cascades published", "coverage", "disagreement")
+    print_row(*["---"] * 5)
+    with session.router(settings) as router, subprocess.Popen(learn, stdout=sys.stderr) as learner:
+        try:
+            for start in range(0, len(texts), TEXTS_PER_POINT):
+                part, answers = texts[start : start + TEXTS_PER_POINT], []
+                for second in range(0, len(part), TEXTS_PER_SECOND):
+                    due = time.monotonic() + 1
+                    answers += router.cheap_answers(part[second : second + TEXTS_PER_SECOND])
+                    time.sleep(max(0, due - time.monotonic()))
+                changed = sum(label != truth[text] for text, label in answers)
+                points.append((start + len(part), len(answers) / len(part), changed / len(part)))
+                published = str(len(list(session.folder.glob("*.egam"))))
+                kind = "reviews" if start < REVIEWS else "tweets"
+                print_row(
+                    str(points[-1][0]), kind, published, *(f"{s:.1%}" for s in points[-1][1:])
+                )
+        finally:
+            learner.terminate()
+    if session.args.plot:
+        plot(points, session.args.plot)
 
-        def tune_and_measure(name: str) -> None:
-            flags = ["--dictionary", session.dictionary, "--config", session.config]
-            flags += ["--data", kept / "default.sample.jsonl", "--max-disagreement", BUDGET]
-            session.run("tune", *flags)
-            check = [session.args.emb_gam, "check", "--config", session.config]
-            version = re.findall(r"version (\S+),", subprocess.check_output(check, text=True))[0]
-            wait_until(lambda: version in router.metrics())
-            router.measure(name, held_out, truth)
 
-        print_heading("dictionary")
-        tune_and_measure("as given")
-        flags = ["--train", kept / "default.labelled.jsonl", "--out", session.dictionary]
-        fitted: dict[str, Any] = json.loads(session.run("fit", *flags, "--ngrams", 2))
-        tune_and_measure(f"refitted on {fitted['texts']} captured texts")
+def plot(points: list[tuple[int, float, float]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    above, below = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+    texts = [point[0] - TEXTS_PER_POINT / 2 for point in points]
+    for axes, column, name in [(above, 1, "coverage, %"), (below, 2, "disagreement, %")]:
+        axes.plot(texts, [100 * point[column] for point in points], "o-", color="#1f6feb")
+        axes.axvline(REVIEWS, color="#9aa5b1")
+        axes.set(ylabel=name, ylim=0)
+        axes.spines[["top", "right"]].set_visible(False)
+    below.axhline(100 * BUDGET, color="#9aa5b1", linestyle="--")
+    below.set(xlabel="texts served: film reviews up to the line, then tweets")
+    figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("show", choices=["budget", "refit"])
     parser.add_argument("--data", type=Path, required=True, help="has a folder for each data set")
-    parser.add_argument("--dictionary", type=Path, required=True, help="fitted on SST-2")
     parser.add_argument("--model", default=SST2_MODEL)
     parser.add_argument("--emb-gam", default="target/release/emb-gam")
-    parser.add_argument("--rows", type=int, default=8, help="thousands of texts in each phase")
-    parser.add_argument("--traffic", default="emotion", help="the folder that `refit` captures")
+    shows = parser.add_subparsers(required=True)
+    flags = shows.add_parser("budget")
+    flags.set_defaults(show=budget)
+    flags.add_argument("--dictionary", type=Path, required=True, help="fitted on SST-2")
+    flags.add_argument("--rows", type=int, default=8, help="thousands of texts in each phase")
+    flags = shows.add_parser("replay")
+    flags.set_defaults(show=replay)
+    flags.add_argument("--config", type=Path, required=True, help="learned from film reviews")
+    flags.add_argument("--made-texts", type=float, default=0, help="for the learner")
+    flags.add_argument("--plot", type=Path, help="write a PNG or SVG here")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        {"budget": budget, "refit": refit}[args.show](Session(args, Path(folder)))
+        args.show(Session(args, Path(folder)))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 from . import options, report
 from .bound import Shape, products_alone
 from .contenders import Arena, Measure, in_turns
-from .files import read_tsv
+from .files import learned, read_tsv, student_alone
 
 PEERS = [*report.TRANSFORMER_PEERS, "fasttext"]
 LARGE_BATCHES = "--callers 1"
@@ -17,28 +17,35 @@ SINGLE_TEXTS = "--callers 64 --batch-size 1"
 
 
 def ours(arena: Arena, args: argparse.Namespace) -> dict[str, Measure]:
-    dictionary, data, model = args.dictionary, args.data, args.model
-    curve = arena.emb_gam("eval", "--dictionary", dictionary, "--model", model, "--data", data)
-    router = arena.router(dictionary, curve["threshold_at_2_percent"], model)
-    stricter = f"--threshold {curve['threshold_at_1_percent']}"
+    data, settings = args.data, learned(args.config)
+    dictionary = Path(settings["dictionary"])
+    cascade = arena.serve(settings)
+    fallback = arena.router(dictionary, 1, args.model)
     loads = {
-        "fallback": "--passes 1 --threshold 1",
-        "cascade-1%": f"--passes 2 {stricter}",
-        "cascade": "--passes 3",
-        "fallback-one-caller": f"--passes 1 --threshold 1 {LARGE_BATCHES}",
-        "fallback-64-callers": f"--passes 1 --threshold 1 {SINGLE_TEXTS}",
-        "cascade-one-caller": f"--passes 3 {LARGE_BATCHES}",
-        "cascade-64-callers": f"--passes 3 {SINGLE_TEXTS}",
+        "fallback": (fallback, "--passes 1"),
+        "cascade": (cascade, "--passes 3"),
+        "fallback-one-caller": (fallback, f"--passes 1 {LARGE_BATCHES}"),
+        "fallback-64-callers": (fallback, f"--passes 1 {SINGLE_TEXTS}"),
+        "cascade-one-caller": (cascade, f"--passes 2 {LARGE_BATCHES}"),
+        "cascade-64-callers": (cascade, f"--passes 2 {SINGLE_TEXTS}"),
+        "dictionary-grpc": (arena.router(dictionary, 0, None), "--seconds 2"),
     }
-    return {name: arena.bench(router, data, flags) for name, flags in loads.items()} | {
-        "products": products_alone(Shape.of(model, read_tsv(data)[0]), args.built),
+    if args.stricter:
+        loads["cascade-1%"] = (arena.serve(learned(args.stricter)), "--passes 2")
+    for name, config in [("student", args.config), ("smallest-student", args.smallest)]:
+        if config and "student" in learned(config):
+            loads[name] = (arena.serve(student_alone(config)), "--seconds 2")
+    return {name: arena.bench(router, data, flags) for name, (router, flags) in loads.items()} | {
+        "products": products_alone(Shape.of(args.model, read_tsv(data)[0]), args.built),
         "dictionary": arena.in_process(dictionary, data),
-        "dictionary-grpc": arena.bench(arena.router(dictionary, 0, None), data, "--seconds 2"),
     }
 
 
 def main() -> None:
     parser = options.parser(__doc__)
+    parser.add_argument("--config", type=options.absolute, required=True, help="learned at 2%%")
+    parser.add_argument("--stricter", type=options.absolute, help="learned at 1%%")
+    parser.add_argument("--smallest", type=options.absolute, help="learned from few texts")
     parser.add_argument("--train", type=options.absolute, help="TSV that fastText is trained on")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--json", type=Path, help="write every figure here")

@@ -41,12 +41,13 @@ class Arena:
         return dict(json.loads(done.stdout))
 
     def router(self, dictionary: Path, threshold: float, model: str | None, **more: Any) -> Router:
+        settings = {"dictionary": str(dictionary), "threshold": threshold, **more}
+        return self.serve(settings | ({"fallback": {"model": model}} if model else {}))
+
+    def serve(self, settings: dict[str, Any]) -> Router:
         listen = {"grpc": "127.0.0.1:0", "http": "127.0.0.1:0"}
-        settings = {"listen": listen, "dictionary": str(dictionary), "threshold": threshold, **more}
-        if model:
-            settings["fallback"] = {"model": model}
         config = self.scratch / f"router-{time.monotonic_ns()}.yaml"
-        config.write_text(json.dumps(settings))
+        config.write_text(json.dumps(settings | {"listen": listen}))
         log, started = config.with_suffix(".log"), time.perf_counter()
         with log.open("w") as stderr:
             process = self.start([self.built / "emb-gam", "serve", "--config", config], stderr)

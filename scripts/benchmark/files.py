@@ -1,6 +1,9 @@
-"""The benchmark's texts, and what Linux says of a process's memory."""
+"""The benchmark's texts and settings, and what Linux says of a process's memory."""
 
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -18,6 +21,22 @@ def write_tsv(path: Path, texts: list[str], labels: list[str]) -> Path:
     rows = (f"{text}\t{label}\n" for text, label in zip(texts, labels, strict=True))
     path.write_text("text\tlabel\n" + "".join(rows), encoding="utf-8")
     return path
+
+
+def learned(config: Path) -> dict[str, Any]:
+    """What `emb-gam learn` wrote, with paths that hold in any folder."""
+    settings = yaml.safe_load(config.read_text(encoding="utf-8"))
+    settings["dictionary"] = str(config.resolve().parent / settings["dictionary"])
+    if student := settings.get("student"):
+        student["file"] = str(config.resolve().parent / student["file"])
+    return dict(settings)
+
+
+def student_alone(config: Path) -> dict[str, Any]:
+    """Settings under which the student answers every text that has a word it knows."""
+    settings = learned(config)
+    settings["student"]["threshold"] = 0
+    return settings | {"threshold": 1, "require_certificate": False, "audit": {"share": 0}}
 
 
 def peak_memory_bytes(pid: int) -> int:

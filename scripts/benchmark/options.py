@@ -19,7 +19,6 @@ def model_name(name: str) -> str:
 def parser(description: str | None) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(description=description)
     flags.add_argument("--data", type=absolute, required=True, help="TSV of text, label")
-    flags.add_argument("--dictionary", type=absolute, required=True, help="fitted on other texts")
     flags.add_argument("--model", type=model_name, default=SST2_MODEL)
     flags.add_argument("--rounds", type=int, default=3, help="the median one is reported")
     flags.add_argument(

@@ -22,6 +22,8 @@ NAMES = PLOTTED | {
     "cascade-one-caller": "cascade at 2%, one caller of 256",
     "cascade-64-callers": "cascade at 2%, 64 callers of 1",
     "products": "int8 matrix products alone",
+    "student": "student alone",
+    "smallest-student": "smallest student alone",
     "fasttext": "fastText",
     "dictionary": "dictionary in process, one thread",
     "dictionary-grpc": "dictionary through gRPC",
@@ -63,6 +65,7 @@ def ratios(results: dict[str, Figures]) -> str:
             ("fallback", "products"),
             ("fallback-64-callers", "fallback-one-caller"),
             ("cascade-64-callers", "cascade-one-caller"),
+            ("smallest-student", "fallback"),
             ("dictionary", "fasttext"),
             ("dictionary-grpc", "dictionary"),
         ]
@@ -88,7 +91,7 @@ def plot(results: dict[str, Figures], path: Path) -> None:
     axes = figure.subplots()
     bars = axes.barh([PLOTTED[name] for name in names], speeds, color=colours)
     accuracies = (results[name]["accuracy"] for name in names)
-    captions = [f"{s:,.0f}  ({a:.1%} right)" for s, a in zip(speeds, accuracies, strict=True)]
+    captions = [f"{s:,.0f}  ({a:.1%} same label)" for s, a in zip(speeds, accuracies, strict=True)]
     axes.bar_label(bars, captions, padding=4)
     axes.set(xlabel="texts per second", xlim=(0, 1.35 * max(speeds)))
     axes.spines[["top", "right"]].set_visible(False)

@@ -131,7 +131,9 @@ class Scaling:
 
 
 def main() -> None:
-    args = options.parser(__doc__).parse_args()
+    parser = options.parser(__doc__)
+    parser.add_argument("--dictionary", type=options.absolute, required=True, help="of other texts")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         arena = Arena(args.built, Path(scratch), stack)
         cascade = ["--dictionary", args.dictionary, "--model", args.model, "--data", args.data]

@@ -1,5 +1,7 @@
 """The second suite: all that needs outside programs or the data beside the checkout."""
 
+import gzip
+import itertools
 import os
 import subprocess
 from pathlib import Path
@@ -48,3 +50,26 @@ def sst2_dictionary(emb_gam, shared, sst2_model, tmp_path_factory):
     command = [emb_gam, "fit", "--train", train, "--model", sst2_model, "--out", out]
     subprocess.run(command, check=True)
     return out
+
+
+@pytest.fixture(scope="session")
+def learn(emb_gam, shared, sst2_model, tmp_path_factory):
+    """Learns from 3,000 sentences of a kind that the model was not trained on."""
+
+    def run(*flags):
+        config = tmp_path_factory.mktemp("learned") / "router.yaml"
+        with gzip.open(shared / "data/imdb_sentences/train.txt.gz") as lines:
+            traffic = b"".join(itertools.islice(lines, 3000))
+        command = [emb_gam, "learn", "--data", "-", "--model", sst2_model, "--config", config]
+        subprocess.run([*command, *flags], input=traffic, check=True)
+        return config
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def learned(learn):
+    """A cascade with a student: the made texts put it well ahead of the dictionary."""
+    if ready := os.environ.get("EMBGAM_LEARNED"):
+        return existing(Path(ready))
+    return learn("--made-texts", "3")

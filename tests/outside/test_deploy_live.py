@@ -21,6 +21,7 @@ DEPLOY = ROOT / "deploy"
 PANELS = json.loads((DEPLOY / "grafana/dashboards/emb-gam.json").read_text())["panels"]
 VARIABLES = {"namespace": ".*", "classifier": "default", "window": "1h", "__rate_interval": "1h"}
 TEXTS, BATCH = 400, 50
+STUDENT_THRESHOLD = 0.98  # a point of the live curve, and stricter than the certified one
 ANY_PORT = "127.0.0.1:0"
 
 
@@ -54,7 +55,12 @@ def start_fallback(stack, folder, program, model):
     return Process(stack, folder / "fallback.log", [*one_core, program, *words])
 
 
-def start_router(stack, folder, program, dictionary, fallback):
+def start_router(stack, folder, program, dictionary, learned, fallback):
+    tiers = yaml.safe_load(learned.read_text())
+    tiers["dictionary"] = str(learned.parent / tiers["dictionary"])
+    tiers["student"]["file"] = str(learned.parent / tiers["student"]["file"])
+    tiers["student"]["threshold"] = STUDENT_THRESHOLD
+    tiers |= {"fallback": {"endpoints": [fallback.address("gRPC")]}, "audit": {"share": 1}}
     config = yaml.safe_load((DEPLOY / "kubernetes/config/router.yaml").read_text()) | {
         "listen": {"grpc": ANY_PORT, "http": ANY_PORT},
         "dictionary": str(dictionary),
@@ -64,6 +70,7 @@ def start_router(stack, folder, program, dictionary, fallback):
         "max_disagreement": 0.02,
         "threshold": 0.8,
         "threshold_bounds": {"min": 0.8, "max": 0.8},
+        "classifiers": {"learned": tiers},
     }
     (folder / "router.yaml").write_text(yaml.dump(config))
     words = [word.replace("/etc/emb-gam", str(folder)) for word in container("router")["command"]]
@@ -118,14 +125,14 @@ def call(router, method, **request):
 
 
 @pytest.fixture(scope="module")
-def live(emb_gam, bert_fallback, sst2_dictionary, sst2_model, shared, tmp_path_factory):
+def live(emb_gam, bert_fallback, sst2_dictionary, learned, sst2_model, shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("live")
     lines = (shared / "data/sst2/validation.tsv").read_text(encoding="utf-8").splitlines()
     texts, labels = zip(*(line.split("\t") for line in lines[1 : TEXTS + 1]), strict=True)
     with ExitStack() as stack:
         fallback = start_fallback(stack, folder, bert_fallback, sst2_model)
         fallback.logged('"(ready)"')
-        router = start_router(stack, folder, emb_gam, sst2_dictionary, fallback)
+        router = start_router(stack, folder, emb_gam, sst2_dictionary, learned, fallback)
         router.logged('"(ready)"')
         servers = {"router": router, "fallback": fallback}
         prometheus = Prometheus(stack, folder, servers)
@@ -149,6 +156,7 @@ def live(emb_gam, bert_fallback, sst2_dictionary, sst2_model, shared, tmp_path_f
         yield SimpleNamespace(
             prometheus=prometheus,
             servers=servers,
+            texts=texts,
             labels=labels,
             answers=answers,
             guesses=classify("--dictionary", sst2_dictionary),
@@ -181,6 +189,22 @@ def test_the_curve_is_what_the_two_models_answer_and_holds_the_current_point(liv
     assert 0 < sum(answered) < TEXTS
     assert (float(now["coverage"]), agreement) == expected_point(live, answered)
     assert points[0.8] == expected_point(live, answered)
+
+
+def test_with_a_student_the_curve_still_holds_the_current_point(live, monkeypatch):
+    router, prometheus = live.servers["router"], live.prometheus
+    answers = call(router, "Classify", texts=live.texts, classifier="learned")["predictions"]
+    prometheus.wait_for(f'sum(embgam_agreement_total{{classifier="learned"}}) > {TEXTS - 0.5}')
+    monkeypatch.setitem(VARIABLES, "classifier", "learned")
+    curve, [(now, agreement)] = prometheus.panel("Agreement against coverage")
+    points = {float(row["threshold"]): (float(row["coverage"]), value) for row, value in curve}
+
+    routes = [answer["route"] for answer in answers]
+    changed = sum(a["label"] != b["label"] for a, b in zip(answers, live.model, strict=True))
+    expected = pytest.approx((1 - routes.count("ROUTE_FALLBACK") / TEXTS, 1 - changed / TEXTS))
+    assert "ROUTE_STUDENT" in routes
+    assert points[STUDENT_THRESHOLD] == expected
+    assert (float(now["coverage"]), agreement) == expected
 
 
 def test_shares_and_accuracy_are_those_of_the_answers(live):
