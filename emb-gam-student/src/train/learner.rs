@@ -53,7 +53,7 @@ impl Learner {
     }
 
     /// `pace` is the share of each full rate.
-    pub(super) fn step(&mut self, workers: &[Worker], moments: &mut [Moments], pace: f32) {
+    pub(super) fn step(&mut self, workers: &[Worker<'_>], moments: &mut [Moments], pace: f32) {
         let Self { network, projection, own } = self;
         let (width, in_layers) = (network.size.width, 3 * network.size.layers);
         let matrices: Vec<_> = network.matrices_mut().chain([projection]).zip(moments).collect();

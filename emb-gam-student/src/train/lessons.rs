@@ -1,14 +1,16 @@
 //! What a student is trained on.
 
-use emb_gam_core::model::softmax;
+use emb_gam_core::model::{softmax, top_class};
 use emb_gam_core::words::Splitter;
 
 use super::Words;
 use crate::matrix::Matrix;
 use crate::vocabulary::Token;
 
-/// The teacher's logits are divided by this, so that how sure it is teaches too.
-const SOFTENING: f32 = 5.0;
+/// The teacher's logits are divided by one of these, so that how sure it is teaches too: the
+/// largest that leaves its own answers this much probability, on average.
+const SOFTENINGS: [f32; 4] = [5.0, 3.0, 2.0, 1.5];
+const KEPT_BY_THE_ANSWER: f32 = 0.7;
 
 /// The texts as the student reads them, and what it should answer.
 pub struct Lessons<'a> {
@@ -17,26 +19,40 @@ pub struct Lessons<'a> {
     tokens: Vec<Token>,
     /// Where each text's tokens start, and where the last ones end.
     starts: Vec<usize>,
-    pub(super) targets: Matrix,
+    logits: Matrix,
     splitter: Splitter,
 }
 
 impl<'a> Lessons<'a> {
     pub fn new(labels: &'a [String], words: &'a Words) -> Self {
-        let (targets, splitter) = (Matrix::zeros(0, labels.len()), Splitter::default());
-        Self { labels, words, tokens: Vec::new(), starts: vec![0], targets, splitter }
+        let (logits, splitter) = (Matrix::zeros(0, labels.len()), Splitter::default());
+        Self { labels, words, tokens: Vec::new(), starts: vec![0], logits, splitter }
     }
 
     /// Takes a text with the teacher's logits.
     pub fn add(&mut self, text: &str, logits: &[f32]) {
         self.words.vocabulary.read(text, &mut self.splitter, &mut self.tokens);
         self.starts.push(self.tokens.len());
-        self.targets.values.extend(logits.iter().map(|logit| logit / SOFTENING));
-        softmax(self.targets.row_mut(self.texts() - 1));
+        self.logits.values.extend_from_slice(logits);
+    }
+
+    /// A row of probabilities for each text.
+    pub(super) fn targets(&self) -> Matrix {
+        let softened = |by: f32| {
+            let mut targets = self.logits.clone();
+            targets.values.iter_mut().for_each(|logit| *logit /= by);
+            targets.values.chunks_mut(targets.columns).for_each(softmax);
+            targets
+        };
+        let keeps_enough = |targets: &Matrix| {
+            let kept = targets.values.chunks(targets.columns).map(|row| row[top_class(row)]);
+            kept.sum::<f32>() >= KEPT_BY_THE_ANSWER * self.texts() as f32
+        };
+        SOFTENINGS.into_iter().map(softened).find(keeps_enough).unwrap_or_else(|| softened(1.0))
     }
 
     pub fn texts(&self) -> usize {
-        self.targets.rows()
+        self.logits.rows()
     }
 
     pub fn words_read(&self) -> usize {

@@ -32,9 +32,10 @@ pub fn train(lessons: &Lessons<'_>, plan: Plan, progress: &dyn Progress) -> Stud
     let mut learner = Learner::new(lessons, plan.size, &mut random);
     let matrices = learner.network.matrices().chain([&learner.projection]);
     let mut moments: Vec<_> = matrices.map(Moments::of).collect();
+    let targets = lessons.targets();
     let threads = rayon::current_num_threads().min(MAX_WORKERS);
     let mut workers: Vec<_> =
-        (0..threads).map(|_| Worker::new(&learner.network, random.fork())).collect();
+        (0..threads).map(|_| Worker::new(&learner.network, &targets, random.fork())).collect();
 
     // Few texts need small batches, to have enough steps.
     let batch = (3 * lessons.texts().isqrt() / 4).clamp(8, 256);

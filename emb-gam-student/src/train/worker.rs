@@ -14,7 +14,8 @@ const ROWS_PER_PASS: usize = 192;
 const DROPOUT: f32 = 0.1;
 const MASK_NUMBERS: usize = 1 << 13;
 
-pub(super) struct Worker {
+pub(super) struct Worker<'t> {
+    targets: &'t Matrix,
     pub(super) network_gradient: Network,
     pub(super) projection_gradient: Matrix,
     /// The slope at each word that was read, and its id.
@@ -28,10 +29,11 @@ pub(super) struct Worker {
     random: fastrand::Rng,
 }
 
-impl Worker {
-    pub(super) fn new(network: &Network, mut random: fastrand::Rng) -> Self {
+impl<'t> Worker<'t> {
+    pub(super) fn new(network: &Network, targets: &'t Matrix, mut random: fastrand::Rng) -> Self {
         let factor = |_| f32::from(random.f32() >= DROPOUT) / (1.0 - DROPOUT);
         Self {
+            targets,
             network_gradient: Network::zeros(network.size, network.classes),
             projection_gradient: Matrix::zeros(FEATURES, network.size.width),
             word_slopes: Vec::new(),
@@ -75,7 +77,7 @@ impl Worker {
         learner: &Learner,
         reversed: &Reversed,
     ) {
-        let Self { pass, slopes, features, mask, random, .. } = self;
+        let Self { targets, pass, slopes, features, mask, random, .. } = self;
         let width = learner.network.size.width;
         pass.lay_out(texts.iter().map(|&text| lessons.tokens(text).len()), width);
         features.reset(pass.stream.rows(), FEATURES);
@@ -98,7 +100,7 @@ impl Worker {
         slopes.logits.clone_from(&pass.logits);
         for (at, &text) in texts.iter().enumerate() {
             softmax(slopes.logits.row_mut(at));
-            add_scaled(slopes.logits.row_mut(at), -1.0, lessons.targets.row(text));
+            add_scaled(slopes.logits.row_mut(at), -1.0, targets.row(text));
         }
         slopes.run(pass, reversed, &mut self.network_gradient);
         for (token, row, mask) in words {

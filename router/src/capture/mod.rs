@@ -22,7 +22,7 @@ use crate::config::CaptureConfig;
 /// When the disk is slower than the traffic, batches beyond this are dropped.
 const MAX_BUFFERED_BYTES: usize = 8 << 20;
 /// The probability of each other class, in a row that has only a label.
-const UNLISTED: f32 = 1e-4;
+const RULED_OUT: f32 = 1e-9;
 /// With many classes, the unlikely ones would fill the file.
 const MOST_LISTED: usize = 8;
 
@@ -72,7 +72,7 @@ impl Labelled {
 
     /// `None` if the row is about other labels.
     pub(crate) fn logits(&self, labels: &[String]) -> Option<Vec<f32>> {
-        let least = self.probabilities.values().fold(UNLISTED, |least, &share| share.min(least));
+        let least = self.probabilities.values().copied().reduce(f32::min).unwrap_or(RULED_OUT);
         let mut shares = vec![least; labels.len()];
         shares[find(labels, &self.label)?] = 1.0;
         for (label, &share) in &self.probabilities {
@@ -174,7 +174,7 @@ mod tests {
     fn rows_with_and_without_probabilities_give_logits() {
         let labels = ["YES".to_owned(), "NO".to_owned()];
         let logits = |row| serde_json::from_str::<Labelled>(row).unwrap().logits(&labels);
-        assert_eq!(logits(r#"{"text":"a","label":"no"}"#), Some(vec![UNLISTED.ln(), 0.0]));
+        assert_eq!(logits(r#"{"text":"a","label":"no"}"#), Some(vec![RULED_OUT.ln(), 0.0]));
         assert_eq!(logits(r#"{"text":"a","label":"maybe"}"#), None);
         let back = Labelled::new("a", &labels, &[1.0, -2.0]).logits(&labels).unwrap();
         assert!((back[0] - back[1] - 3.0).abs() < 1e-5, "{back:?}");

@@ -98,6 +98,10 @@ struct Models {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     emb_gam_serving::log_warnings();
     let data: Vec<&Path> = args.data.iter().map(PathBuf::as_path).collect();
+    if let Some(folder) = args.config.parent().filter(|_| args.data.is_some()) {
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot make {}", folder.display()))?;
+    }
     check_writable("--config", &args.config, &data)?;
     if let Some(report) = &args.report {
         ensure!(*report != args.config, "--report and --config name the same file");
