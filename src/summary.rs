@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use emb_gam_cascade::evaluation::{Class, Summary, TierFigures};
 use emb_gam_cascade::learn::Savings;
+use emb_gam_cascade::teacher::Bill;
 
 use crate::output::{percent, printable};
 use crate::pages::thousands;
@@ -101,15 +102,26 @@ pub(crate) fn write_misses(out: &mut impl Write, classes: &[Class]) -> io::Resul
 }
 
 pub(crate) fn savings_in_words(savings: &Savings) -> String {
-    let cores = |cores: f64| format!("{cores:.0$}", if cores < 1.0 { 3 } else { 1 });
-    let rate = thousands(savings.texts_per_second as usize);
     let saved = thousands((savings.calls_saved * 1e6).round() as usize);
-    format!(
-        "Each million texts saves {saved} calls to the model. {rate} texts a second need {} cores \
-         with the cascade, and {} without.",
-        cores(savings.cores_with),
-        cores(savings.cores_without)
-    )
+    let mut words = format!("Each million texts saves {saved} calls to the model.");
+    if let Some((with, without)) = savings.cores_with.zip(savings.cores_without) {
+        let [with, without] =
+            [with, without].map(|cores| format!("{cores:.0$}", if cores < 1.0 { 3 } else { 1 }));
+        let rate = thousands(savings.texts_per_second as usize);
+        words += &format!(
+            " {rate} texts a second need {with} cores with the cascade, and {without} without."
+        );
+    }
+    if let Some((with, without)) = savings.bill_with.zip(savings.bill_without) {
+        let [with, without] = [with, without].map(bill_in_words);
+        words += &format!(" They take {with} with the cascade, and {without} without.");
+    }
+    words
+}
+
+pub(crate) fn bill_in_words(Bill { tokens, money }: Bill) -> String {
+    let money = money.map_or(String::new(), |money| format!(" ({money:.2} at your prices)"));
+    format!("about {} tokens{money}", thousands(tokens as usize))
 }
 
 /// Says so if the dictionary was fitted on a notable share of the texts.

@@ -1,5 +1,8 @@
 //! Any supported encoder, finetuned or not, as the embedder of n-grams.
 
+use std::ops::Range;
+
+use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::model::{Embedder, ModelError};
 
 use crate::checkpoint::{Checkpoint, Use};
@@ -58,5 +61,41 @@ impl Embedder for TextEncoder {
             vectors.extend(output.per_text);
         }
         Ok(vectors)
+    }
+}
+
+/// Runs on its callers' threads, in int8 on the CPU, so that its vectors are the same everywhere.
+pub struct InlineEncoder {
+    model: Model,
+    width: usize,
+}
+
+impl InlineEncoder {
+    pub fn load(model: &str) -> Result<Self, Error> {
+        let checkpoint = Checkpoint::open(model, Use::Embed)?;
+        let mut model =
+            Model::load(&checkpoint, Task::Embed(Pooling::Mean), &ModelOptions::default())?;
+        let width = model.probe()?.per_token.len();
+        model.keeps_tokens = true;
+        Ok(Self { model, width })
+    }
+}
+
+impl TokenEncoder for InlineEncoder {
+    fn name(&self) -> &str {
+        &self.model.name
+    }
+
+    fn fingerprint(&self) -> &str {
+        &self.model.fingerprint
+    }
+
+    fn width(&self) -> usize {
+        self.width
+    }
+
+    fn encode(&self, text: &str) -> Result<(Vec<f32>, Vec<Range<usize>>), ModelError> {
+        let output = self.model.run(&[&self.model.tokenizer.encode(text)?])?.remove(0);
+        Ok((output.per_token, output.spans))
     }
 }

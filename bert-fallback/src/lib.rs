@@ -18,7 +18,7 @@ pub mod server;
 pub use checkpoint::model_labels;
 pub use classifier::TextClassifier;
 pub use emb_gam_core::calls::{Answer, Priority};
-pub use encoder::{Pooling, TextEncoder};
+pub use encoder::{InlineEncoder, Pooling, TextEncoder};
 pub use error::{ClassifyError, Error};
 pub use explainer::{Gradient, TextExplainer};
 pub use export::export;

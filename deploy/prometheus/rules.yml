@@ -70,7 +70,7 @@ groups:
           summary: A router has no healthy fallback replica for {{ $labels.classifier }}.
 
       - alert: EmbGamReplicaEjected
-        expr: max by (namespace, classifier, state) (embgam_fallback_replicas{state=~"down|hung|wrong_labels|wrong_model"}) > 0
+        expr: max by (namespace, classifier, state) (embgam_fallback_replicas{state=~"down|hung|wrong_labels|wrong_model|wrong_protocol"}) > 0
         for: 10m
         labels: { severity: warning }
         annotations:

@@ -16,6 +16,7 @@ pub struct Cascade {
     labels: Arc<[String]>,
     stages: Vec<Stage>,
     has_teacher: bool,
+    pub(crate) abstains: bool,
 }
 
 #[derive(Clone)]
@@ -63,7 +64,16 @@ impl From<f64> for Thresholds {
 impl Cascade {
     /// One with no tiers yet.
     pub fn new(labels: &[String], has_teacher: bool) -> Self {
-        Self { labels: labels.into(), stages: Vec::new(), has_teacher }
+        Self { labels: labels.into(), stages: Vec::new(), has_teacher, abstains: false }
+    }
+
+    /// Leaves the unsure texts to a person, who takes the teacher's place.
+    pub fn abstaining(self) -> Self {
+        Self { has_teacher: true, abstains: true, ..self }
+    }
+
+    pub fn abstains(&self) -> bool {
+        self.abstains
     }
 
     /// Adds a tier after the others.
@@ -92,9 +102,10 @@ impl Cascade {
     /// thresholds as they stand under `bar`.
     pub fn relabelled(&self, labels: &[String], bar: Bar) -> anyhow::Result<Self> {
         let mut stages = self.stages.iter().enumerate();
-        stages.try_fold(Self::new(labels, self.has_teacher), |cascade, (tier, stage)| {
-            cascade.then(stage.tier.clone(), &self.thresholds(tier, bar))
-        })
+        stages.try_fold(
+            Self { abstains: self.abstains, ..Self::new(labels, self.has_teacher) },
+            |cascade, (tier, stage)| cascade.then(stage.tier.clone(), &self.thresholds(tier, bar)),
+        )
     }
 
     pub fn labels(&self) -> &Arc<[String]> {

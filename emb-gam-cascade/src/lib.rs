@@ -17,4 +17,4 @@ pub use cascade::{Bar, Cascade, Guess, Stage, Thresholds};
 pub use patient::PatientTeacher;
 pub use promise::Promise;
 pub use sift::{Route, Scores, Sifter, Verdict};
-pub use tier::{Scorer, Tier, TierKind};
+pub use tier::{OpenEncoder, Scorer, Tier, TierKind, load_student};

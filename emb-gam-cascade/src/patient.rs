@@ -6,17 +6,20 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::fit::Progress;
-use emb_gam_core::model::{Classifier, ModelError, TextSaliency, top_class};
+use emb_gam_core::model::{Classifier, ModelError, TextSaliency};
 use futures_util::future::try_join_all;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
-use crate::teacher::{Answer, Call, Expected, Facts, Failure, Priority, Status, Teacher};
+use crate::teacher::{Answer, Call, Expected, Facts, Failure, NO_LABEL, Priority, Status, Teacher};
 
 /// Several calls run at once, so that every replica has work.
 const TEXTS_PER_CALL: usize = 64;
 /// Few enough for progress to move, and to fit in the part of a queue that such work may use.
 const TEXTS_PER_STEP: usize = 512;
+/// Where each answer is paid for, few are at stake; a step waits for its slowest call.
+const ROUNDS_PER_STEP: usize = 4;
+const LONGEST_OVERLOAD: Duration = Duration::from_secs(3600);
 const PAUSE: Duration = Duration::from_millis(100);
 const WAIT_AT_START: Duration = Duration::from_secs(15);
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
@@ -50,17 +53,25 @@ impl PatientTeacher {
         &self.facts
     }
 
+    /// How many texts to ask about at a time.
+    pub fn step(&self) -> usize {
+        self.facts.metered.map_or(TEXTS_PER_STEP, |metered| ROUNDS_PER_STEP * metered.at_once)
+    }
+
     pub fn answers(&self, texts: &[&str]) -> anyhow::Result<Vec<Answer>> {
         let (distinct, positions) = without_repeats(texts.iter().copied());
         let (started, mut answers) = (Instant::now(), Vec::new());
-        for texts in distinct.chunks(TEXTS_PER_STEP) {
-            let calls = texts.chunks(TEXTS_PER_CALL).map(|texts| self.persist(texts));
+        // Alone, so that a failure makes nobody pay twice for the others.
+        let per_call = if self.facts.metered.is_some() { 1 } else { TEXTS_PER_CALL };
+        for texts in distinct.chunks(self.step()) {
+            let calls = texts.chunks(per_call).map(|texts| self.persist(texts));
             answers.extend(self.runtime.block_on(try_join_all(calls))?.into_iter().flatten());
         }
-        let cores = match self.teacher.status() {
+        let cores: usize = match self.teacher.status() {
             Status::Ready(servers) => servers.iter().map(|server| server.cores).sum(),
-            Status::Waiting | Status::Unfit(_) => self.facts.cores,
+            _ => self.facts.cores,
         };
+        let cores = self.facts.metered.map_or(cores.max(1), |metered| metered.at_once);
         let mut spent = self.spent.lock().expect("nothing panics under this lock");
         spent.texts += distinct.len();
         spent.bytes += distinct.iter().map(|text| text.len()).sum::<usize>();
@@ -72,8 +83,10 @@ impl PatientTeacher {
     pub fn classes(&self, texts: &[&str], progress: &dyn Progress) -> anyhow::Result<Vec<usize>> {
         progress.start("Asking the model", texts.len());
         let mut classes = Vec::with_capacity(texts.len());
-        for texts in texts.chunks(TEXTS_PER_STEP) {
-            classes.extend(self.answers(texts)?.iter().map(|answer| top_class(&answer.logits)));
+        for texts in texts.chunks(self.step()) {
+            classes.extend(
+                self.answers(texts)?.iter().map(|answer| answer.class().unwrap_or(NO_LABEL)),
+            );
             progress.advance(texts.len());
         }
         Ok(classes)
@@ -101,10 +114,12 @@ impl PatientTeacher {
                     continue;
                 }
                 // A short queue may never have room for a whole call.
-                Err(Failure::Overloaded) => (most, last_sign) = (most.div_ceil(2), Instant::now()),
+                Err(Failure::Overloaded) if last_sign.elapsed() < LONGEST_OVERLOAD => {
+                    most = most.div_ceil(2)
+                }
                 Err(Failure::Failed) => bail!("{} could not answer", self.facts.name),
-                Err(_) if last_sign.elapsed() > LONGEST_OUTAGE => {
-                    bail!("no replica of {} has answered for a minute", self.facts.name)
+                Err(failure) if last_sign.elapsed() > LONGEST_OUTAGE => {
+                    bail!("{} has stopped answering ({failure})", self.facts.name)
                 }
                 Err(_) => {}
             }
@@ -119,10 +134,15 @@ async fn first_facts(teacher: &dyn Teacher) -> anyhow::Result<Facts> {
     loop {
         match teacher.status() {
             Status::Ready(mut servers) => return Ok(servers.remove(0)),
+            Status::Misconfigured(how) => bail!(how),
             _ if started.elapsed() < WAIT_AT_START => sleep(PAUSE).await,
-            Status::Waiting => bail!("none of fallback.endpoints answers; start a replica"),
+            Status::Waiting => {
+                bail!("the fallback does not answer; start it, or correct its address")
+            }
             Status::Unfit(Facts { name, fingerprint, .. }) => {
-                bail!("the replicas serve {name} ({fingerprint}), which no certificate covers")
+                bail!(
+                    "the fallback serves {name} ({fingerprint}), whose labels or certificate are not the cascade's"
+                )
             }
         }
     }
@@ -143,6 +163,9 @@ impl Classifier for PatientTeacher {
 
     fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
         let answers = self.answers(texts).map_err(|error| anyhow!("{error:#}"))?;
-        Ok(answers.into_iter().map(|answer| answer.logits).collect())
+        let row = |answer: Answer| {
+            answer.class().map_or(vec![0.0; self.facts.labels.len()], |_| answer.logits)
+        };
+        Ok(answers.into_iter().map(row).collect())
     }
 }

@@ -87,7 +87,8 @@ impl Promise {
     pub(crate) fn is_broken_by(&self, evaluation: &Evaluation<'_>) -> anyhow::Result<bool> {
         let Evaluation { cascade, model, texts, .. } = evaluation;
         let counts = evaluation.by_class(cascade.threshold(), model.unwrap_or_default());
-        let losses = counts.iter().map(|count| count.mistakes).sum();
+        let losses = evaluation.figures().disagreement.unwrap_or(0.0) * texts.len() as f64;
+        let losses = losses.round() as usize;
         let mut parts = self.by_class(cascade.labels())?.into_iter();
         Ok(self.overall().is_broken(losses, texts.len())
             || parts

@@ -2,11 +2,13 @@
 
 use emb_gam_core::Explanation;
 use emb_gam_core::model::{softmax, top_class};
+use rayon::prelude::*;
 
 use crate::teacher::Answer;
 use crate::{Bar, Cascade, Guess, PatientTeacher, Scorer, TierKind};
 
 pub(crate) const MAX_TIERS: usize = TierKind::ALL.len();
+const TEXTS_PER_THREAD: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -14,6 +16,8 @@ pub enum Route {
     Teacher,
     /// The teacher is needed and has not answered, so this is the last tier's guess.
     Degraded,
+    /// No tier is sure and there is no teacher, so this is the last tier's guess.
+    Abstained,
 }
 
 impl Route {
@@ -23,6 +27,7 @@ impl Route {
             Self::Tier(kind) => kind.name(),
             Self::Teacher => "fallback",
             Self::Degraded => "degraded",
+            Self::Abstained => "abstained",
         }
     }
 }
@@ -65,7 +70,11 @@ impl Verdict {
         self.guesses().last().copied().unwrap_or_default()
     }
 
+    /// A reply that was no label changes nothing.
     pub fn overrule(&mut self, Answer { logits, truncated }: Answer, scores: Scores) {
+        if logits.is_empty() {
+            return;
+        }
         let (class, mut probabilities) = (top_class(&logits), logits.clone());
         softmax(&mut probabilities);
         (self.route, self.class, self.truncated) = (Route::Teacher, class, truncated);
@@ -89,7 +98,7 @@ impl Sifter<'_> {
     pub fn sift(&mut self, text: &str, bar: Bar, scores: Scores) -> Verdict {
         let cascade = self.cascade;
         let mut verdict = Verdict {
-            route: Route::Degraded,
+            route: if cascade.abstains { Route::Abstained } else { Route::Degraded },
             class: 0,
             confidence: 0.0,
             scores: if scores == Scores::None {
@@ -161,9 +170,11 @@ impl Cascade {
         bar: Bar,
         teacher: Option<&PatientTeacher>,
     ) -> anyhow::Result<Vec<Verdict>> {
-        let (mut sifter, scores) = (self.sifter(), Scores::Probabilities);
-        let mut verdicts: Vec<_> =
-            texts.iter().map(|text| sifter.sift(text, bar, scores)).collect();
+        let scores = Scores::Probabilities;
+        let sifted = texts.par_iter().with_min_len(TEXTS_PER_THREAD);
+        let sifted =
+            sifted.map_init(|| self.sifter(), |sifter, text| sifter.sift(text, bar, scores));
+        let mut verdicts: Vec<_> = sifted.collect();
         let Some(teacher) = teacher else { return Ok(verdicts) };
         let unsure = verdicts.iter_mut().zip(texts).filter(|(verdict, _)| verdict.sure.is_none());
         let (unsure, texts): (Vec<&mut Verdict>, Vec<&str>) = unsure.unzip();

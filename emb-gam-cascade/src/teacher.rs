@@ -1,7 +1,7 @@
 //! Whatever answers the texts that the cheap tiers are unsure of.
 
 pub use emb_gam_core::calls::{Answer, Priority};
-use emb_gam_core::model::TextSaliency;
+use emb_gam_core::model::{TextSaliency, top_class};
 
 #[async_trait::async_trait]
 pub trait Teacher: Send + Sync {
@@ -13,7 +13,7 @@ pub trait Teacher: Send + Sync {
     /// From now on, logits come in the order of these labels, and only from a model that fits.
     fn expect(&self, expected: Expected);
 
-    /// One answer per text, with finite logits. Dropping the future drops the work.
+    /// One answer per text, with finite logits or none. Dropping the future drops the work.
     async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure>;
 
     async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure>;
@@ -29,6 +29,8 @@ pub enum Status {
     Waiting,
     /// Every server has shown another model than the expected one, such as this.
     Unfit(Facts),
+    /// It speaks another protocol, or refuses our key; this says how.
+    Misconfigured(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,7 +41,59 @@ pub struct Facts {
     pub fingerprint: String,
     pub labels: Vec<String>,
     pub max_tokens: usize,
+    /// 0 where it does not say.
     pub cores: usize,
+    /// If it takes one text a call, and charges by the token.
+    pub metered: Option<Metered>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Metered {
+    pub at_once: usize,
+    pub prompt_bytes: usize,
+    pub prices: Option<Prices>,
+}
+
+/// For a million tokens, in any currency.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+#[serde(deny_unknown_fields, expecting = "`input` and `output` prices for a million tokens")]
+pub struct Prices {
+    pub input: f64,
+    pub output: f64,
+}
+
+/// An estimate.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Bill {
+    pub tokens: f64,
+    pub money: Option<f64>,
+}
+
+impl Prices {
+    pub fn of(self, input_tokens: f64, output_tokens: f64) -> f64 {
+        (self.input * input_tokens + self.output * output_tokens) / 1e6
+    }
+}
+
+impl Metered {
+    /// By the usual four bytes to a token, with a few for the chat's frame and for the label.
+    pub fn bill(self, texts: &[&str]) -> Bill {
+        let bytes: usize = texts.iter().map(|text| self.prompt_bytes + text.len()).sum();
+        let (input, output) =
+            (bytes as f64 / 4.0 + 10.0 * texts.len() as f64, 8.0 * texts.len() as f64);
+        Bill { tokens: input + output, money: self.prices.map(|prices| prices.of(input, output)) }
+    }
+}
+
+/// The logit of a class that an answer without scores rules out.
+pub const RULED_OUT: f32 = -20.0;
+
+/// Stands for the class of a reply that was no label. A cheap answer to its text is a loss.
+pub const NO_LABEL: usize = usize::MAX;
+
+/// Where every text has a row of logits, a reply that was no label has equal ones.
+pub fn class_of(logits: &[f32]) -> usize {
+    if logits.iter().all(|&logit| logit == logits[0]) { NO_LABEL } else { top_class(logits) }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,7 +1,12 @@
 //! A cheap model whose answers can be explained exactly.
 
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::{Dictionary, Explanation, Score};
-use emb_gam_student::Student;
+use emb_gam_student::{EncoderStudent, Head, Student};
 use serde::{Deserialize, Serialize};
 
 /// In the order in which a text meets them.
@@ -34,6 +39,9 @@ pub trait Tier: Send + Sync {
     /// On a usual core. A model, not a timing, so that choices made by it can be repeated.
     fn seconds_per_word(&self) -> f64;
 
+    /// Its file.
+    fn to_bytes(&self) -> Vec<u8>;
+
     /// Make one for a batch or a thread: it reuses its buffers from text to text.
     fn start_scoring(&self) -> Box<dyn Scorer + '_>;
 }
@@ -46,10 +54,10 @@ pub trait Scorer: Send {
 }
 
 macro_rules! tier {
-    ($model:ident, $scorer:ty, $seconds_per_word:expr) => {
+    ($model:ident, $kind:ident, $scorer:ty, $seconds_per_word:expr) => {
         impl Tier for $model {
             fn kind(&self) -> TierKind {
-                TierKind::$model
+                TierKind::$kind
             }
 
             fn labels(&self) -> &[String] {
@@ -62,6 +70,10 @@ macro_rules! tier {
 
             fn seconds_per_word(&self) -> f64 {
                 $seconds_per_word(self)
+            }
+
+            fn to_bytes(&self) -> Vec<u8> {
+                self.to_bytes()
             }
 
             fn start_scoring(&self) -> Box<dyn Scorer + '_> {
@@ -81,5 +93,18 @@ macro_rules! tier {
     };
 }
 
-tier!(Dictionary, emb_gam_core::Scorer<'_>, |_| 1e-7);
-tier!(Student, emb_gam_student::Scorer<'_>, |student: &Student| student.size().seconds_per_word());
+tier!(Dictionary, Dictionary, emb_gam_core::Scorer<'_>, |_| 1e-7);
+tier!(Student, Student, emb_gam_student::Scorer<'_>, |student: &Student| student
+    .size()
+    .seconds_per_word());
+tier!(EncoderStudent, Student, emb_gam_student::EncoderScorer<'_>, EncoderStudent::timed_per_word);
+
+/// Opens an encoder by its name.
+pub type OpenEncoder<'a> = &'a dyn Fn(&str) -> anyhow::Result<Arc<dyn TokenEncoder>>;
+
+/// Reads a student of either kind.
+pub fn load_student(path: &Path, open: OpenEncoder<'_>) -> anyhow::Result<Arc<dyn Tier>> {
+    let Some(head) = Head::load(path)? else { return Ok(Arc::new(Student::load(path)?)) };
+    let attach = || anyhow::Ok(EncoderStudent::new(open(head.encoder())?, head.clone())?);
+    Ok(Arc::new(attach().with_context(|| format!("{} needs its encoder", path.display()))?))
+}

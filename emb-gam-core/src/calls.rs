@@ -1,13 +1,36 @@
-//! What a call to a teacher takes and gives, whichever teacher it is.
+//! What calls to a teacher or an encoder take and give, whichever it is.
+
+use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use crate::model::ModelError;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
-    /// In the order of the labels.
+    /// In the order of the labels. Empty if the teacher's reply was no label.
     pub logits: Vec<f32>,
     /// The text was longer than the model can read.
     pub truncated: bool,
+}
+
+impl Answer {
+    pub fn class(&self) -> Option<usize> {
+        (!self.logits.is_empty()).then(|| crate::model::top_class(&self.logits))
+    }
+}
+
+/// An encoder that gives a vector for each token, on the caller's thread.
+pub trait TokenEncoder: Send + Sync {
+    /// The Hugging Face id or folder.
+    fn name(&self) -> &str;
+
+    fn fingerprint(&self) -> &str;
+
+    fn width(&self) -> usize;
+
+    /// The vectors, one after another, and each token's bytes in the text. Special tokens have none.
+    fn encode(&self, text: &str) -> Result<(Vec<f32>, Vec<Range<usize>>), ModelError>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,9 @@ use emb_gam_core::labels::{as_integer, find, same};
 use crate::error::{Problem, Result, quote, quote_all};
 use crate::{Error, Table};
 
+/// More are a column of something else.
+const MAX_OWN_LABELS: usize = 1024;
+
 impl Table {
     /// Each row's position in `model_labels`. Labels match by name, in any letter case, or by index.
     ///
@@ -29,6 +32,54 @@ impl Table {
         model_labels: &[String],
     ) -> std::result::Result<Vec<usize>, Error> {
         self.match_labels(model_labels).map_err(|problem| problem.in_file(&self.source))
+    }
+
+    /// Like [`Self::classes_of_any_spread`], but a row may have no label.
+    #[doc(hidden)]
+    pub fn logged_classes(
+        &self,
+        model_labels: &[String],
+    ) -> std::result::Result<Vec<Option<usize>>, Error> {
+        let labels = self.labels.as_ref().ok_or_else(|| self.no_labels().in_file(&self.source))?;
+        let (given, places) = labels
+            .iter()
+            .cloned()
+            .zip(self.places.iter().copied())
+            .filter(|(label, _)| !label.is_empty())
+            .unzip();
+        let (source, class_names) = (self.source.clone(), self.class_names.clone());
+        let given = Self {
+            labels: Some(given),
+            places,
+            source,
+            class_names,
+            first_index: self.first_index,
+            ..Self::default()
+        };
+        let mut classes = given.classes_of_any_spread(model_labels)?.into_iter();
+        Ok(labels
+            .iter()
+            .map(|label| (!label.is_empty()).then(|| classes.next()).flatten())
+            .collect())
+    }
+
+    /// The file's own classes, for when no model has any. Each is spelled as it first is.
+    #[doc(hidden)]
+    pub fn own_labels(&self) -> std::result::Result<Vec<String>, Error> {
+        let (mut own, mut seen) = (Vec::new(), HashSet::new());
+        for label in self.labels.as_ref().ok_or_else(|| self.no_labels().in_file(&self.source))? {
+            if !label.is_empty() && seen.insert(label) && find(&own, label).is_none() {
+                own.push(label.clone());
+            }
+            if own.len() > MAX_OWN_LABELS {
+                let message = format!(
+                    "it has over {MAX_OWN_LABELS} different labels; choose their column with --label-column"
+                );
+                return Err(Problem::new(message).in_file(&self.source));
+            }
+        }
+        own.sort_by_key(|label| (as_integer(label), label.to_lowercase()));
+        Ok(own)
     }
 
     fn match_labels(&self, model: &[String]) -> Result<Vec<usize>> {

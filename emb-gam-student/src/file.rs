@@ -7,6 +7,7 @@ use bert_kernels::floats::COLUMN_STEP;
 use emb_gam_core::frame::{Fault, Frame, checksum_text};
 use emb_gam_core::words::RULES;
 use half::f16;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::matrix::Matrix;
@@ -32,6 +33,8 @@ pub enum StudentError {
     Truncated,
     #[error("the student is corrupt ({0}); copy or learn it again")]
     Corrupt(String),
+    #[error("the encoder {0} is not the one that the student was trained on; learn it again")]
+    OtherEncoder(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,10 +49,7 @@ struct Header {
 
 impl Student {
     pub fn load(path: &Path) -> Result<Self, StudentError> {
-        let bytes =
-            FRAME.read(path).map_err(|cause| StudentError::Read { path: path.into(), cause })?;
-        Self::from_bytes(&bytes)
-            .map_err(|cause| StudentError::InFile { path: path.into(), cause: cause.into() })
+        read(&FRAME, path, Self::from_bytes)
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -57,12 +57,7 @@ impl Student {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, StudentError> {
-        let body = FRAME.unwrap(bytes).map_err(|fault| match fault {
-            Fault::OtherKind => StudentError::NotAStudent,
-            Fault::Newer(format) => StudentError::Newer(format),
-            Fault::Truncated => StudentError::Truncated,
-            Fault::Corrupt(problem) => StudentError::Corrupt(problem.to_owned()),
-        })?;
+        let body = body_of(&FRAME, bytes)?;
         decode(&body).map_err(StudentError::Corrupt)
     }
 
@@ -75,11 +70,7 @@ impl Student {
             word_rules: RULES.to_owned(),
             words: self.vocabulary.words().to_vec(),
         };
-        let mut body = serde_json::to_vec(&header).expect("a header is plain data");
-        body.push(b'\n');
-        let numbers = self.network.matrices().chain([&self.table]).flat_map(|m| &m.values);
-        body.extend(numbers.flat_map(|&number| f16::from_f32(number).to_le_bytes()));
-        body
+        to_body(&header, self.network.matrices().chain([&self.table]).flat_map(|m| &m.values))
     }
 
     /// Rounds every weight as the file does, so that a saved student scores as the original did.
@@ -92,9 +83,8 @@ impl Student {
 }
 
 fn decode(body: &[u8]) -> Result<Student, String> {
-    let end = body.iter().position(|&byte| byte == b'\n').ok_or("it has no header")?;
-    let Header { labels, size, temperature, texts, word_rules, words } =
-        serde_json::from_slice(&body[..end]).map_err(|error| error.to_string())?;
+    let (Header { labels, size, temperature, texts, word_rules, words }, halves) =
+        split_header(body)?;
     let is_possible = (1..=LARGEST.width).contains(&size.width)
         && size.width.is_multiple_of(COLUMN_STEP)
         && size.layers <= LARGEST.layers
@@ -107,18 +97,58 @@ fn decode(body: &[u8]) -> Result<Student, String> {
     }
     let (mut network, vocabulary) = (Network::zeros(size, labels.len()), Vocabulary::new(words));
     let in_network: usize = network.matrices().map(|matrix| matrix.values.len()).sum();
-    let (rows, halves) = (vocabulary.ids() + MARKS, &body[end + 1..]);
+    let rows = vocabulary.ids() + MARKS;
     if halves.len() != size_of::<f16>() * (in_network + rows * size.width) {
         return Err("its weights do not fit its header".into());
     }
     let mut table = Matrix::zeros(rows, size.width);
-    let numbers = network.matrices_mut().chain([&mut table]).flat_map(|m| &mut m.values);
-    for (number, &half) in numbers.zip(halves.as_chunks().0) {
-        *number = f16::from_le_bytes(half).to_f32();
-        if !number.is_finite() {
-            return Err("a weight is not a number".into());
-        }
-    }
+    let places = network.matrices_mut().chain([&mut table]).flat_map(|m| &mut m.values);
+    places.zip(numbers(halves)?).for_each(|(place, number)| *place = number);
     let version = checksum_text(body).into();
     Ok(Student { labels, vocabulary, table, network, temperature, texts, version })
+}
+
+pub(crate) fn read<T>(
+    frame: &Frame,
+    path: &Path,
+    parse: impl Fn(&[u8]) -> Result<T, StudentError>,
+) -> Result<T, StudentError> {
+    let bytes =
+        frame.read(path).map_err(|cause| StudentError::Read { path: path.into(), cause })?;
+    parse(&bytes).map_err(|cause| StudentError::InFile { path: path.into(), cause: cause.into() })
+}
+
+pub(crate) fn body_of(frame: &Frame, bytes: &[u8]) -> Result<Vec<u8>, StudentError> {
+    frame.unwrap(bytes).map_err(|fault| match fault {
+        Fault::OtherKind => StudentError::NotAStudent,
+        Fault::Newer(format) => StudentError::Newer(format),
+        Fault::Truncated => StudentError::Truncated,
+        Fault::Corrupt(problem) => StudentError::Corrupt(problem.to_owned()),
+    })
+}
+
+/// A line of JSON, then the numbers in half precision.
+pub(crate) fn to_body<'n>(
+    header: &impl Serialize,
+    numbers: impl Iterator<Item = &'n f32>,
+) -> Vec<u8> {
+    let mut body = serde_json::to_vec(header).expect("a header is plain data");
+    body.push(b'\n');
+    body.extend(numbers.flat_map(|&number| f16::from_f32(number).to_le_bytes()));
+    body
+}
+
+pub(crate) fn split_header<H: DeserializeOwned>(body: &[u8]) -> Result<(H, &[u8]), String> {
+    let end = body.iter().position(|&byte| byte == b'\n').ok_or("it has no header")?;
+    Ok((serde_json::from_slice(&body[..end]).map_err(|error| error.to_string())?, &body[end + 1..]))
+}
+
+pub(crate) fn numbers(halves: &[u8]) -> Result<Vec<f32>, String> {
+    let numbers: Vec<f32> =
+        halves.as_chunks().0.iter().map(|&half| f16::from_le_bytes(half).to_f32()).collect();
+    numbers
+        .iter()
+        .all(|number| number.is_finite())
+        .then_some(numbers)
+        .ok_or("a weight is not a number".into())
 }

@@ -2,6 +2,7 @@
 //! over the words. Internal to emb-gam: not a stable API. docs/student.md describes it.
 #![doc(hidden)]
 
+mod encoder;
 mod file;
 mod matrix;
 mod network;
@@ -13,6 +14,7 @@ mod vocabulary;
 
 use std::sync::OnceLock;
 
+pub use encoder::{EncoderScorer, EncoderStudent, Head, HeadTrainer};
 pub use file::StudentError;
 use matrix::Matrix;
 use network::Network;

@@ -1,15 +1,17 @@
 //! The encoder that embeds n-grams and words for the cheap tiers.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use bert_fallback::{ModelOptions, Pooling, TextEncoder};
+use bert_fallback::{InlineEncoder, ModelOptions, Pooling, TextEncoder};
 use emb_gam_cascade::teacher::Facts;
+use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::Encoder;
 
 use crate::TeacherConfig;
 
 /// For a teacher whose own weights are not at hand. Small, and made for embedding.
-const GENERAL_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+pub const GENERAL_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
 pub struct LoadedEncoder {
     model: TextEncoder,
@@ -29,14 +31,16 @@ impl LoadedEncoder {
 
     /// The teacher itself where this machine can load it, since it knows its own task best.
     pub fn for_teacher(
-        config: &TeacherConfig,
+        config: Option<&TeacherConfig>,
         teacher: &Facts,
         cache_folder: PathBuf,
         options: &ModelOptions,
     ) -> anyhow::Result<Self> {
-        let options = config.local().map_or(options, |local| &local.options);
+        let options = config.and_then(TeacherConfig::local).map_or(options, |local| &local.options);
         let load = |name, pooling| Self::load(name, pooling, cache_folder.clone(), options);
-        let is_here = bert_fallback::model_labels(&teacher.name).is_ok_and(|l| l == teacher.labels);
+        let could_be_here = config.is_some() && teacher.metered.is_none();
+        let is_here = could_be_here
+            && bert_fallback::model_labels(&teacher.name).is_ok_and(|l| l == teacher.labels);
         match is_here.then(|| load(&teacher.name, Pooling::MeanAndLogits)) {
             Some(Ok(own)) => Ok(own),
             _ => load(GENERAL_ENCODER, Pooling::Mean),
@@ -51,4 +55,8 @@ impl LoadedEncoder {
             cache_folder: &self.cache_folder,
         }
     }
+}
+
+pub fn token_encoder(name: &str) -> anyhow::Result<Arc<dyn TokenEncoder>> {
+    Ok(Arc::new(InlineEncoder::load(name)?))
 }

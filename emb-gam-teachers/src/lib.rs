@@ -7,6 +7,7 @@ mod encoder;
 mod local;
 mod pool;
 mod replica;
+mod web;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
@@ -15,12 +16,14 @@ use anyhow::Context;
 pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
 pub use bert_fallback::{Device, ModelOptions, Precision};
 use emb_gam_cascade::PatientTeacher;
-use emb_gam_cascade::teacher::{Answer, Expected, Failure, Teacher};
+use emb_gam_cascade::teacher::{Answer, Expected, Facts, Failure, Teacher};
 use emb_gam_serving::Tokens;
-pub use encoder::LoadedEncoder;
+pub use encoder::{GENERAL_ENCODER, LoadedEncoder, token_encoder};
 pub use local::{LocalConfig, LocalModels};
 pub use replica::RemoteConfig;
+pub use reqwest::Url as WebUrl;
 use tokio::runtime::{Builder, Runtime};
+pub use web::{Chat, LlmConfig, ProtocolConfig, Relayed, WebConfig};
 
 use crate::pool::Pool;
 use crate::replica::Connector;
@@ -29,12 +32,15 @@ use crate::replica::Connector;
 pub enum TeacherConfig {
     Local(LocalConfig),
     Remote(RemoteConfig),
+    Web(WebConfig),
 }
 
 pub struct Opened {
     pub teacher: Arc<dyn Teacher>,
     /// What it presents to its servers, from [`TeacherConfig::token_file`].
     pub tokens: Option<Tokens>,
+    /// If it is an LLM.
+    pub chat: Option<Arc<Chat>>,
 }
 
 impl TeacherConfig {
@@ -42,7 +48,7 @@ impl TeacherConfig {
     pub fn local(&self) -> Option<&LocalConfig> {
         match self {
             Self::Local(local) => Some(local),
-            Self::Remote(_) => None,
+            Self::Remote(_) | Self::Web(_) => None,
         }
     }
 
@@ -60,6 +66,23 @@ impl TeacherConfig {
         match self {
             Self::Local(_) => None,
             Self::Remote(remote) => remote.token_file.as_ref(),
+            Self::Web(web) => web.token_file.as_ref(),
+        }
+    }
+
+    /// What is known of it without running or calling it. A model's weights are read only if
+    /// `with_fingerprint`.
+    pub fn facts(&self, with_fingerprint: bool) -> anyhow::Result<Option<Facts>> {
+        match self {
+            Self::Local(LocalConfig { model, options, .. }) => {
+                let labels = bert_fallback::model_labels(model)?;
+                let fingerprint =
+                    with_fingerprint.then(|| bert_fallback::model_fingerprint(model, options));
+                let fingerprint = fingerprint.transpose()?.unwrap_or_default();
+                Ok(Some(Facts { name: model.clone(), fingerprint, labels, ..Facts::default() }))
+            }
+            Self::Remote(_) => Ok(None),
+            Self::Web(web) => web.facts(),
         }
     }
 
@@ -68,6 +91,7 @@ impl TeacherConfig {
         match self {
             Self::Local(_) => Ok(()),
             Self::Remote(remote) => Connector::load(remote, None).map(drop).context("fallback"),
+            Self::Web(web) => web::Client::new(web, "").map(drop).context("fallback"),
         }
     }
 
@@ -82,13 +106,15 @@ impl TeacherConfig {
             Self::Local(local) => Ok(Opened {
                 teacher: Arc::new(models.teacher(local, expected).await?),
                 tokens: None,
+                chat: None,
             }),
             Self::Remote(remote) => {
                 let connector = Connector::load(remote, expected).context("fallback")?;
                 let tokens = connector.tokens.clone();
                 let teacher = Pool::start(classifier, &remote.endpoints, connector).await;
-                Ok(Opened { teacher, tokens })
+                Ok(Opened { teacher, tokens, chat: None })
             }
+            Self::Web(web) => web.open(classifier, expected).context("fallback"),
         }
     }
 

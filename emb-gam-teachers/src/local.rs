@@ -32,16 +32,6 @@ impl LocalConfig {
     pub fn new(model: &str, options: &ModelOptions) -> Self {
         Self { model: model.to_owned(), options: options.clone(), max_queued_texts: None }
     }
-
-    /// Reads only the model's configuration.
-    pub fn labels(&self) -> anyhow::Result<Vec<String>> {
-        Ok(bert_fallback::model_labels(&self.model)?)
-    }
-
-    /// Reads the weights, but does not run them.
-    pub fn fingerprint(&self) -> anyhow::Result<String> {
-        Ok(bert_fallback::model_fingerprint(&self.model, &self.options)?)
-    }
 }
 
 impl LocalModels {
@@ -68,6 +58,7 @@ impl LocalModels {
             labels: classifier.labels().to_vec(),
             max_tokens: classifier.max_tokens(),
             cores: model.cores(),
+            metered: None,
         };
         let as_it_is = Expected { labels: facts.labels.clone(), fingerprints: None };
         let local = Local { model, facts, order: ArcSwapOption::empty() };

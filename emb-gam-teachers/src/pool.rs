@@ -17,7 +17,7 @@ use metrics::{Counter, counter};
 use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
-use crate::replica::{Connector, Health, Replica};
+use crate::replica::{Connector, Health, OTHER_PROTOCOL, Replica};
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(2);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -173,6 +173,13 @@ impl Teacher for Pool {
         let healthy =
             self.replicas().filter(|one| one.preference() == Health::Healthy.preference());
         let servers: Vec<Facts> = healthy.filter_map(|replica| replica.facts()).collect();
+        let foreign = self.replicas().find(|replica| replica.health() == Health::WrongProtocol);
+        if let Some(replica) = foreign.filter(|_| servers.is_empty()) {
+            return Status::Misconfigured(format!(
+                "{} is among fallback.endpoints, but {OTHER_PROTOCOL}",
+                replica.address
+            ));
+        }
         match servers.is_empty() {
             true => self.unfit().map_or(Status::Waiting, Status::Unfit),
             false => Status::Ready(servers),

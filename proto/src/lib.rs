@@ -15,6 +15,7 @@ pub mod v1 {
                 Self::Fallback => "fallback",
                 Self::Degraded => "degraded",
                 Self::Student => "student",
+                Self::Abstained => "abstained",
             }
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use emb_gam_cascade::teacher::{Facts, Failure, Status, Teacher};
 use emb_gam_serving::Tokens;
-use emb_gam_teachers::Opened;
+use emb_gam_teachers::{Chat, Opened};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::limits::Limits;
@@ -30,6 +30,10 @@ impl Fallback {
     /// Its logits are in the order of the sorted labels.
     pub(crate) fn teacher(&self) -> Result<&Arc<dyn Teacher>, Failure> {
         self.opened.as_ref().map(|opened| &opened.teacher).ok_or(Failure::Unavailable)
+    }
+
+    pub(crate) fn chat(&self) -> Option<&Arc<Chat>> {
+        self.opened.as_ref()?.chat.as_ref()
     }
 
     pub(crate) fn tokens(&self) -> Option<Tokens> {

@@ -115,7 +115,8 @@ async fn wait_for_replica(classifier: &Classifier, started: Instant) -> anyhow::
                 tracing::warn!("no replica has answered, so unsure texts get degraded answers");
                 return Ok(());
             }
-            Status::Waiting => {}
+            // Its log says how. Degrading every unsure text would only hide that.
+            Status::Waiting | Status::Misconfigured(_) => {}
         }
         sleep(Duration::from_millis(20)).await;
     }
@@ -170,15 +171,10 @@ pub(crate) fn check_fallback(
 ) -> anyhow::Result<(String, Vec<Facts>)> {
     let Some(teacher) = config.teacher(name) else { return Ok(("no fallback".into(), Vec::new())) };
     teacher.check_files()?;
-    let Some(local) = teacher.local() else {
+    // A model's weights are fetched only if there is a certificate to hold them to.
+    let Some(model) = teacher.facts(tuning.cover.newest().is_ok())? else {
         return Ok(("endpoints not called".into(), Vec::new()));
     };
-    let mut model =
-        Facts { name: local.model.clone(), labels: local.labels()?, ..Facts::default() };
-    // The weights are fetched only if there is a certificate to hold them to.
-    if tuning.cover.newest().is_ok() {
-        model.fingerprint = local.fingerprint()?;
-    }
     tuning.check_teacher(&model)?;
-    Ok((format!("the same labels as {}", local.model), vec![model]))
+    Ok((format!("the same labels as {}", model.name), vec![model]))
 }

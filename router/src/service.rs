@@ -109,9 +109,12 @@ async fn open_teacher(
     tuning.prepare_capture()?;
     let Some(teacher) = config.teacher(name) else { return Ok(None) };
     let opened = teacher.open(name, Some(tuning.expected()), models).await?;
-    if teacher.local().is_some() {
-        opened.teacher.seen().iter().try_for_each(|model| tuning.check_teacher(model))?;
-    }
+    let known = if teacher.local().is_some() {
+        opened.teacher.seen().pop()
+    } else {
+        teacher.facts(true)?
+    };
+    known.iter().try_for_each(|model| tuning.check_teacher(model))?;
     Ok(Some(opened))
 }
 

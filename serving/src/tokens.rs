@@ -52,6 +52,18 @@ impl Tokens {
         Ok(Self(Arc::new(ArcSwap::from_pointee(tokens))))
     }
 
+    /// One token, from the environment.
+    #[doc(hidden)]
+    pub fn from_variable(name: &str) -> anyhow::Result<Self> {
+        let value = std::env::var(name).unwrap_or_default();
+        let token = value.trim();
+        ensure!(
+            !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the environment variable {name} must hold a key: printable ASCII without spaces"
+        );
+        Ok(Self(Arc::new(ArcSwap::from_pointee(vec![token.to_owned()]))))
+    }
+
     pub fn replace(&self, with: &Self) {
         self.0.store(with.0.load_full());
     }

@@ -5,18 +5,29 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use emb_gam_router::Config;
+use emb_gam_router::rollout::Served;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The router's settings
     #[arg(long, value_name = "YAML")]
     config: PathBuf,
+
+    /// Also load or call each fallback, as a start would
+    #[arg(long)]
+    connect: bool,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let config = Config::load(&args.config)?;
     let file = args.config.display();
-    let classifiers = emb_gam_router::check(&config).with_context(|| file.to_string())?;
+    let mut classifiers = emb_gam_router::check(&config).with_context(|| file.to_string())?;
+    for (name, line) in config.classifier_names().zip(&mut classifiers).filter(|_| args.connect) {
+        let teacher = Served::load(&args.config, Some(name))?.connect(&Default::default());
+        if let Some(teacher) = teacher.with_context(|| format!("{file}: {name}"))? {
+            *line += &format!("; connected to {:?}", teacher.facts().name);
+        }
+    }
     let mut stdout = std::io::stdout().lock();
     writeln!(stdout, "{file} is valid")?;
     for line in classifiers {

@@ -8,9 +8,9 @@ use anyhow::anyhow;
 use bert_fallback::ModelOptions;
 use clap::{ArgGroup, value_parser};
 use emb_gam_cascade::evaluation::{Evaluation, Summary};
+use emb_gam_cascade::teacher::{NO_LABEL, class_of};
 use emb_gam_cascade::{Cascade, PatientTeacher};
-use emb_gam_core::fit::{Options, cached_logits};
-use emb_gam_core::model::top_class;
+use emb_gam_core::fit::{AnswerCache, Options};
 use emb_gam_core::{Dictionary, MAX_ORDER};
 use emb_gam_data::Table;
 use emb_gam_router::rollout::Served;
@@ -54,6 +54,11 @@ pub(crate) struct Args {
     /// Compare with the model only, whatever labels the file has
     #[arg(long, requires = "teacher")]
     ignore_labels: bool,
+
+    /// The file's labels are the fallback's past answers, so it is not called; this is also so for
+    /// a cascade that abstains
+    #[arg(long, conflicts_with_all = ["dictionary", "ignore_labels"])]
+    logged_labels: bool,
 
     /// Accept a file whose rows all have the same label
     #[arg(long)]
@@ -103,6 +108,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let table = args.input.read(&args.data)?;
     let texts = table.text_refs();
     let (cascade, teacher, truth) = match &mut served {
+        Some(served) if args.logged_labels || served.cascade(None)?.abstains() => {
+            (served.cascade(None)?, None, None)
+        }
         Some(served) => {
             let (cascade, teacher) = from_config(served, &args.options)?;
             let truth = truth(&args, &table, &cascade)?;
@@ -120,12 +128,22 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let ask = |teacher: &PatientTeacher| match args.config {
         // As `learn` does, so that comparing its cascades on one file pays for the teacher once.
         Some(_) => {
-            let logits = cached_logits(&texts, teacher, &args.cache.folder(), &Stages::default())?;
-            Ok(logits.chunks(cascade.labels().len()).map(top_class).collect())
+            let cache = AnswerCache::open(teacher, &args.cache.folder())?;
+            let logits = cache.logits(&texts, teacher.step(), &Stages::default())?;
+            Ok(logits.chunks(cascade.labels().len()).map(class_of).collect())
         }
         None => teacher.classes(&texts, &Stages::default()),
     };
-    let answers = teacher.as_ref().map(ask).transpose()?;
+    let is_logged = args.logged_labels || cascade.abstains();
+    let answers = match is_logged {
+        true => Some(Vec::from_iter(
+            table
+                .logged_classes(cascade.labels())?
+                .into_iter()
+                .map(|class| class.unwrap_or(NO_LABEL)),
+        )),
+        false => teacher.as_ref().map(ask).transpose()?,
+    };
     let evaluation = Evaluation::new(&cascade, &texts, answers.as_deref(), truth.as_deref());
     let summary = Summary::new(&evaluation, dictionary.fitted_share(&texts));
     if let Some(warning) = fitted_warning(summary.fitted_share) {
@@ -133,6 +151,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     if let Some(path) = &args.report {
         let model = teacher.as_ref().map(|teacher| teacher.facts().name.as_str());
+        let model = model.or(is_logged.then_some("the logged labels"));
         let (dictionary, data) = (&*dictionary, &args.data);
         let report = Report { name, dictionary, model, data, guarantee: None, savings: None };
         report.write(path, &evaluation, &summary)?;

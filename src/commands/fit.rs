@@ -9,7 +9,7 @@ use clap::{ValueEnum, value_parser};
 use emb_gam_core::fit::{self, Examples, Method, Options};
 use emb_gam_core::{Dictionary, Facts, MAX_ORDER, Scope};
 use emb_gam_data::Table;
-use emb_gam_teachers::LoadedEncoder;
+use emb_gam_teachers::{GENERAL_ENCODER, LoadedEncoder};
 use serde::Serialize;
 
 use crate::cascade::load_model;
@@ -25,8 +25,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     train: PathBuf,
 
-    /// The classifier that the dictionary stands in for, a Hugging Face id or a folder
-    #[arg(long, required_unless_present = "extend")]
+    /// The classifier that the dictionary stands in for, a Hugging Face id or a folder [default:
+    /// none; the file's labels are the classes]
+    #[arg(long)]
     model: Option<String>,
 
     /// Where to write the dictionary
@@ -44,7 +45,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     min_count: Option<u32>,
 
-    /// Another encoder for the n-grams, which needs no classifier head [default: the model]
+    /// Another encoder for the n-grams, which needs no classifier head [default: the model, or
+    /// all-MiniLM-L6-v2]
     #[arg(long, value_name = "MODEL")]
     embedder: Option<String>,
 
@@ -53,7 +55,7 @@ pub(crate) struct Args {
     pooling: Option<PoolingArg>,
 
     /// Let the model label the texts, whatever labels the file has
-    #[arg(long)]
+    #[arg(long, requires = "model")]
     teacher_labels: bool,
 
     /// A YAML or JSON list of the scopes to try [default: English negation, contrast and others]
@@ -152,20 +154,24 @@ fn read_scopes(path: &Path) -> anyhow::Result<Vec<Scope>> {
 }
 
 fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dictionary> {
-    let model = args.model.as_deref().context("--model is needed")?;
-    let (texts, labels) = (table.text_refs(), bert_fallback::model_labels(model)?);
+    let (texts, model) = (table.text_refs(), args.model.as_deref());
+    let labels = match model {
+        Some(model) => bert_fallback::model_labels(model)?,
+        None => table.own_labels()?,
+    };
     let classes = (!args.teacher_labels).then(|| file_classes(table, &labels)).transpose()?;
     // Before the labelling, which is slow, so that a wrong embedder shows at once.
-    let embedder = args.embedder.as_deref().unwrap_or(model);
+    let embedder = args.embedder.as_deref().or(model).unwrap_or(GENERAL_ENCODER);
     let pooling = args.pooling.unwrap_or_default();
-    let load = || load_encoder(embedder, embedder == model, pooling, &args.cache, &args.options);
+    let load =
+        || load_encoder(embedder, Some(embedder) == model, pooling, &args.cache, &args.options);
     let loaded = args.embeds().then(load).transpose()?;
 
     let stages = Stages::default();
     let examples = match classes {
         Some(classes) => Examples::labelled(&texts, &classes, &labels)?,
         None => {
-            let teacher = load_model(model, &args.options)?;
+            let teacher = load_model(model.expect("clap requires it"), &args.options)?;
             Examples::labelled_by(&texts, &teacher, &args.cache.folder(), &stages)?
         }
     };

@@ -28,7 +28,7 @@ pub(crate) struct Output {
     pub(crate) per_text: Vec<f32>,
     /// A row per token or, when embedding, their mean.
     pub(crate) per_token: Vec<f32>,
-    /// Each token's bytes in the text, when explaining.
+    /// Each token's bytes in the text, if it has a row.
     pub(crate) spans: Vec<Range<usize>>,
     pub(crate) truncated: bool,
 }
@@ -38,7 +38,8 @@ pub(crate) struct Model {
     pub(crate) fingerprint: String,
     pub(crate) tokenizer: TextTokenizer,
     session: SharedSession,
-    task: Task,
+    /// Whether an output has a row for each token, and not their mean.
+    pub(crate) keeps_tokens: bool,
     /// `None` for a packed graph.
     padding: Option<Padding>,
     positions_after: Option<u32>,
@@ -82,7 +83,7 @@ impl Model {
             per_text: output(PER_TEXT).or(own_graph.map(|_| 0)),
             per_token: output(PER_TOKEN),
             session,
-            task,
+            keeps_tokens: matches!(task, Task::Explain(_)),
             padding,
             positions_after: config.positions_after(),
         })
@@ -131,12 +132,12 @@ impl Model {
         let output = |(row, (text, length)): (usize, (&&Tokens, &usize))| {
             let tokens = &per_token[start * token_width..][..text.ids().len() * token_width];
             start += length;
-            let (per_token, spans) = match self.task {
-                Task::Explain(_) => {
+            let (per_token, spans) = match self.keeps_tokens {
+                true => {
                     let offsets = text.encoding.get_offsets();
                     (tokens.to_vec(), offsets.iter().map(|&(start, end)| start..end).collect())
                 }
-                _ => (mean_row(tokens, token_width), Vec::new()),
+                false => (mean_row(tokens, token_width), Vec::new()),
             };
             let per_text = per_text[row * text_width..][..text_width].to_vec();
             Output { per_text, per_token, spans, truncated: text.truncated }

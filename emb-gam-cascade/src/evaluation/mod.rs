@@ -9,7 +9,7 @@ pub use summary::{Class, Summary, TierFigures};
 
 use crate::certificate::{Certificate, CertifiedTier};
 use crate::sift::MAX_TIERS;
-use crate::teacher::Facts;
+use crate::teacher::{Facts, NO_LABEL};
 use crate::{Bar, Cascade, Guess, Promise, Scores};
 
 /// Classes are positions in the cascade's labels.
@@ -163,7 +163,9 @@ impl<'a> Evaluation<'a> {
     /// A count for the texts that `classes` puts in each class.
     pub fn by_class(&self, threshold: f64, classes: &[usize]) -> Vec<Count> {
         let mut counts = vec![Count::default(); self.cascade.labels().len()];
-        for (answer, &class) in self.answers(threshold).zip(classes) {
+        for (answer, &class) in
+            self.answers(threshold).zip(classes).filter(|(_, class)| **class != NO_LABEL)
+        {
             counts[class].texts += 1;
             counts[class].answered += usize::from(answer.is_some());
             counts[class].mistakes += usize::from(answer.is_some_and(|(_, given)| given != class));

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use emb_gam_core::Dictionary;
-use emb_gam_student::Student;
 
 use super::Lesson;
 use super::cost::Price;
 use crate::evaluation::Evaluation;
 use crate::promise::losses;
-use crate::{Cascade, Promise};
+use crate::{Cascade, Promise, Tier};
 
 /// In front of a student. At 1 the dictionary answers nothing, and at 0 it shares the student's
 /// threshold.
@@ -32,7 +31,7 @@ pub(super) struct Choice<'a> {
     dictionary: Arc<Dictionary>,
     /// The best so far, with its cost in core-seconds for a text.
     pub(super) cascade: Cascade,
-    pub(super) student: Option<Arc<Student>>,
+    pub(super) student: Option<Arc<dyn Tier>>,
     pub(super) cost: f64,
 }
 
@@ -61,9 +60,8 @@ impl<'a> Choice<'a> {
         Ok(choice)
     }
 
-    /// Keeps the student if it makes a cheaper cascade.
-    pub(super) fn offer(&mut self, student: Student) -> anyhow::Result<()> {
-        let student = Arc::new(student);
+    /// Keeps the student if it makes a cheaper cascade, and says whether it did.
+    pub(super) fn offer(&mut self, student: Arc<dyn Tier>) -> anyhow::Result<bool> {
         let cascade = Cascade::new(self.dictionary.labels(), true)
             .then(self.dictionary.clone(), &0.0.into())?
             .then(student.clone(), &1.0.into())?;
@@ -74,11 +72,18 @@ impl<'a> Choice<'a> {
         });
         let (floor, cost) =
             costs.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are floors");
-        if cost < self.cost * (WORTH_A_TIER + DOUBT / (self.texts.len() as f64).sqrt()) {
+        let pays = cost < self.cost * (WORTH_A_TIER + DOUBT / (self.texts.len() as f64).sqrt());
+        if pays {
             evaluation.cascade.stages_mut()[0].threshold = floor;
             (self.cascade, self.student, self.cost) = (evaluation.cascade, Some(student), cost);
         }
-        Ok(())
+        Ok(pays)
+    }
+
+    /// Puts a student that has learned from the tuning texts too in the place of the chosen one.
+    pub(super) fn upgrade(&mut self, student: Arc<dyn Tier>) {
+        self.cascade.stages_mut()[1].tier = student.clone();
+        self.student = Some(student);
     }
 
     fn cost_of(&self, evaluation: &Evaluation<'_>) -> f64 {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::evaluation::Evaluation;
+use crate::teacher::{Bill, Facts};
 use crate::{Bar, PatientTeacher, Scores};
 
 /// The traffic for which cores are stated.
@@ -14,6 +15,8 @@ const TEXTS_PER_SECOND: f64 = 1_000.0;
 const BASE_BYTES: usize = 12;
 /// Fewer texts say more about a cold start than about the teacher.
 const FEWEST_TIMED: usize = 64;
+/// For a teacher that cannot be timed: a BERT, and an LLM or a person.
+const USUAL_PRICES: (Price, Price) = (Price(5e-5), Price(1e-2));
 
 /// The money answer. Audits and the network are not counted.
 #[derive(Serialize)]
@@ -21,8 +24,12 @@ pub struct Savings {
     /// The share of the teacher's calls.
     pub calls_saved: f64,
     pub texts_per_second: f64,
-    pub cores_without: f64,
-    pub cores_with: f64,
+    /// Where the teacher says how many cores it has.
+    pub cores_without: Option<f64>,
+    pub cores_with: Option<f64>,
+    /// For a million texts, where it charges by the token.
+    pub bill_without: Option<Bill>,
+    pub bill_with: Option<Bill>,
 }
 
 /// The teacher's core-seconds for a byte of text.
@@ -32,10 +39,17 @@ pub(super) struct Price(f64);
 impl Price {
     /// Remembered beside the teacher's answers, since a repeated run asks it nothing.
     pub(super) fn of(
-        teacher: &PatientTeacher,
+        facts: &Facts,
+        teacher: Option<&PatientTeacher>,
         texts: &[&str],
         cache: &Path,
     ) -> anyhow::Result<Self> {
+        // A fee makes an LLM dear however fast it is, and timing it would cost one.
+        let is_dear =
+            facts.metered.is_some() || (teacher.is_none() && facts.fingerprint.is_empty());
+        let Some(teacher) = teacher.filter(|_| !is_dear) else {
+            return Ok(if is_dear { USUAL_PRICES.1 } else { USUAL_PRICES.0 });
+        };
         let name: String =
             teacher.facts().fingerprint.chars().filter(char::is_ascii_alphanumeric).collect();
         let path = cache.join(format!("price-{name}.v1"));
@@ -74,18 +88,35 @@ impl Price {
     }
 
     /// Times the cheap tiers on this machine.
-    pub(super) fn savings(self, evaluation: &Evaluation<'_>) -> Savings {
-        let (mut sifter, started) = (evaluation.cascade.sifter(), Instant::now());
+    pub(super) fn savings(
+        self,
+        evaluation: &Evaluation<'_>,
+        teacher: &Facts,
+        was_timed: bool,
+    ) -> Savings {
+        let (mut sifter, started, all) =
+            (evaluation.cascade.sifter(), Instant::now(), evaluation.texts);
         let is_unsure =
-            |text: &&&str| sifter.sift(text, Bar::default(), Scores::None).sure.is_none();
-        let unsure: f64 =
-            evaluation.texts.iter().filter(is_unsure).map(|text| self.of_text(text)).sum();
-        let cores = |seconds: f64| TEXTS_PER_SECOND * seconds / evaluation.texts.len() as f64;
+            |text: &&str| sifter.sift(text, Bar::default(), Scores::None).sure.is_none();
+        let unsure: Vec<&str> = all.iter().copied().filter(is_unsure).collect();
+        let cheap_seconds = started.elapsed().as_secs_f64();
+        let cores = |texts: &[&str], more: f64| {
+            let seconds = more + texts.iter().map(|text| self.of_text(text)).sum::<f64>();
+            (was_timed && teacher.cores > 0)
+                .then_some(TEXTS_PER_SECOND * seconds / all.len() as f64)
+        };
+        let bill = |texts: &[&str]| {
+            let (Bill { tokens, money }, times) =
+                (teacher.metered?.bill(texts), 1e6 / all.len() as f64);
+            Some(Bill { tokens: tokens * times, money: money.map(|money| money * times) })
+        };
         Savings {
-            cores_with: cores(started.elapsed().as_secs_f64() + unsure),
-            cores_without: cores(evaluation.texts.iter().map(|text| self.of_text(text)).sum()),
             calls_saved: evaluation.figures().coverage,
             texts_per_second: TEXTS_PER_SECOND,
+            cores_without: cores(all, 0.0),
+            cores_with: cores(&unsure, cheap_seconds),
+            bill_without: bill(all),
+            bill_with: bill(&unsure),
         }
     }
 }

@@ -9,17 +9,18 @@ mod tiers;
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Context;
 use emb_gam_core::Dictionary;
-use emb_gam_core::fit::{Encoder, Progress, cached_logits};
-use emb_gam_core::model::top_class;
-use emb_gam_student::Student;
+use emb_gam_core::calls::TokenEncoder;
+use emb_gam_core::fit::{AnswerCache, Encoder, Progress};
 
 use self::cost::Price;
 pub use self::cost::Savings;
 pub use self::split::{COMFORT, check_count};
 use crate::certificate::Certificate;
 use crate::evaluation::Evaluation;
-use crate::{Cascade, PatientTeacher, Promise};
+use crate::teacher::{Facts, RULED_OUT, class_of};
+use crate::{Cascade, PatientTeacher, Promise, Tier};
 
 /// A text with the teacher's logits, in the order of the teacher's labels.
 #[derive(Clone, Copy)]
@@ -30,12 +31,19 @@ pub struct Lesson<'a> {
 
 impl Lesson<'_> {
     fn class(&self) -> usize {
-        top_class(self.logits)
+        class_of(self.logits)
     }
 }
 
 pub struct Learner<'a> {
-    pub teacher: &'a PatientTeacher,
+    /// Of the teacher, or of whoever gave the logged labels.
+    pub facts: &'a Facts,
+    /// `None` if it must not be called.
+    pub teacher: Option<&'a PatientTeacher>,
+    /// Hears of the texts that the teacher is about to be asked about, and may refuse.
+    pub approve: &'a dyn Fn(&[&str]) -> anyhow::Result<()>,
+    /// Called only if the teacher is dear enough for a student with an encoder.
+    pub token_encoder: &'a dyn Fn() -> anyhow::Result<Arc<dyn TokenEncoder>>,
     /// Its cache folder holds the teacher's answers too.
     pub encoder: &'a Encoder<'a>,
     pub promise: &'a Promise,
@@ -47,7 +55,7 @@ pub struct Learner<'a> {
 
 pub struct Learned<'t> {
     pub dictionary: Arc<Dictionary>,
-    pub student: Option<Arc<Student>>,
+    pub student: Option<Arc<dyn Tier>>,
     pub cascade: Cascade,
     pub certificate: Certificate,
     pub savings: Savings,
@@ -62,12 +70,36 @@ impl Learner<'_> {
     /// `texts` is a uniform sample of the traffic, repeats and all.
     pub fn learn_from_traffic<'t>(&self, texts: &[&'t str]) -> anyhow::Result<Learned<'t>> {
         check_count(texts.len(), self.promise)?;
-        let mut texts = texts.to_vec();
+        self.learn_from_labelled(self.lessons(texts, &self.label(texts)?), texts)
+    }
+
+    /// The same, with each text's logged class, or `NO_LABEL`.
+    pub fn learn_from_logged<'t>(
+        &self,
+        texts: &[&'t str],
+        classes: &[usize],
+    ) -> anyhow::Result<Learned<'t>> {
+        check_count(texts.len(), self.promise)?;
+        let row = |&class: &usize| {
+            (0..self.labels().len()).map(move |at| if at == class { 0.0 } else { RULED_OUT })
+        };
+        self.learn_from_labelled(
+            self.lessons(texts, &Vec::from_iter(classes.iter().flat_map(row))),
+            texts,
+        )
+    }
+
+    fn learn_from_labelled<'t>(
+        &self,
+        lessons: Vec<Lesson<'_>>,
+        texts: &[&'t str],
+    ) -> anyhow::Result<Learned<'t>> {
+        let mut order: Vec<usize> = (0..texts.len()).collect();
         // Sorted first, so that the order of the file's rows changes nothing.
-        texts.sort_unstable();
-        fastrand::Rng::with_seed(0).shuffle(&mut texts);
-        let logits = self.label(&texts)?;
-        let lessons = self.lessons(&texts, &logits);
+        order.sort_by_key(|&at| texts[at]);
+        fastrand::Rng::with_seed(0).shuffle(&mut order);
+        let (lessons, texts): (Vec<_>, Vec<_>) =
+            order.into_iter().map(|at| (lessons[at], texts[at])).unzip();
         let end = split::certifying(&lessons, self.promise, self.labels())?;
         self.learn(&lessons[end..], &texts[..end], &lessons[..end])
     }
@@ -86,7 +118,13 @@ impl Learner<'_> {
 
     /// A row of logits for each text, through the cache.
     pub fn label(&self, texts: &[&str]) -> anyhow::Result<Vec<f32>> {
-        Ok(cached_logits(texts, self.teacher, self.cache_folder(), self.progress)?)
+        if texts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let teacher = self.teacher.context("new texts need a teacher to label them")?;
+        let cache = AnswerCache::open(teacher, self.cache_folder())?;
+        (self.approve)(&cache.missing(texts))?;
+        Ok(cache.logits(texts, teacher.step(), self.progress)?)
     }
 
     pub fn lessons<'l>(&self, texts: &[&'l str], logits: &'l [f32]) -> Vec<Lesson<'l>> {
@@ -102,21 +140,22 @@ impl Learner<'_> {
     ) -> anyhow::Result<Learned<'t>> {
         let answers: Vec<usize> = certifying.iter().map(Lesson::class).collect();
         self.promise.check_sample(self.labels(), &answers)?;
-        let price = Price::of(self.teacher, sample, self.cache_folder())?;
+        let price = Price::of(self.facts, self.teacher, sample, self.cache_folder())?;
         let (tuning, training) = split::tuning_and_training(lessons, certifying)?;
         let dictionary = Arc::new(self.fit_dictionary(&training, &tuning)?);
         let stakes = (self.promise, sample.len());
         let mut choice = choice::Choice::new(dictionary.clone(), &tuning, stakes, price)?;
         if self.wants_student {
             self.offer_students(&mut choice, &training, &tuning)?;
+            self.offer_encoder(&mut choice, &training, &tuning)?;
         }
 
         let mut evaluation = Evaluation::new(&choice.cascade, sample, Some(&answers), None);
-        let certificate = evaluation.certify(self.promise, self.teacher.facts())?;
+        let certificate = evaluation.certify(self.promise, self.facts)?;
         Ok(Learned {
             dictionary,
             student: choice.student,
-            savings: price.savings(&evaluation),
+            savings: price.savings(&evaluation, self.facts, self.teacher.is_some()),
             cascade: evaluation.cascade,
             certificate,
             training_texts: training.len(),
@@ -127,7 +166,7 @@ impl Learner<'_> {
     }
 
     fn labels(&self) -> &[String] {
-        &self.teacher.facts().labels
+        &self.facts.labels
     }
 
     fn cache_folder(&self) -> &Path {

@@ -6,6 +6,7 @@ use hashbrown::HashSet;
 
 use super::Lesson;
 use crate::Promise;
+use crate::teacher::NO_LABEL;
 
 /// More would barely change a choice.
 const MOST_FOR_TUNING: usize = 5_000;
@@ -50,10 +51,11 @@ pub(super) fn tuning_and_training<'a>(
     let mut seen: HashSet<String> = certifying.iter().map(|lesson| spell(lesson.text)).collect();
     let mut tuning: Vec<_> =
         lessons.iter().copied().filter(|l| seen.insert(spell(l.text))).collect();
-    let training = tuning.split_off((tuning.len() / 8).min(MOST_FOR_TUNING));
+    let mut training = tuning.split_off((tuning.len() / 8).min(MOST_FOR_TUNING));
+    training.retain(|lesson| lesson.class() != NO_LABEL);
     ensure!(
         training.len() >= FEWEST_FOR_TRAINING,
-        "without their repeats, only {} texts are left to learn from, and at least \
+        "without their repeats and replies that were no label, only {} texts are left to learn from, and at least \
          {FEWEST_FOR_TRAINING} are needed; add texts that differ",
         training.len()
     );

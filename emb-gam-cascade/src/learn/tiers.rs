@@ -1,12 +1,15 @@
 //! Fits the dictionary and trains the students that a cascade is chosen from.
 
+use std::sync::Arc;
+
 use emb_gam_core::Dictionary;
 use emb_gam_core::fit::{self, Examples, Method, Options};
-use emb_gam_student::Student;
 use emb_gam_student::train::{Lessons, Plan, Words, train};
+use emb_gam_student::{HeadTrainer, Student};
 
 use super::choice::Choice;
 use super::{Learner, Lesson, made};
+use crate::teacher::NO_LABEL;
 
 /// The words that the dictionary is fitted on, with a student behind it and alone. Embedding their
 /// n-grams costs several times their labelling, and a student gets more from them.
@@ -15,6 +18,10 @@ const DICTIONARY_WORDS: (usize, usize) = (200_000, 4_000_000);
 const PLENTY_OF_WORDS: usize = 100_000;
 /// A larger student is tried only if running it costs less than this share of the best cascade.
 const WORTH_TRYING: f64 = 0.5;
+/// In seconds for a text: several times what a small encoder takes.
+const WORTH_AN_ENCODER: f64 = 0.01;
+/// A linear head learns little from more.
+const MOST_ENCODED: usize = 50_000;
 
 impl Learner<'_> {
     pub(super) fn fit_dictionary(
@@ -32,7 +39,7 @@ impl Learner<'_> {
         let (texts, logits): (Vec<_>, Vec<_>) = sample.map(|l| (l.text, l.logits)).unzip();
         let examples = Examples::from_logits(&texts, logits.concat(), self.labels())?;
         let mut options = Options::default();
-        options.model = Some(self.teacher.facts().name.clone());
+        options.model = Some(self.facts.name.clone());
         options.min_count = (words >= PLENTY_OF_WORDS).then_some(2);
         let mut dictionary =
             fit::fit(&examples, Method::Served(self.encoder), &options, self.progress)?;
@@ -63,24 +70,62 @@ impl Learner<'_> {
         }
         let student = self.train(&lessons, small, tuning);
         let made = made::make(&texts, (self.made_texts * texts.len() as f64) as usize, &student);
-        choice.offer(student)?;
+        choice.offer(Arc::new(student))?;
 
         let made: Vec<&str> = made.iter().map(String::as_str).collect();
-        for lesson in self.lessons(&made, &self.label(&made)?) {
+        for lesson in
+            self.lessons(&made, &self.label(&made)?).iter().filter(|one| one.class() != NO_LABEL)
+        {
             lessons.add(lesson.text, lesson.logits);
         }
         match Plan::larger(&lessons).find(|plan| is_worth_trying(plan, choice)) {
-            Some(plan) => choice.offer(self.train(&lessons, plan, tuning)),
+            Some(plan) => choice.offer(Arc::new(self.train(&lessons, plan, tuning))).map(drop),
             None if made.is_empty() => Ok(()),
-            None => choice.offer(self.train(&lessons, Plan::small(&lessons), tuning)),
+            None => choice
+                .offer(Arc::new(self.train(&lessons, Plan::small(&lessons), tuning)))
+                .map(drop),
         }
+    }
+
+    /// For a teacher so dear that a pretrained encoder is cheap beside it.
+    pub(super) fn offer_encoder(
+        &self,
+        choice: &mut Choice<'_>,
+        training: &[Lesson<'_>],
+        tuning: &[Lesson<'_>],
+    ) -> anyhow::Result<()> {
+        if choice.cost < WORTH_AN_ENCODER {
+            return Ok(());
+        }
+        let training = &training[..training.len().min(MOST_ENCODED)];
+        let all = training.iter().chain(tuning).filter(|lesson| lesson.class() != NO_LABEL);
+        let (texts, logits): (Vec<_>, Vec<_>) =
+            all.map(|lesson| (lesson.text, lesson.logits)).unzip();
+        let encoder = (self.token_encoder)()?;
+        let trainer = HeadTrainer::new(
+            encoder,
+            self.labels(),
+            &texts,
+            logits.concat(),
+            training.len(),
+            self.progress,
+        )?;
+        if choice.offer(Arc::new(trainer.student(training.len())))? {
+            choice.upgrade(Arc::new(trainer.student(texts.len())));
+        }
+        Ok(())
     }
 
     fn train(&self, lessons: &Lessons<'_>, plan: Plan, tuning: &[Lesson<'_>]) -> Student {
         let stage = format!("Training a student of {}", plan.size);
         self.progress.start(&stage, plan.epochs * lessons.texts());
         let mut student = train(lessons, plan, self.progress);
-        student.calibrate(tuning.iter().map(|lesson| (lesson.text, lesson.class())));
+        student.calibrate(
+            tuning
+                .iter()
+                .map(|lesson| (lesson.text, lesson.class()))
+                .filter(|&(_, class)| class != NO_LABEL),
+        );
         student
     }
 }

@@ -29,21 +29,48 @@ pub fn cached_logits(
     folder: &Path,
     progress: &dyn Progress,
 ) -> Result<Vec<f32>, FitError> {
-    // Measured from the largest, so that half precision cannot change which that is.
-    let below_the_top = |logits: Vec<f32>| {
-        let top = logits[top_class(&logits)];
-        logits.into_iter().map(move |logit| logit - top)
-    };
-    let compute =
-        |texts: &[&str]| Ok(model.logits(texts)?.into_iter().flat_map(below_the_top).collect());
-    let identity = format!("{} {:?}", model.fingerprint(), model.labels());
-    let cache = Cache::open(folder, "answers", &identity, model.labels().len(), Box::new(compute));
-    cache?.vectors("Labelling texts", texts, progress)
+    AnswerCache::open(model, folder)?.logits(texts, TEXTS_PER_CALL, progress)
+}
+
+pub struct AnswerCache<'m>(Cache<'m>);
+
+impl<'m> AnswerCache<'m> {
+    pub fn open(model: &'m dyn Classifier, folder: &Path) -> Result<Self, FitError> {
+        // Measured from the largest, so that half precision cannot change which that is.
+        let below_the_top = |logits: Vec<f32>| {
+            let top = logits[top_class(&logits)];
+            logits.into_iter().map(move |logit| logit - top)
+        };
+        let compute = move |texts: &[&str]| {
+            Ok(model.logits(texts)?.into_iter().flat_map(below_the_top).collect())
+        };
+        let identity = format!("{} {:?}", model.fingerprint(), model.labels());
+        let cache =
+            Cache::open(folder, "answers", &identity, model.labels().len(), Box::new(compute));
+        cache.map(Self)
+    }
+
+    /// Those that the model would be asked about, each once.
+    pub fn missing<'t>(&self, texts: &[&'t str]) -> Vec<&'t str> {
+        self.0.missing(texts.iter().copied())
+    }
+
+    /// An interruption loses the answers to at most `step` texts.
+    pub fn logits(
+        mut self,
+        texts: &[&str],
+        step: usize,
+        progress: &dyn Progress,
+    ) -> Result<Vec<f32>, FitError> {
+        self.0.step = step;
+        self.0.vectors("Labelling texts", texts, progress)
+    }
 }
 
 pub(super) struct Cache<'m> {
     compute: Compute<'m>,
     width: usize,
+    step: usize,
     path: PathBuf,
     file: File,
     offsets: HashMap<Key, u64>,
@@ -68,13 +95,22 @@ impl<'m> Cache<'m> {
             File::options().read(true).write(true).create(true).truncate(false).open(&path)
         });
         let file = file.map_err(|cause| FitError::Cache { path: path.clone(), cause })?;
-        let mut cache = Self { compute, width, path, file, offsets: HashMap::new() };
+        let mut cache =
+            Self { compute, width, step: TEXTS_PER_CALL, path, file, offsets: HashMap::new() };
         cache.index().map_err(|cause| cache.failed(cause))?;
         Ok(cache)
     }
 
     pub(super) fn width(&self) -> usize {
         self.width
+    }
+
+    fn missing<T: AsRef<str>>(&self, texts: impl Iterator<Item = T>) -> Vec<T> {
+        let mut missing: Vec<T> =
+            texts.filter(|text| !self.offsets.contains_key(&key(text.as_ref()))).collect();
+        missing.sort_unstable_by(|a, b| a.as_ref().cmp(b.as_ref()));
+        missing.dedup_by(|a, b| a.as_ref() == b.as_ref());
+        missing
     }
 
     /// Computes the vectors that the cache lacks.
@@ -84,14 +120,11 @@ impl<'m> Cache<'m> {
         texts: impl Iterator<Item = T>,
         progress: &dyn Progress,
     ) -> Result<(), FitError> {
-        let mut missing: Vec<T> =
-            texts.filter(|text| !self.offsets.contains_key(&key(text.as_ref()))).collect();
-        missing.sort_unstable_by(|a, b| a.as_ref().cmp(b.as_ref()));
-        missing.dedup_by(|a, b| a.as_ref() == b.as_ref());
+        let mut missing = self.missing(texts);
         // Mixed lengths in every call make the estimate of the time left a true one.
         fastrand::Rng::with_seed(0).shuffle(&mut missing);
         progress.start(what, missing.len());
-        for texts in missing.chunks(TEXTS_PER_CALL) {
+        for texts in missing.chunks(self.step) {
             let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
             let vectors = (self.compute)(&texts).map_err(FitError::Model)?;
             let usable = vectors.iter().all(|number| number.abs() <= f16::MAX.to_f32());

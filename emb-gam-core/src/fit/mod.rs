@@ -7,6 +7,7 @@ mod encoder;
 mod error;
 mod examples;
 mod extend;
+mod head;
 mod minimize;
 mod paper;
 mod regression;
@@ -18,11 +19,13 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 #[doc(hidden)]
-pub use cache::cached_logits;
+pub use cache::{AnswerCache, cached_logits};
 pub use encoder::Encoder;
 pub use error::FitError;
 pub use examples::Examples;
 pub use extend::extend;
+#[doc(hidden)]
+pub use head::HeadSearch;
 
 use crate::dictionary::sketch::Sketch;
 use crate::{Dictionary, MAX_ORDER, Scope};

@@ -14,6 +14,8 @@ pub(crate) enum Health {
     WrongLabels,
     /// Its model is not one that the certificate covers.
     WrongModel,
+    /// It answers, but is no `bert-fallback`.
+    WrongProtocol,
 }
 
 /// Probes never wait for the model's queue, which is how a busy replica differs from a hung one.
@@ -25,10 +27,11 @@ pub(super) enum Event {
     ConnectionFailed,
     OtherLabels,
     OtherModel,
+    OtherProtocol,
 }
 
 impl Health {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Healthy,
         Self::Slow,
         Self::Draining,
@@ -36,6 +39,7 @@ impl Health {
         Self::Hung,
         Self::WrongLabels,
         Self::WrongModel,
+        Self::WrongProtocol,
     ];
 
     pub(super) fn after(self, event: Event) -> Self {
@@ -44,9 +48,10 @@ impl Health {
             (_, Event::ProbeAnswered { serving: false }) => Self::Draining,
             (_, Event::OtherLabels) => Self::WrongLabels,
             (_, Event::OtherModel) => Self::WrongModel,
+            (_, Event::OtherProtocol) => Self::WrongProtocol,
             (_, Event::ConnectionFailed) => Self::Down,
             (Self::Healthy | Self::Slow | Self::Draining, Event::ProbeLate) => Self::Slow,
-            (Self::WrongLabels | Self::WrongModel, Event::ProbeLate) => self,
+            (Self::WrongLabels | Self::WrongModel | Self::WrongProtocol, Event::ProbeLate) => self,
             // One that was down and now takes connections in silence is still loading.
             (Self::Down | Self::Hung, Event::ProbeLate) | (_, Event::ProbeTimedOut) => Self::Hung,
         }
@@ -59,7 +64,7 @@ impl Health {
             Self::Healthy => Some(0),
             Self::Slow => Some(1),
             Self::Draining | Self::Down => Some(2),
-            Self::Hung | Self::WrongLabels | Self::WrongModel => None,
+            Self::Hung | Self::WrongLabels | Self::WrongModel | Self::WrongProtocol => None,
         }
     }
 
@@ -72,6 +77,7 @@ impl Health {
             Self::Hung => "hung",
             Self::WrongLabels => "wrong_labels",
             Self::WrongModel => "wrong_model",
+            Self::WrongProtocol => "wrong_protocol",
         }
     }
 }

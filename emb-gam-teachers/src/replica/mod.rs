@@ -15,14 +15,20 @@ use emb_gam_core::labels::ClassOrder;
 use emb_gam_proto::fallback::fallback_service_client::FallbackServiceClient;
 use emb_gam_proto::fallback::{CORES_HEADER, DescribeRequest, DescribeResponse};
 use emb_gam_serving::dial::{Url, status_text};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use tonic::Code;
 use tonic::transport::Channel;
 
 pub(crate) use self::connector::Connector;
 pub use self::connector::RemoteConfig;
 use self::health::Event;
 pub(crate) use self::health::Health;
+
+pub(crate) const OTHER_PROTOCOL: &str = "it speaks another protocol than `bert-fallback serve`; for \
+    another server, use fallback.tei, fallback.kserve or fallback.llm";
 
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 const LATE_AFTER: Duration = Duration::from_millis(400);
@@ -83,6 +89,7 @@ impl Replica {
             labels: described.labels.clone(),
             max_tokens: described.max_tokens as usize,
             cores: self.cores.load(Relaxed),
+            metered: None,
         })
     }
 
@@ -130,6 +137,11 @@ impl Replica {
         };
         match reply {
             Err(_) => self.note(Event::ProbeTimedOut, "it does not answer probes"),
+            Ok(Err(status))
+                if status.code() == Code::Unimplemented || self.answers_http_1().await =>
+            {
+                self.note(Event::OtherProtocol, OTHER_PROTOCOL);
+            }
             Ok(Err(status)) => self.note(Event::ConnectionFailed, &status_text(&status)),
             Ok(Ok(described)) => {
                 let cores = described.metadata().get(CORES_HEADER);
@@ -146,6 +158,18 @@ impl Replica {
                 }
             }
         }
+    }
+
+    /// A replica speaks only HTTP/2, and a server that does not just breaks the connection.
+    async fn answers_http_1(&self) -> bool {
+        let ask = async {
+            let mut stream = TcpStream::connect(self.address).await?;
+            stream.write_all(b"HEAD / HTTP/1.0\r\n\r\n").await?;
+            let mut start = [0; 7];
+            stream.read_exact(&mut start).await.map(|_| start == *b"HTTP/1.")
+        };
+        // One that has ever described itself is ours, and only away.
+        self.described.load().is_none() && matches!(timeout(LATE_AFTER, ask).await, Ok(Ok(true)))
     }
 
     /// Checked on every reply, since another model may start on this address between two probes.

@@ -6,9 +6,8 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority};
+use emb_gam_cascade::teacher::{Answer, Call, Failure, NO_LABEL, Priority};
 use emb_gam_cascade::{Route, Verdict};
-use emb_gam_core::model::top_class;
 use metrics::{Counter, counter};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -165,7 +164,7 @@ impl Classifier {
 
     fn count_audits(&self, audits: &[Audit], answers: &[Answer], weight: f64) {
         for (Audit { verdict, controller, .. }, answer) in audits.iter().zip(answers) {
-            let class = top_class(&answer.logits);
+            let class = answer.class().unwrap_or(NO_LABEL);
             let agreed = class == verdict.class;
             self.tally().add_audit(verdict, class, weight);
             if let Some(controller) = controller.upgrade() {

@@ -1,5 +1,6 @@
 //! One request's way through the cascade: the cheap tiers, then the teacher for what is left.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::HeaderMap;
@@ -17,11 +18,9 @@ use crate::metrics::buckets::bucket_of;
 use crate::metrics::on_the_wire;
 use crate::refusal::Refusal;
 
-/// Scoring gives other requests a turn after this many bytes: about a third of a millisecond.
-const BYTES_PER_TURN: usize = 64 << 10;
-
-/// About how many times as long a byte takes if the student reads it too.
-const STUDENT_SLOWNESS: usize = 64;
+/// Scoring gives other requests a turn after this many seconds, by the tiers' own estimates.
+const TURN_SECONDS: f64 = 1e-3;
+const BYTES_PER_WORD: f64 = 6.0;
 
 /// The most of a caller's time that is kept back for the reply to reach it.
 const REPLY_TIME: Duration = Duration::from_millis(250);
@@ -49,10 +48,29 @@ impl Caller {
     }
 
     /// What a remote teacher is sent along.
-    pub(super) fn headers(&self) -> HeaderMap {
+    pub(crate) fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
         self.trace.write(&mut headers);
         headers
+    }
+}
+
+/// A batch between the cheap tiers and the teacher. Both lists are ascending indices of its texts.
+pub(crate) struct Sifted {
+    tuning: Arc<Tuning>,
+    bar: Bar,
+    pub(crate) verdicts: Vec<Verdict>,
+    pub(crate) unsure: Vec<usize>,
+    sampled: Vec<usize>,
+}
+
+impl Sifted {
+    pub(crate) async fn in_time<T>(
+        &self,
+        caller: &Caller,
+        call: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        in_time(&self.tuning, caller, call).await
     }
 }
 
@@ -72,45 +90,24 @@ impl Classifier {
     }
 
     async fn cascade(&self, batch: &Batch) -> Result<ClassifyResponse, Refusal> {
-        self.check(batch)?;
-        let tuning = self.tuning();
-        let bar = Bar { at_least: batch.min_threshold.into(), ..tuning.bar() };
-        let mut verdicts = sift(&tuning, bar, batch).await;
-        let sampled = tuning.capture.as_ref().map(|files| files.sample(&batch.texts));
-        let sampled = sampled.unwrap_or_default();
-
-        let is_unsure = |index: &usize| verdicts[*index].route == Route::Degraded;
-        let unsure: Vec<usize> = (0..verdicts.len()).filter(is_unsure).collect();
-        if !unsure.is_empty() {
-            match self.forward(&tuning, batch, &unsure).await {
-                Ok(answers) => {
-                    // The sample is for certifying, so nothing may learn from it.
-                    let answered = unsure.iter().zip(&answers);
-                    let unsampled =
-                        answered.filter(|(index, _)| sampled.binary_search(index).is_err());
-                    self.capture(
-                        &tuning,
-                        unsampled.map(|(&index, one)| (&*batch.texts[index], one)),
-                    );
-                    for (&index, answer) in unsure.iter().zip(answers) {
-                        verdicts[index].overrule(answer, batch.scores);
-                    }
-                }
-                Err(failure) => {
-                    self.requests.fallback_failed(failure);
-                    if tuning.settings.on_failure == OnFailure::Refuse {
-                        return Err(failure.into());
-                    }
-                }
-            }
+        let mut sifted = self.sift(batch).await?;
+        let answers = match self.forward(batch, &sifted).await {
+            Ok(answers) => answers,
+            Err(failure) if self.may_degrade(&sifted, failure) => Vec::new(),
+            Err(failure) => return Err(failure.into()),
+        };
+        if answers.iter().any(|one| one.class().is_none())
+            && !self.may_degrade(&sifted, Failure::Failed)
+        {
+            return Err(Failure::Failed.into());
         }
+        self.settle(batch, &mut sifted, answers);
+        let Sifted { tuning, bar, verdicts, .. } = sifted;
         let mut predictions: Vec<_> =
             verdicts.iter().map(|one| self.prediction(&tuning, one)).collect();
         if batch.explain {
             self.explain(&tuning, batch, &verdicts, &mut predictions).await;
         }
-        self.record(&tuning, &verdicts, unsure.len());
-        self.audits.offer(&tuning, &batch.texts, &verdicts, &sampled);
 
         let with_scores = batch.scores != Scores::None;
         Ok(ClassifyResponse {
@@ -119,6 +116,39 @@ impl Classifier {
             threshold: tuning.cascade.needed(0, None, bar) as f32,
             labels: if with_scores { tuning.dictionary.labels().to_vec() } else { Vec::new() },
         })
+    }
+
+    /// The cheap tiers' part.
+    pub(crate) async fn sift(&self, batch: &Batch) -> Result<Sifted, Refusal> {
+        self.check(batch)?;
+        let tuning = self.tuning();
+        let bar = Bar { at_least: batch.min_threshold.into(), ..tuning.bar() };
+        let verdicts = sift(&tuning, bar, batch).await;
+        let sampled =
+            tuning.capture.as_ref().map(|files| files.sample(&batch.texts)).unwrap_or_default();
+        let unsure =
+            (0..verdicts.len()).filter(|&at| verdicts[at].route == Route::Degraded).collect();
+        Ok(Sifted { tuning, bar, verdicts, unsure, sampled })
+    }
+
+    /// Takes the teacher's answers to the unsure texts, or none, and counts the batch.
+    pub(crate) fn settle(&self, batch: &Batch, sifted: &mut Sifted, answers: Vec<Answer>) {
+        let Sifted { tuning, verdicts, unsure, sampled, .. } = sifted;
+        // The sample is for certifying, so nothing may learn from it.
+        let unsampled =
+            unsure.iter().zip(&answers).filter(|(at, _)| sampled.binary_search(at).is_err());
+        self.capture(tuning, unsampled.map(|(&at, answer)| (&*batch.texts[at], answer)));
+        for (&at, answer) in unsure.iter().zip(answers) {
+            verdicts[at].overrule(answer, batch.scores);
+        }
+        self.record(tuning, verdicts, unsure.len());
+        self.audits.offer(tuning, &batch.texts, verdicts, sampled);
+    }
+
+    /// Counts the failure.
+    pub(crate) fn may_degrade(&self, sifted: &Sifted, failure: Failure) -> bool {
+        self.requests.fallback_failed(failure);
+        sifted.tuning.settings.on_failure == OnFailure::Degrade
     }
 
     fn check(&self, batch: &Batch) -> Result<(), Refusal> {
@@ -132,17 +162,16 @@ impl Classifier {
         self.limits.check_lengths(&batch.texts)
     }
 
-    async fn forward(
-        &self,
-        tuning: &Tuning,
-        batch: &Batch,
-        unsure: &[usize],
-    ) -> Result<Vec<Answer>, Failure> {
+    async fn forward(&self, batch: &Batch, sifted: &Sifted) -> Result<Vec<Answer>, Failure> {
+        if sifted.unsure.is_empty() {
+            return Ok(Vec::new());
+        }
         let _place = self.fallback.admit(&batch.texts)?;
-        let texts: Vec<&str> = unsure.iter().map(|&index| batch.texts[index].as_str()).collect();
+        let texts: Vec<&str> =
+            sifted.unsure.iter().map(|&index| batch.texts[index].as_str()).collect();
         let headers = &batch.caller.headers();
         let call = Call { texts: &texts, priority: Priority::Request, headers };
-        in_time(tuning, &batch.caller, self.fallback.teacher()?.classify(call)).await
+        sifted.in_time(&batch.caller, self.fallback.teacher()?.classify(call)).await
     }
 
     fn prediction(&self, tuning: &Tuning, verdict: &Verdict) -> Prediction {
@@ -181,6 +210,7 @@ impl Classifier {
         answers: impl Iterator<Item = (&'a str, &'a Answer)>,
     ) {
         let Some(files) = &tuning.capture else { return };
+        let answers = answers.filter(|(_, answer)| answer.class().is_some());
         files
             .label(answers.map(|(text, answer)| Labelled::new(text, &self.labels, &answer.logits)));
     }
@@ -190,8 +220,8 @@ impl Classifier {
 async fn sift(tuning: &Tuning, bar: Bar, batch: &Batch) -> Vec<Verdict> {
     let mut sifter = tuning.cascade.sifter();
     let mut verdicts = Vec::with_capacity(batch.texts.len());
-    let mut turn =
-        Turn::of(BYTES_PER_TURN / if tuning.student.is_some() { STUDENT_SLOWNESS } else { 1 });
+    let per_word: f64 = tuning.cascade.stages().iter().map(|one| one.tier.seconds_per_word()).sum();
+    let mut turn = Turn::of((BYTES_PER_WORD * TURN_SECONDS / per_word) as usize);
     for text in &batch.texts {
         if turn.ends_before(text) {
             tokio::task::yield_now().await;

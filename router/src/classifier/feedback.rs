@@ -13,7 +13,7 @@ use crate::refusal::Refusal;
 /// Part of every check, so that receipts with another layout are refused.
 const FORMAT: &str = "1";
 
-/// From the highest bit: 32 of check, 24 of label, 6 of bucket and 2 of route. The check catches
+/// From the highest bit: 32 of check, the route's third, 23 of label, 6 of bucket and 2 of route. The check catches
 /// mix-ups and damage; it is no signature.
 pub(super) struct Receipts {
     key: u32,
@@ -34,7 +34,8 @@ impl Receipts {
     }
 
     pub(super) fn write(&self, route: Route, bucket: usize, answer: usize) -> u64 {
-        self.seal((answer << 8 | bucket << 2 | route_index(route)) as u32)
+        let route = route_index(route);
+        self.seal((route >> 2 << 31 | answer << 8 | bucket << 2 | route & 3) as u32)
     }
 
     fn seal(&self, fields: u32) -> u64 {
@@ -44,7 +45,8 @@ impl Receipts {
 
     fn read(&self, receipt: u64) -> Option<Receipt> {
         let fields = receipt as u32 as usize;
-        let (answer, bucket, route) = (fields >> 8, fields >> 2 & 63, fields & 3);
+        let (answer, bucket, route) =
+            (fields >> 8 & 0x7f_ffff, fields >> 2 & 63, fields >> 31 << 2 | fields & 3);
         let in_range = answer < self.labels && bucket < BUCKETS && route < ROUTES.len();
         (in_range && self.seal(fields as u32) == receipt).then_some(Receipt {
             route,

@@ -14,7 +14,7 @@ use arc_swap::ArcSwap;
 use emb_gam_cascade::teacher::Status;
 
 use self::audit::AuditQueue;
-pub(crate) use self::cascade::{Batch, Caller};
+pub(crate) use self::cascade::{Batch, Caller, Sifted};
 pub(crate) use self::explain::MAX_SALIENCY_TEXTS;
 use self::feedback::Receipts;
 pub(crate) use self::tuning::Tuning;
@@ -82,7 +82,7 @@ impl Classifier {
     pub(crate) fn certified(&self) -> Result<(), String> {
         match self.fallback.status() {
             Status::Ready(servers) => self.tuning().certified(&servers),
-            Status::Waiting | Status::Unfit(_) => self.tuning().certified(&self.fallback.seen()),
+            _ => self.tuning().certified(&self.fallback.seen()),
         }
     }
 

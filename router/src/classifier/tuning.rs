@@ -5,10 +5,10 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail};
 use emb_gam_cascade::certificate::Cover;
 use emb_gam_cascade::teacher::{Expected, Facts};
-use emb_gam_cascade::{Bar, Cascade, Thresholds};
+use emb_gam_cascade::{Bar, Cascade, Thresholds, Tier, load_student};
 use emb_gam_core::Dictionary;
 use emb_gam_core::labels::ClassOrder;
-use emb_gam_student::Student;
+use emb_gam_teachers::token_encoder;
 
 use super::budget::Controller;
 use crate::capture::Capture;
@@ -23,7 +23,7 @@ pub(crate) struct Tuning {
     pub(crate) cascade: Cascade,
     /// Callers see the labels in its order.
     pub(crate) dictionary: Arc<Dictionary>,
-    pub(crate) student: Option<Arc<Student>>,
+    pub(crate) student: Option<Arc<dyn Tier>>,
     pub(crate) cover: Cover,
     /// How the cascade's files looked before they were read.
     pub(crate) stamps: Stamps,
@@ -57,9 +57,12 @@ impl Tuning {
         }
         let mut cascade = Cascade::new(&sorted, config.classifiers[name].fallback.is_some())
             .then(dictionary.clone(), &settings.dictionary.thresholds)?;
+        if config.classifiers[name].abstains {
+            cascade = cascade.abstaining();
+        }
         let mut student = None;
         if let Some(tier) = &settings.student {
-            let loaded = Arc::new(Student::load(&tier.file)?);
+            let loaded = load_student(&tier.file, &token_encoder)?;
             cascade = cascade.then(loaded.clone(), &tier.thresholds).context("student")?;
             student = Some(loaded);
         }

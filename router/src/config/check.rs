@@ -81,10 +81,20 @@ fn classifier(raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig
     let on_failure = raw.fallback.as_ref().and_then(|fallback| fallback.on_failure);
 
     let answers_everything = dictionary.thresholds == 0.0.into() && student.is_none() && !shadow;
+    let abstains = raw.on_unsure.is_some();
     let fallback = match raw.fallback {
+        Some(_) if abstains => {
+            bail!("`on_unsure: abstain` takes the place of `fallback`: remove one")
+        }
+        None if abstains && (shadow || audit_share > 0.0) => {
+            bail!("`shadow` and `audit` need a `fallback`")
+        }
+        None if abstains => None,
         Some(fallback) => Some(check_fallback::fallback(fallback, directory)?),
         None if answers_everything && audit_share == 0.0 => None,
-        None => bail!("`fallback` is missing: set `fallback.model` or `fallback.endpoints`"),
+        None => bail!(
+            "`fallback` is missing: set one, such as `fallback.model`, or `on_unsure: abstain`"
+        ),
     };
     let budget = match raw.max_disagreement {
         Some(most) => Some(budget(most, raw.threshold_bounds, audit_share, audit.window_texts)?),
@@ -117,7 +127,7 @@ fn classifier(raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig
         on_failure: on_failure.unwrap_or_default(),
         fallback_timeout: check_fallback::seconds("fallback.timeout_seconds", timeout)?,
     };
-    Ok(ClassifierConfig { fallback, settings })
+    Ok(ClassifierConfig { fallback, abstains, settings })
 }
 
 fn checked_thresholds(

@@ -13,10 +13,25 @@ use super::raw;
 const HUNG_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) fn fallback(mut raw: raw::Fallback, directory: &Path) -> Result<TeacherConfig> {
+    let kinds = [
+        raw.model.is_some(),
+        raw.endpoints.is_some(),
+        raw.tei.is_some(),
+        raw.kserve.is_some(),
+        raw.llm.is_some(),
+    ];
+    ensure!(
+        kinds.iter().filter(|&&is_given| is_given).count() == 1,
+        "fallback needs one of `model` (in process), `endpoints` (replicas), `tei`, `kserve` and `llm`, not both or none"
+    );
+    let has_call_limits = raw.max_concurrent_calls.is_some() || raw.max_calls_per_minute.is_some();
     match (raw.model.take(), raw.endpoints.take()) {
-        (Some(model), None) => local(model, raw, directory).map(TeacherConfig::Local),
-        (None, Some(endpoints)) => remote(&endpoints, raw, directory).map(TeacherConfig::Remote),
-        _ => bail!("fallback needs either `model` (in process) or `endpoints` (remote), not both"),
+        (None, None) => super::check_web::web(raw, directory).map(TeacherConfig::Web),
+        _ if has_call_limits => {
+            bail!("fallback's limits on calls go with `tei`, `kserve` or `llm`")
+        }
+        (Some(model), _) => local(model, raw, directory).map(TeacherConfig::Local),
+        (_, Some(endpoints)) => remote(&endpoints, raw, directory).map(TeacherConfig::Remote),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod check_fallback;
+mod check_web;
 mod raw;
 #[cfg(test)]
 mod tests;
@@ -49,8 +50,9 @@ pub(crate) struct TlsFiles {
 
 #[derive(Clone, Debug)]
 pub(crate) struct ClassifierConfig {
-    /// May be missing only where the dictionary answers everything.
+    /// May be missing only where it abstains, or the dictionary answers everything.
     pub(crate) fallback: Option<TeacherConfig>,
+    pub(crate) abstains: bool,
     pub(crate) settings: Settings,
 }
 
@@ -145,6 +147,11 @@ impl Config {
         Some(teacher)
     }
 
+    #[doc(hidden)]
+    pub fn classifier_names(&self) -> impl Iterator<Item = &String> {
+        self.classifiers.keys()
+    }
+
     pub(crate) fn token_files(&self) -> impl Iterator<Item = &PathBuf> {
         let of_teachers =
             self.classifiers.values().filter_map(|one| one.fallback.as_ref()?.token_file());
@@ -160,6 +167,7 @@ impl Config {
             ("token_file", self.token_file != other.token_file),
             ("limits", self.limits != other.limits),
             ("classifiers", !self.classifiers.keys().eq(other.classifiers.keys())),
+            ("on_unsure", pairs.clone().any(|(ours, theirs)| ours.abstains != theirs.abstains)),
             ("fallback", pairs.any(|(ours, theirs)| ours.fallback != theirs.fallback)),
         ];
         changes.into_iter().find_map(|(key, changed)| changed.then_some(key))

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use emb_gam_cascade::teacher::Prices;
 use emb_gam_teachers::{Device, Precision};
 use serde::Deserialize;
 
@@ -24,6 +25,7 @@ pub(super) struct File {
     student: Option<Student>,
     require_certificate: Option<bool>,
     shadow: Option<bool>,
+    on_unsure: Option<OnUnsure>,
     max_disagreement: Option<f64>,
     threshold_bounds: Option<Bounds>,
     audit: Option<Audit>,
@@ -41,6 +43,7 @@ impl File {
             student: self.student.take(),
             require_certificate: self.require_certificate.take(),
             shadow: self.shadow.take(),
+            on_unsure: self.on_unsure.take(),
             max_disagreement: self.max_disagreement.take(),
             threshold_bounds: self.threshold_bounds.take(),
             audit: self.audit.take(),
@@ -60,6 +63,7 @@ pub(super) struct Classifier {
     pub(super) student: Option<Student>,
     pub(super) require_certificate: Option<bool>,
     pub(super) shadow: Option<bool>,
+    pub(super) on_unsure: Option<OnUnsure>,
     pub(super) max_disagreement: Option<f64>,
     pub(super) threshold_bounds: Option<Bounds>,
     pub(super) audit: Option<Audit>,
@@ -122,7 +126,7 @@ pub(super) struct Capture {
 }
 
 #[derive(Deserialize, PartialEq)]
-#[serde(deny_unknown_fields, expecting = "a `model` or an `endpoints` key")]
+#[serde(deny_unknown_fields, expecting = "one of `model`, `endpoints`, `tei`, `kserve` and `llm`")]
 pub(super) struct Fallback {
     pub(super) on_failure: Option<OnFailure>,
     pub(super) timeout_seconds: Option<f64>,
@@ -137,6 +141,43 @@ pub(super) struct Fallback {
     pub(super) tls: Option<FallbackTls>,
     pub(super) token_file: Option<PathBuf>,
     pub(super) hung_after_seconds: Option<f64>,
+
+    pub(super) tei: Option<Tei>,
+    pub(super) kserve: Option<Kserve>,
+    pub(super) llm: Option<Llm>,
+    pub(super) max_concurrent_calls: Option<usize>,
+    pub(super) max_calls_per_minute: Option<f64>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum OnUnsure {
+    Abstain,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "a `url` key")]
+pub(super) struct Tei {
+    pub(super) url: String,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "a `url` and a `model`")]
+pub(super) struct Kserve {
+    pub(super) url: String,
+    pub(super) model: String,
+    pub(super) labels: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(deny_unknown_fields, expecting = "a `url`, a `model` and `labels`")]
+pub(super) struct Llm {
+    pub(super) url: String,
+    pub(super) model: String,
+    pub(super) labels: Vec<String>,
+    pub(super) prompt_file: Option<PathBuf>,
+    pub(super) api_key_env: Option<String>,
+    pub(super) prices: Option<Prices>,
 }
 
 #[derive(Default, Deserialize, PartialEq)]

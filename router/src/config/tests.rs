@@ -11,7 +11,7 @@ fn parse(yaml: &str) -> anyhow::Result<Config> {
 fn defaults_are_loopback_and_paths_follow_the_file() {
     let config = parse(MINIMAL).unwrap();
     assert!(config.grpc.ip().is_loopback() && config.http.ip().is_loopback());
-    let ClassifierConfig { settings, fallback } = &config.classifiers[DEFAULT_CLASSIFIER];
+    let ClassifierConfig { settings, fallback, .. } = &config.classifiers[DEFAULT_CLASSIFIER];
     assert_eq!(settings.dictionary.file, Path::new("/etc/router/d.egam"));
     assert_eq!((settings.audit_share, &settings.capture), (0.02, &None));
     assert_eq!(settings.audits_per_second, 5.0);
@@ -43,6 +43,13 @@ fn each_mistake_is_named() {
         (MINIMAL.replace("threshold: 0.9", ""), "`threshold` is missing"),
         ("dictionary: d\nthreshold: 0.9".into(), "`fallback` is missing"),
         (with("class_thresholds: {a: -1}"), "class_thresholds.a is -1"),
+        (with("on_unsure: abstain"), "takes the place of `fallback`"),
+        (MINIMAL.replace("model: org/name", "tei: {url: 'host:80'}"), "fallback.tei.url must be"),
+        (
+            MINIMAL.replace("model: org/name", "llm: {url: 'http://h', model: m, labels: [a, A]}"),
+            "all different",
+        ),
+        (format!("{REMOTE}  max_concurrent_calls: 2"), "go with `tei`"),
         (with("student: s"), "a `file` and a `threshold`"),
         (with("student: {file: s, threshold: 2}"), "student.threshold is 2"),
         ("dictionary: d\nthreshold: 0\nshadow: true".into(), "`fallback` is missing"),

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use emb_gam_cascade::Scores;
 use emb_gam_cascade::teacher::Failure;
-use emb_gam_proto::v1::{ClassifyResponse, Prediction, Route};
+use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -18,7 +18,7 @@ use super::caller;
 use super::explained::Explained;
 use super::http::{Payload, PayloadError, parse};
 use crate::classifier::Batch;
-use crate::metrics::ROUTES;
+use crate::metrics::{ROUTES, is_always_listed};
 use crate::refusal::Refusal;
 use crate::service::Service;
 
@@ -210,7 +210,7 @@ fn provenance(answer: &ClassifyResponse) -> [(&'static str, String); 3] {
         answer.predictions.iter().filter(|p| wanted(p)).count()
     };
     let counts = ROUTES.map(|route| (route, count(&|p| p.route() == route))).into_iter();
-    let listed = counts.filter(|&(route, texts)| route != Route::Student || texts > 0);
+    let listed = counts.filter(|&(route, texts)| is_always_listed(route) || texts > 0);
     let routes: Vec<_> = listed.map(|(route, texts)| format!("{}={texts}", route.name())).collect();
     [
         ("x-embgam-version", answer.version.clone()),

@@ -1,5 +1,6 @@
 //! The protocols that the router speaks. Each only translates to and from the cascade.
 
+mod chat;
 pub(crate) mod explained;
 mod grpc;
 mod http;
@@ -36,7 +37,10 @@ pub(crate) fn grpc(service: &Arc<Service>) -> GrpcServices {
 }
 
 pub(crate) fn http(service: &Arc<Service>) -> axum::Router {
-    hugging_face::routes().merge(inference::routes()).with_state(service.clone())
+    hugging_face::routes()
+        .merge(inference::routes())
+        .merge(chat::routes())
+        .with_state(service.clone())
 }
 
 fn caller(headers: &HeaderMap) -> Caller {

@@ -18,8 +18,8 @@ pub(crate) use tally::Tally;
 
 use crate::refusal::Refusal;
 
-pub(crate) const ROUTES: [Route; 4] =
-    [Route::Dictionary, Route::Fallback, Route::Degraded, Route::Student];
+pub(crate) const ROUTES: [Route; 5] =
+    [Route::Dictionary, Route::Fallback, Route::Degraded, Route::Student, Route::Abstained];
 
 const OUTCOMES: [&str; 7] =
     ["ok", "invalid", "overloaded", "unavailable", "timed_out", "failed", "cancelled"];
@@ -29,12 +29,18 @@ pub(crate) fn route_index(route: Route) -> usize {
     route as usize - 1
 }
 
+/// The other routes appear only where a configuration can give them.
+pub(crate) fn is_always_listed(route: Route) -> bool {
+    !matches!(route, Route::Student | Route::Abstained)
+}
+
 pub(crate) fn on_the_wire(route: emb_gam_cascade::Route) -> Route {
     match route {
         emb_gam_cascade::Route::Tier(TierKind::Dictionary) => Route::Dictionary,
         emb_gam_cascade::Route::Tier(TierKind::Student) => Route::Student,
         emb_gam_cascade::Route::Teacher => Route::Fallback,
         emb_gam_cascade::Route::Degraded => Route::Degraded,
+        emb_gam_cascade::Route::Abstained => Route::Abstained,
     }
 }
 
@@ -55,7 +61,7 @@ pub(crate) struct RequestMetrics {
     outcomes: [Counter; OUTCOMES.len()],
     failures: [Counter; Failure::ALL.len()],
     classifier: String,
-    /// The student's appears with its first use, so that a classifier without one has no such series.
+    /// Those that are not always listed appear with their first use.
     seconds: [OnceLock<Histogram>; ROUTES.len()],
     batch_texts: Histogram,
 }
@@ -82,7 +88,7 @@ impl RequestMetrics {
             seconds: Default::default(),
             batch_texts: histogram!("embgam_batch_texts", "classifier" => classifier.to_owned()),
         };
-        for route in ROUTES.into_iter().filter(|&route| route != Route::Student) {
+        for route in ROUTES.into_iter().filter(|&route| is_always_listed(route)) {
             metrics.seconds(route);
         }
         metrics
@@ -108,8 +114,9 @@ impl RequestTimer<'_> {
         self.outcome = match result {
             Ok(ClassifyResponse { predictions, .. }) => {
                 let is_taken = |route: &Route| predictions.iter().any(|one| one.route() == *route);
-                let slowest =
-                    [Route::Degraded, Route::Fallback, Route::Student].into_iter().find(is_taken);
+                let slowest = [Route::Degraded, Route::Fallback, Route::Abstained, Route::Student]
+                    .into_iter()
+                    .find(is_taken);
                 self.metrics
                     .seconds(slowest.unwrap_or(Route::Dictionary))
                     .record(self.started.elapsed());

@@ -34,8 +34,11 @@ impl View<'_> {
 
     /// Each with its index in the tally.
     fn routes(&self) -> impl Iterator<Item = (usize, &'static str)> {
-        let routes =
-            ROUTES.into_iter().filter(|&route| route != Route::Student || self.student().is_some());
+        let routes = ROUTES.into_iter().filter(|&route| match route {
+            Route::Student => self.student().is_some(),
+            Route::Abstained => self.tuning.cascade.abstains(),
+            _ => true,
+        });
         routes.map(|route| (route_index(route), route.name()))
     }
 }

@@ -68,7 +68,7 @@ impl Tally {
             match verdict.route {
                 Route::Teacher => self.compare(verdict, verdict.class, weight),
                 Route::Degraded => self.uncompared += 1.0,
-                Route::Tier(_) => {}
+                Route::Tier(_) | Route::Abstained => {}
             }
             if in_shadow && verdict.route == Route::Teacher {
                 let route = on_the_wire(verdict.sure.map_or(Route::Teacher, Route::Tier));

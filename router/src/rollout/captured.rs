@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use emb_gam_cascade::learn::{Learned, Learner};
+use emb_gam_cascade::teacher::{NO_LABEL, class_of};
 use serde::de::DeserializeOwned;
 
 use super::{Served, Site};
@@ -56,8 +57,9 @@ impl<'s> Captured<'s> {
         sample.drain(..sample.len().saturating_sub(MOST_SAMPLED));
         let texts: Vec<&str> = sample.iter().map(String::as_str).collect();
         let logits = learner.label(&texts).inspect_err(|_| drop(self.sample.append(&lines)))?;
-        let labels = &learner.teacher.facts().labels;
+        let labels = &learner.facts.labels;
         let lessons = learner.lessons(&texts, &logits).into_iter();
+        let lessons = lessons.filter(|lesson| class_of(lesson.logits) != NO_LABEL);
         let lines =
             to_lines(lessons.map(|lesson| Labelled::new(lesson.text, labels, lesson.logits)));
         self.labelled.append(&lines).with_context(|| self.labelled.path.display().to_string())?;
@@ -72,7 +74,7 @@ impl<'s> Captured<'s> {
     ) -> anyhow::Result<Attempt<'t>> {
         let lines =
             self.labelled.read().with_context(|| self.labelled.path.display().to_string())?;
-        let labels = &learner.teacher.facts().labels;
+        let labels = &learner.facts.labels;
         let usable = rows(&lines).filter_map(|row: Labelled| Some((row.logits(labels)?, row.text)));
         let (logits, texts): (Vec<Vec<f32>>, Vec<String>) = usable.unzip();
         drop(lines);
@@ -81,7 +83,7 @@ impl<'s> Captured<'s> {
         let learned = learner.learn_from_answers(&learner.lessons(&texts, &logits), sample)?;
 
         let served = Served::load(self.site.path(), Some(self.site.name()))?;
-        if !learned.is_cheaper_than(&served.cascade(Some(learner.teacher))?)? {
+        if !learned.is_cheaper_than(&served.cascade(learner.teacher)?)? {
             return Ok(Attempt::NotCheaper(learned));
         }
         self.site.publish(&learned)?;

@@ -65,8 +65,9 @@ impl Served {
     pub fn connect(&mut self, options: &ModelOptions) -> anyhow::Result<Option<PatientTeacher>> {
         let Some(config) = &mut self.teacher else { return Ok(None) };
         config.override_options(options);
-        // A local model is checked below, where the message can say what differs.
-        let expected: Option<Expected> = config.local().is_none().then(|| self.tuning.expected());
+        // Replicas must be told apart; any other teacher is checked below, where the message can say what differs.
+        let is_pool = matches!(config, TeacherConfig::Remote(_));
+        let expected: Option<Expected> = is_pool.then(|| self.tuning.expected());
         let teacher = config.open_patient(expected)?;
         self.tuning.check_teacher(teacher.facts())?;
         Ok(Some(teacher))

@@ -28,8 +28,8 @@ pub struct Site {
     path: PathBuf,
     /// `None` for the one at the top level.
     classifier: Option<String>,
-    /// The fallback to write, where the file has none.
-    new_fallback: Option<Value>,
+    /// What to write for the unsure texts, where the file has no fallback.
+    new_keys: Vec<(&'static str, Value)>,
 }
 
 impl Site {
@@ -39,7 +39,7 @@ impl Site {
         wanted: Option<&str>,
         dictionary: Option<&Path>,
     ) -> anyhow::Result<Self> {
-        let mut site = Self { path: path.to_owned(), classifier: None, new_fallback: None };
+        let mut site = Self { path: path.to_owned(), classifier: None, new_keys: Vec::new() };
         let root = yaml::parse(&site.text()?)
             .with_context(|| format!("{} is not YAML", path.display()))?;
         let named = root["classifiers"].as_mapping().into_iter().flatten();
@@ -106,17 +106,22 @@ impl Site {
         if local.options.device != Device::default() {
             keys.insert("device".into(), serde_yaml::to_value(local.options.device)?);
         }
-        self.new_fallback = Some(keys.into());
+        self.new_keys = vec![("fallback", keys.into()), ("on_unsure", Value::Null)];
         Ok(())
     }
 
+    /// For a classifier that has no fallback.
+    pub fn abstain(&mut self) {
+        self.new_keys = vec![("on_unsure", "abstain".into())];
+    }
+
     /// Fails now if a cascade could not be published later, or the rest of the file is wrong.
-    pub fn teacher(&self) -> anyhow::Result<TeacherConfig> {
+    pub fn teacher(&self) -> anyhow::Result<Option<TeacherConfig>> {
         let stand_in =
             [("dictionary", "?".into()), ("threshold", 1.0.into()), ("student", Value::Null)];
         History::beside(&self.path)?;
         let config = self.parse(&self.edited(&stand_in)?)?;
-        Ok(config.teacher(self.name()).expect("a threshold of 1 needs a fallback"))
+        Ok(config.teacher(self.name()))
     }
 
     /// Fails now if the threshold could not be set later.
@@ -223,10 +228,9 @@ impl Site {
     }
 
     fn edited(&self, keys: &[(&str, Value)]) -> anyhow::Result<String> {
-        let fallback = self.new_fallback.iter().map(|keys| ("fallback", keys.clone()));
-        fallback.chain(keys.iter().cloned()).try_fold(self.text()?, |text, (key, value)| {
+        self.new_keys.iter().chain(keys).try_fold(self.text()?, |text, (key, value)| {
             let within = self.classifier.iter().flat_map(|name| ["classifiers", name]);
-            yaml::with_value(&text, &within.chain([key]).collect::<Vec<_>>(), &value).with_context(
+            yaml::with_value(&text, &within.chain([*key]).collect::<Vec<_>>(), value).with_context(
                 || {
                     format!(
                         "cannot set the {key} in {} without changing something else; give the \

@@ -39,6 +39,7 @@ pub(super) fn run(path: &Path, table: &Table, args: &Args, length: Length) -> an
         student: None,
         fallback: None,
         degraded: None,
+        abstained: None,
         memory_bytes: memory_stats::memory_stats().map(|now| now.physical_mem as u64),
     })
 }

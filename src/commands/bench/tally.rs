@@ -7,7 +7,8 @@ use emb_gam_proto::v1::{ClassifyResponse, Route};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-const ROUTES: [Route; 4] = [Route::Dictionary, Route::Student, Route::Fallback, Route::Degraded];
+const ROUTES: [Route; 5] =
+    [Route::Dictionary, Route::Student, Route::Fallback, Route::Degraded, Route::Abstained];
 const SIGNIFICANT_DIGITS: u8 = 3;
 
 pub(super) struct Tally {
@@ -33,6 +34,7 @@ pub(super) struct Run {
     pub(super) student: Option<Latency>,
     pub(super) fallback: Option<Latency>,
     pub(super) degraded: Option<Latency>,
+    pub(super) abstained: Option<Latency>,
     /// The most that the router's process was seen to hold.
     pub(super) memory_bytes: Option<u64>,
 }
@@ -84,14 +86,15 @@ impl Tally {
             ensure!(answered > 0, "every request failed, the first with: {cause}");
             eprintln!("warning: {} texts failed, the first with: {cause}", self.failed);
         }
-        let [dictionary, student, fallback, degraded] = self.waits.each_ref().map(|waits| {
-            let at = |quantile| waits.value_at_quantile(quantile) as f64 / 1e6;
-            (!waits.is_empty()).then(|| Latency {
-                texts: waits.len(),
-                p50_ms: at(0.5),
-                p99_ms: at(0.99),
-            })
-        });
+        let [dictionary, student, fallback, degraded, abstained] =
+            self.waits.each_ref().map(|waits| {
+                let at = |quantile| waits.value_at_quantile(quantile) as f64 / 1e6;
+                (!waits.is_empty()).then(|| Latency {
+                    texts: waits.len(),
+                    p50_ms: at(0.5),
+                    p99_ms: at(0.99),
+                })
+            });
         Ok(Run {
             threshold,
             seconds: elapsed.as_secs_f64(),
@@ -104,6 +107,7 @@ impl Tally {
             student,
             fallback,
             degraded,
+            abstained,
             memory_bytes,
         })
     }

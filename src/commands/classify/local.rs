@@ -94,7 +94,7 @@ impl Source for Local {
                     let pooling = emb_gam_rules::Pooling::Dot;
                     answer.saliency = found.map(|found| importances(text, &found, pooling, labels));
                 }
-                (Route::Tier(_) | Route::Degraded, _) if self.explain => {
+                (Route::Tier(_) | Route::Degraded | Route::Abstained, _) if self.explain => {
                     self.add_explanation(&mut answer, sifter.explain(text, &verdict));
                 }
                 _ => {}

@@ -13,7 +13,7 @@ use emb_gam_cascade::learn::Learner;
 use emb_gam_router::rollout::Site;
 use emb_gam_router::{Client, ClientOptions, Config, Router};
 use emb_gam_serving::StopSignals;
-use emb_gam_teachers::{LoadedEncoder, LocalConfig};
+use emb_gam_teachers::{GENERAL_ENCODER, LoadedEncoder, LocalConfig, token_encoder};
 
 use self::trial::Trial;
 use crate::fitting::CacheArgs;
@@ -55,14 +55,17 @@ fn learn(settings: &Path, precision: Precision) -> anyhow::Result<Certificate> {
     let mut site = Site::open(settings, None, None)?;
     site.give_fallback(&LocalConfig::new(MODEL, &options))?;
     eprintln!("Loading {MODEL} (the first run downloads 270 MB)");
-    let config = site.teacher()?;
+    let config = site.teacher()?.expect("it was just given one");
     let teacher = config.open_patient(None)?;
     let cache = CacheArgs::default().folder();
-    let encoder = LoadedEncoder::for_teacher(&config, teacher.facts(), cache, &options)?;
+    let encoder = LoadedEncoder::for_teacher(Some(&config), teacher.facts(), cache, &options)?;
     let texts: Vec<&str> = SAMPLE.lines().collect();
     eprintln!("Learning a cascade from {} sentences that the model labels", texts.len());
     let learned = Learner {
-        teacher: &teacher,
+        facts: teacher.facts(),
+        teacher: Some(&teacher),
+        approve: &|_| Ok(()),
+        token_encoder: &|| token_encoder(GENERAL_ENCODER),
         encoder: &encoder.encoder(),
         promise: &Promise::new(BUDGET, &[], RISK, &[])?,
         wants_student: true,

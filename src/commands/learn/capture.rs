@@ -17,8 +17,8 @@ pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
     let served = Served::load(site.path(), Some(site.name()))?;
     let teacher = teacher_config(args, site)?;
     let captured = Captured::of(site, &served)?;
-    let mut models = Models::load(args, &teacher)?;
-    let promise = promise(args, served.promise(), &models.teacher.facts().labels)?;
+    let mut models = Models::load(args, teacher.as_ref(), Vec::new())?;
+    let promise = promise(args, served.promise(), &models.facts.labels)?;
     let (needed, earlier) = (promise.overall().texts_needed(), served.promise().cloned());
     drop(served);
 
@@ -74,7 +74,7 @@ pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
         std::thread::sleep(period);
         // The replicas may have a new model by now.
         if outcome.is_err() {
-            models = Models::load(args, &teacher).unwrap_or(models);
+            models = Models::load(args, teacher.as_ref(), Vec::new()).unwrap_or(models);
         }
     }
 }

@@ -1,23 +1,24 @@
 //! `emb-gam learn`: from traffic to a certified cascade that is ready to serve.
 
 mod capture;
+mod models;
 mod outcome;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use bert_fallback::{ModelOptions, Pooling};
+use bert_fallback::ModelOptions;
 use clap::ArgGroup;
-use emb_gam_cascade::learn::{Learner, check_count};
-use emb_gam_cascade::{PatientTeacher, Promise};
+use emb_gam_cascade::learn::check_count;
+use emb_gam_cascade::teacher::NO_LABEL;
 use emb_gam_router::rollout::{Served, Site};
-use emb_gam_teachers::{LoadedEncoder, LocalConfig, TeacherConfig};
+use emb_gam_teachers::{LocalConfig, TeacherConfig};
 
+use self::models::Models;
 use crate::fitting::CacheArgs;
 use crate::input::InputArgs;
 use crate::output::check_writable;
-use crate::progress::Stages;
 use crate::promise::{PromiseArgs, parse_share};
 
 const DEFAULT_BUDGET: f64 = 0.02;
@@ -57,6 +58,15 @@ pub(crate) struct Args {
     #[command(flatten)]
     promise: PromiseArgs,
 
+    /// The file's labels are the model's past answers, so it is not called. With no model at all,
+    /// the cascade abstains when it is unsure
+    #[arg(long, conflicts_with_all = ["from_capture", "made_texts"])]
+    logged_labels: bool,
+
+    /// Stop, before anything is spent, if the model would have to label more texts than this at once
+    #[arg(long, value_name = "N")]
+    max_calls: Option<usize>,
+
     /// Use the dictionary alone
     #[arg(long)]
     no_student: bool,
@@ -88,13 +98,6 @@ pub(crate) struct Args {
     options: ModelOptions,
 }
 
-/// What a learner works with.
-struct Models {
-    teacher: PatientTeacher,
-    encoder: LoadedEncoder,
-    stages: Stages,
-}
-
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     emb_gam_serving::log_warnings();
     let data: Vec<&Path> = args.data.iter().map(PathBuf::as_path).collect();
@@ -123,25 +126,34 @@ fn from_file(args: &Args, data: &Path, site: &mut Site) -> anyhow::Result<()> {
     let earlier =
         Served::load(site.path(), Some(site.name())).ok().and_then(|one| one.promise().cloned());
 
-    let models = Models::load(args, &teacher)?;
-    let promise = args.promise.promise(budget, &models.teacher.facts().labels)?;
-    let texts = table.text_refs();
-    let learned =
-        models.with_learner(args, &promise, |learner| learner.learn_from_traffic(&texts))?;
+    let own_labels = teacher.is_none().then(|| table.own_labels()).transpose()?;
+    let models = Models::load(args, teacher.as_ref(), own_labels.unwrap_or_default())?;
+    let (labels, texts) = (&models.facts.labels, table.text_refs());
+    let promise = args.promise.promise(budget, labels)?;
+    let logged = args.logged_labels.then(|| table.logged_classes(labels)).transpose()?;
+    let logged = logged
+        .map(|classes| Vec::from_iter(classes.into_iter().map(|class| class.unwrap_or(NO_LABEL))));
+    let learned = models.with_learner(args, &promise, |learner| match &logged {
+        Some(classes) => learner.learn_from_logged(&texts, classes),
+        None => learner.learn_from_traffic(&texts),
+    })?;
     site.publish(&learned)?;
     outcome::show(args, &learned, data, true, earlier.as_ref())
 }
 
-fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<TeacherConfig> {
+/// `None` if the cascade is to abstain.
+fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<Option<TeacherConfig>> {
     let shown = args.config.display();
     let is_given = !site.keys()?["fallback"].is_null();
-    if !is_given {
+    if !is_given && args.model.is_none() && args.logged_labels {
+        site.abstain();
+    } else if !is_given {
         let model = args.model.as_deref().with_context(|| {
-            format!("{shown} names no fallback yet; say which model to learn from with --model")
+            format!("{shown} names no fallback yet; say which model to learn from with --model, or pass --logged-labels")
         })?;
         site.give_fallback(&LocalConfig::new(model, &args.options))?;
     }
-    let mut teacher = site.teacher()?;
+    let Some(mut teacher) = site.teacher()? else { return Ok(None) };
     let same_folder = |one: &str, other: &str| {
         Path::new(one)
             .canonicalize()
@@ -169,38 +181,7 @@ fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<TeacherConfig>
         device: usual.device,
         ..args.options.clone()
     });
-    Ok(teacher)
-}
-
-impl Models {
-    fn load(args: &Args, config: &TeacherConfig) -> anyhow::Result<Self> {
-        let teacher = config.open_patient(None)?;
-        let (folder, options) = (args.cache.folder(), &args.options);
-        let encoder = match &args.embedder {
-            Some(name) => LoadedEncoder::load(name, Pooling::Mean, folder, options),
-            None => LoadedEncoder::for_teacher(config, teacher.facts(), folder, options),
-        };
-        let encoder = encoder.context("cannot load the embedder (name another with --embedder)")?;
-        Ok(Self { teacher, encoder, stages: Stages::default() })
-    }
-
-    fn with_learner<T>(
-        &self,
-        args: &Args,
-        promise: &Promise,
-        work: impl FnOnce(&Learner<'_>) -> T,
-    ) -> T {
-        let result = work(&Learner {
-            teacher: &self.teacher,
-            encoder: &self.encoder.encoder(),
-            promise,
-            wants_student: !args.no_student,
-            made_texts: args.made_texts,
-            progress: &self.stages,
-        });
-        self.stages.finish();
-        result
-    }
+    Ok(Some(teacher))
 }
 
 fn parse_period(value: &str) -> Result<Duration, &'static str> {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use emb_gam_cascade::certificate::Certificate;
 use emb_gam_cascade::teacher::Facts;
-use emb_gam_cascade::{Cascade, Promise};
+use emb_gam_cascade::{Cascade, Promise, load_student};
 use emb_gam_core::Dictionary;
 use emb_gam_router::rollout::{Served, Site};
-use emb_gam_student::Student;
+use emb_gam_teachers::token_encoder;
 use serde_yaml::Value;
 
 use crate::output::check_writable;
@@ -54,7 +54,7 @@ impl<'a> ConfigFile<'a> {
         let floor = self.keys["threshold"].as_f64().filter(|_| self.same.is_some());
         Cascade::new(cascade.labels(), true)
             .then(dictionary, &floor.unwrap_or(0.0).into())?
-            .then(Arc::new(Student::load(&file)?), &1.0.into())
+            .then(load_student(&file, &token_encoder)?, &1.0.into())
     }
 
     fn requires_certificate(&self) -> bool {
@@ -119,19 +119,13 @@ impl<'a> ConfigFile<'a> {
 
     /// Says how the file's fallback differs from the model that was tuned for, or may.
     fn other_teacher(&self, tuned: &Facts) -> Option<String> {
-        let Some(local) = self.site.teacher().ok().and_then(|teacher| teacher.local().cloned())
-        else {
-            return Some("has no model to compare with this one".into());
-        };
-        match local.fingerprint() {
-            Ok(fingerprint) if fingerprint == tuned.fingerprint => None,
-            Ok(_) => {
-                Some(format!("has another model or precision as its fallback ({})", local.model))
+        match self.site.teacher().ok().flatten().map(|teacher| teacher.facts(true)) {
+            Some(Ok(Some(own))) if own.fingerprint == tuned.fingerprint => None,
+            Some(Ok(Some(own))) => {
+                Some(format!("has another model or precision as its fallback ({})", own.name))
             }
-            Err(_) => Some(format!(
-                "has another model as its fallback ({}), which cannot be read",
-                local.model
-            )),
+            Some(Err(_)) => Some("has another model as its fallback, which cannot be read".into()),
+            Some(Ok(None)) | None => Some("has no model to compare with this one".into()),
         }
     }
 }

@@ -171,7 +171,7 @@ fn mistakes<'a>(evaluation: &'a Evaluation<'_>) -> Vec<Mistake<'a>> {
             confidence: guesses[row].sureness,
             answer: &labels[guesses[row].class],
             label: truth.map(|truth| labels[truth[row]].as_str()),
-            model: model.map(|model| labels[model[row]].as_str()),
+            model: model.map(|model| labels.get(model[row]).map_or("no label", String::as_str)),
         }
     };
     rows.into_iter().take(MISTAKES_SHOWN).map(mistake).collect()

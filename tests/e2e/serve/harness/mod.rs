@@ -1,6 +1,7 @@
 //! A scratch folder with a model and a dictionary, and the servers that run in it.
 
 mod fake;
+mod llm;
 mod load;
 mod process;
 mod router;
@@ -15,6 +16,7 @@ use emb_gam_proto::v1::{ClassifyRequest, Prediction};
 use tokio::runtime::Runtime;
 
 pub(super) use self::fake::Fake;
+pub(super) use self::llm::Llm;
 pub(super) use self::load::Load;
 pub(super) use self::process::Process;
 pub(super) use self::router::Router;

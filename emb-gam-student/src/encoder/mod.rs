@@ -1,0 +1,162 @@
+//! The student for a dear teacher: a pretrained encoder, frozen, under a linear head.
+//!
+//! The head reads the sum of the tokens' vectors, scaled to a length of one. So the logits are
+//! still a sum over the tokens.
+
+mod file;
+mod train;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use emb_gam_core::calls::TokenEncoder;
+use emb_gam_core::model::{ModelError, softmax, top_class, top_two};
+use emb_gam_core::words::Splitter;
+use emb_gam_core::{Contribution, Explanation, Score};
+
+pub use self::file::Head;
+pub use self::train::HeadTrainer;
+use crate::StudentError;
+use crate::matrix::{Matrix, add_scaled};
+
+pub struct EncoderStudent {
+    encoder: Arc<dyn TokenEncoder>,
+    head: Head,
+    version: String,
+}
+
+pub struct EncoderScorer<'s> {
+    student: &'s EncoderStudent,
+    splitter: Splitter,
+    probabilities: Vec<f32>,
+}
+
+/// A text's tokens.
+struct Encoded {
+    /// Scaled so that their sum has a length of one.
+    vectors: Matrix,
+    spans: Vec<Range<usize>>,
+    sum: Vec<f32>,
+}
+
+impl Encoded {
+    fn of(text: &str, encoder: &dyn TokenEncoder) -> Result<Self, ModelError> {
+        let (values, spans) = encoder.encode(text)?;
+        let (mut vectors, mut sum) =
+            (Matrix { values, columns: encoder.width() }, vec![0.0; encoder.width()]);
+        (0..vectors.rows()).for_each(|token| add_scaled(&mut sum, 1.0, vectors.row(token)));
+        let length =
+            sum.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
+        vectors.values.iter_mut().chain(&mut sum).for_each(|value| *value /= length);
+        Ok(Self { vectors, spans, sum })
+    }
+}
+
+impl EncoderStudent {
+    pub fn new(encoder: Arc<dyn TokenEncoder>, head: Head) -> Result<Self, StudentError> {
+        if encoder.fingerprint() != head.header.fingerprint
+            || encoder.width() + 1 != head.weights.rows()
+        {
+            return Err(StudentError::OtherEncoder(encoder.name().to_owned()));
+        }
+        Ok(Self { version: head.version(), encoder, head })
+    }
+
+    pub fn labels(&self) -> &[String] {
+        &self.head.header.labels
+    }
+
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// As measured when it was trained.
+    pub fn timed_per_word(&self) -> f64 {
+        self.head.header.seconds_per_word
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.head.to_bytes()
+    }
+
+    pub fn scorer(&self) -> EncoderScorer<'_> {
+        EncoderScorer { student: self, splitter: Splitter::default(), probabilities: Vec::new() }
+    }
+}
+
+impl EncoderScorer<'_> {
+    /// Also says whether it read anything. If its encoder fails, the text goes on to the teacher.
+    pub fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
+        let (encoded, logits) = self.read(text);
+        let (class, words) = (top_class(&logits), self.splitter.len());
+        let confidence = self.probabilities[class];
+        let score = Score {
+            class,
+            confidence,
+            probabilities: &self.probabilities,
+            words,
+            unknown_words: 0,
+        };
+        (score, encoded.is_some() && words > 0)
+    }
+
+    /// A contribution for each word. The tokens that are in no word count toward the intercept.
+    pub fn explain(&mut self, text: &str) -> Explanation {
+        let (encoded, mut logits) = self.read(text);
+        let (class, runner_up) = top_two(&mut logits);
+        let (weights, words) = (&self.student.head.weights, self.splitter.len());
+        let word = |at| Contribution {
+            ngram: self.splitter.text(at).to_owned(),
+            weight: 0.0,
+            span: self.splitter.span(at),
+            scopes: Vec::new(),
+        };
+        let mut contributions: Vec<_> = (0..words).map(word).collect();
+        let leads: Vec<f32> = (0..weights.rows())
+            .map(|row| weights.row(row)[class] - weights.row(row)[runner_up])
+            .collect();
+        let mut intercept = leads[0];
+        if let Some(Encoded { vectors, spans, .. }) = &encoded {
+            for (token, span) in spans.iter().enumerate() {
+                let push: f32 = vectors
+                    .row(token)
+                    .iter()
+                    .zip(&leads[1..])
+                    .map(|(value, lead)| value * lead)
+                    .sum();
+                let at = contributions.partition_point(|word| word.span.end <= span.start);
+                match contributions.get_mut(at).filter(|word| word.span.start < span.end) {
+                    Some(word) => word.weight += push,
+                    None => intercept += push,
+                }
+            }
+        }
+        // Those past the encoder's last token.
+        contributions.retain(|word| word.weight != 0.0);
+        Explanation {
+            class,
+            runner_up,
+            confidence: self.probabilities[class],
+            probabilities: self.probabilities.clone(),
+            intercept,
+            margin: intercept + contributions.iter().map(|word| word.weight).sum::<f32>(),
+            temperature: 1.0,
+            words,
+            unknown_words: 0,
+            contributions,
+        }
+    }
+
+    fn read(&mut self, text: &str) -> (Option<Encoded>, Vec<f32>) {
+        let EncoderStudent { encoder, head, .. } = self.student;
+        self.splitter.split(text);
+        let encoded = Encoded::of(text, &**encoder).ok();
+        let mut logits = head.weights.row(0).to_vec();
+        for (&value, row) in encoded.iter().flat_map(|encoded| &encoded.sum).zip(1..) {
+            add_scaled(&mut logits, value, head.weights.row(row));
+        }
+        self.probabilities.clone_from(&logits);
+        softmax(&mut self.probabilities);
+        (encoded, logits)
+    }
+}

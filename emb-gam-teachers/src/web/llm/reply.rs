@@ -1,0 +1,231 @@
+//! Reads a label, and how sure the model was of it, from a chat completion.
+
+use std::ops::Range;
+
+use emb_gam_cascade::teacher::Answer;
+use emb_gam_core::labels::find;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::web::{RULED_OUT, only};
+
+#[derive(Deserialize)]
+pub(super) struct Completion {
+    choices: Vec<Choice>,
+    pub(super) usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Usage {
+    pub(super) prompt_tokens: u64,
+    pub(super) completion_tokens: u64,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    #[serde(default, alias = "delta")]
+    message: Value,
+    finish_reason: Option<String>,
+    #[serde(default)]
+    logprobs: Value,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    token: String,
+    logprob: f32,
+    #[serde(default)]
+    top_logprobs: Vec<Token>,
+}
+
+impl Completion {
+    /// Takes a whole reply, or the server-sent events of a streamed one.
+    pub(super) fn parse(body: &[u8]) -> Option<Self> {
+        if let Ok(whole) = serde_json::from_slice(body) {
+            return Some(whole);
+        }
+        let events =
+            str::from_utf8(body).ok()?.lines().filter_map(|line| line.strip_prefix("data:"));
+        let chunks: Vec<Self> =
+            events.filter_map(|event| serde_json::from_str(event).ok()).collect();
+        let choices = || chunks.iter().filter_map(|chunk| chunk.choices.first());
+        let content: String =
+            choices().filter_map(|choice| choice.message["content"].as_str()).collect();
+        let choice = Choice {
+            message: serde_json::json!({ "content": content }),
+            finish_reason: Some(choices().find_map(|choice| choice.finish_reason.clone())?),
+            logprobs: Value::Null,
+        };
+        Some(Self {
+            choices: vec![choice],
+            usage: chunks.iter().rev().find_map(|chunk| chunk.usage),
+        })
+    }
+
+    pub(super) fn answer(&self, labels: &[String]) -> Answer {
+        // What was cut short may be the start of another label.
+        let is_whole = |choice: &&Choice| {
+            !matches!(choice.finish_reason.as_deref(), Some("length" | "content_filter"))
+        };
+        let found = self.choices.first().filter(is_whole).and_then(|choice| {
+            let content = choice.message["content"].as_str()?;
+            Some((choice, content, named(content, labels)?))
+        });
+        let Some((choice, content, (class, span))) = found else { return only(None, labels.len()) };
+        let mut answer = only(Some(class), labels.len());
+        let tokens = Vec::<Token>::deserialize(&choice.logprobs["content"]).unwrap_or_default();
+        if let Some(shares) = shares(&tokens, content, span, class, labels) {
+            // What it wrote is its answer, even if it was not the likeliest.
+            let top = shares[class].max(f32::MIN_POSITIVE).ln();
+            for (other, share) in
+                shares.into_iter().enumerate().filter(|&(other, _)| other != class)
+            {
+                answer.logits[other] = (share.ln() - top).clamp(RULED_OUT, -0.01);
+            }
+        }
+        answer
+    }
+}
+
+/// The label that the whole reply is, alone or as the one value of a JSON object, and where it
+/// stands. A label within a sentence does not count: "not billing" has one too.
+fn named(content: &str, labels: &[String]) -> Option<(usize, Range<usize>)> {
+    let reply = content.rsplit_once("</think>").map_or(content, |(_, after)| after);
+    let unfenced = reply.trim().trim_matches('`').trim_start_matches("json");
+    let value = match serde_json::from_str(unfenced) {
+        Ok(Value::Object(fields)) => {
+            match fields.get("label").or(fields.values().next().filter(|_| fields.len() == 1))? {
+                Value::String(text) => text.clone(),
+                other => other.to_string(),
+            }
+        }
+        _ => reply.to_owned(),
+    };
+    let bare = value.trim_matches(|c: char| c.is_whitespace() || "\"'`*.".contains(c));
+    let loosely = || {
+        let mut alike = (0..labels.len()).filter(|&class| folded(&labels[class]) == folded(bare));
+        alike.next().filter(|_| alike.next().is_none())
+    };
+    let class = find(labels, &value).or_else(|| find(labels, bare)).or_else(loosely)?;
+    Some((class, content.rfind(bare).map_or(0..0, |start| start..start + bare.len())))
+}
+
+/// Models write `card_arrival` as "Card arrival".
+fn folded(label: &str) -> String {
+    label.to_lowercase().replace(['_', '-'], " ")
+}
+
+/// Each label's probability. Where the model could have taken another token, that token's share
+/// goes to the other labels that it leads to.
+fn shares(
+    tokens: &[Token],
+    content: &str,
+    span: Range<usize>,
+    class: usize,
+    labels: &[String],
+) -> Option<Vec<f32>> {
+    let written: String = tokens.iter().map(|token| token.token.as_str()).collect();
+    if span.is_empty() || !written.starts_with(&content[..span.end]) {
+        return None;
+    }
+    let (mut shares, mut so_far, mut start) = (vec![0.0; labels.len()], 1.0, 0);
+    let names: Vec<String> = labels.iter().map(|label| folded(label)).collect();
+    for token in tokens {
+        let end = start + token.token.len();
+        if start < span.end && end > span.start {
+            for other in token.top_logprobs.iter().filter(|other| other.token != token.token) {
+                let instead = [&written[..start], &other.token].concat();
+                let begun = instead.get(span.start.min(start)..).unwrap_or_default();
+                let begun =
+                    folded(begun.trim_start_matches([' ', '"']).trim_end_matches(['"', '}', '.']));
+                let led_to: Vec<_> = (0..labels.len())
+                    .filter(|&at| !begun.is_empty() && names[at].starts_with(&begun))
+                    .collect();
+                led_to.iter().for_each(|&at| {
+                    shares[at] += so_far * other.logprob.exp() / led_to.len() as f32
+                });
+            }
+            so_far *= token.logprob.exp();
+        }
+        start = end;
+    }
+    shares[class] += so_far;
+    Some(shares)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn labels() -> Vec<String> {
+        ["card_arrival", "card_lost", "other"].map(Into::into).into()
+    }
+
+    fn answer(choice: Value) -> Answer {
+        Completion::parse(json!({"choices": [choice]}).to_string().as_bytes())
+            .unwrap()
+            .answer(&labels())
+    }
+
+    #[test]
+    fn only_a_whole_label_counts() {
+        for (content, class) in [
+            ("card_lost", Some(1)),
+            (" **Card arrival**.\n", Some(0)),
+            ("```json\n{\"intent\": \"OTHER\"}\n```", Some(2)),
+            ("<think>card_lost?</think> other", Some(2)),
+            ("not card_lost", None),
+            ("card", None),
+            ("1", None),
+            ("", None),
+        ] {
+            assert_eq!(
+                answer(json!({"message": {"content": content}})).class(),
+                class,
+                "{content}"
+            );
+        }
+        assert_eq!(answer(json!({"message": {"content": null, "refusal": "other"}})).class(), None);
+        assert_eq!(
+            answer(json!({"message": {"content": "other"}, "finish_reason": "length"})).class(),
+            None
+        );
+    }
+
+    #[test]
+    fn log_probabilities_are_followed_along_the_label() {
+        let token = |text: &str, share: f64, others: &[(&str, f64)]| {
+            let others: Vec<_> = others
+                .iter()
+                .map(|(text, share)| json!({"token": text, "logprob": share.ln()}))
+                .collect();
+            json!({"token": text, "logprob": share.ln(), "top_logprobs": others})
+        };
+        let tokens = [
+            token("{\"label\":\"", 0.5, &[]),
+            token("card", 0.8, &[("card", 0.8), ("oth", 0.2)]),
+            token("_lost", 0.75, &[("_arr", 0.25)]),
+            token("\"}", 1.0, &[]),
+        ];
+        let mut shares = answer(json!({"message": {"content": "{\"label\":\"card_lost\"}"}, "logprobs": {"content": tokens}})).logits;
+        emb_gam_core::model::softmax(&mut shares);
+        assert!(
+            shares.iter().zip([0.2, 0.6, 0.2]).all(|(got, expected)| (got - expected).abs() < 1e-5),
+            "{shares:?}"
+        );
+    }
+
+    #[test]
+    fn a_stream_counts_only_once_it_has_ended() {
+        let event = |choice: Value| format!("data: {}\n\n", json!({"choices": [choice]}));
+        let start = event(json!({"delta": {"content": "card"}}))
+            + &event(json!({"delta": {"content": " lost"}}));
+        assert!(Completion::parse(start.as_bytes()).is_none());
+        let whole =
+            start + &event(json!({"delta": {}, "finish_reason": "stop"})) + "data: [DONE]\n\n";
+        assert_eq!(Completion::parse(whole.as_bytes()).unwrap().answer(&labels()).class(), Some(1));
+    }
+}
