@@ -49,7 +49,7 @@ def speeds(results: dict[str, Figures]) -> str:
             found.get("setting", ""),
         ]
 
-    header = ["contender", "texts/s", "range", "accuracy", "coverage", "peak MB", "setting"]
+    header = ["contender", "texts/s", "range", "same label", "coverage", "peak MB", "setting"]
     return table(header, (row(name) for name in NAMES if name in results))
 
 

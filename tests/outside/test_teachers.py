@@ -1,0 +1,96 @@
+"""Other people's servers as teachers, and the `openai` package as the client."""
+
+import json
+import socket
+import subprocess
+import sys
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import openai
+import pytest
+from conftest import ROOT, existing
+from routers import Router, messages, server, wait_until
+
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PROMPT = "Is the review positive or negative? Reply with one word."
+SURE, UNSURE = "a wonderful , moving and beautiful film", "zzqx"
+
+
+@contextmanager
+def outside_server(command, ready_path, log):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+
+    def answers():
+        assert process.poll() is None, log.read_text()
+        try:
+            return urllib.request.urlopen(url + ready_path).status == 200
+        except OSError:
+            return False
+
+    with (
+        log.open("w") as out,
+        subprocess.Popen([*command, str(port)], stdout=out, stderr=out) as process,
+    ):
+        try:
+            wait_until(answers, f"{command[0]} answers")
+            yield url
+        finally:
+            process.kill()
+
+
+@contextmanager
+def router_for(emb_gam, dictionary, fallback, folder):
+    settings = {"dictionary": str(dictionary), "threshold": 0.9, "fallback": fallback}
+    settings |= {"listen": {"grpc": "127.0.0.1:0", "http": "127.0.0.1:0"}, "audit": {"share": 0}}
+    (folder / "router.yaml").write_text(json.dumps(settings))
+    subprocess.run([emb_gam, "check", "--config", folder / "router.yaml", "--connect"], check=True)
+    with server(
+        [emb_gam, "serve", "--config", folder / "router.yaml"], folder / "log"
+    ) as addresses:
+        yield Router(addresses)
+
+
+@pytest.mark.parametrize("model", ["scores", "names"])
+def test_kserves_own_server_is_a_teacher(model, emb_gam, sst2_dictionary, tmp_path):
+    python = existing(Path(sys.prefix).parent / "kserve/bin/python")
+    command = [python, ROOT / "tests/outside/kserve_server.py"]
+    with outside_server(command, f"/v2/models/{model}/ready", tmp_path / "kserve.log") as url:
+        fallback = {"kserve": {"url": url, "model": model, "labels": ["negative", "positive"]}}
+        with router_for(emb_gam, sst2_dictionary, fallback, tmp_path) as router:
+            answers = router.classify(["no é", "yes", SURE] * 20, min_threshold=1).predictions
+    assert [answer.label for answer in answers] == ["NEGATIVE", "POSITIVE", "NEGATIVE"] * 20
+    assert {answer.route for answer in answers} == {messages.ROUTE_FALLBACK}
+    assert answers[1].confidence == pytest.approx(0.8 if model == "scores" else 1)
+
+
+def test_the_openai_client_cannot_tell_the_router_from_the_llm(emb_gam, sst2_dictionary, tmp_path):
+    (tmp_path / "prompt.txt").write_text(PROMPT)
+    serve = [Path(sys.prefix) / "bin/transformers", "serve", CHAT_MODEL, "--host", "127.0.0.1"]
+    with outside_server([*serve, "--port"], "/health", tmp_path / "llm.log") as url:
+        llm = {"url": f"{url}/v1", "model": CHAT_MODEL, "labels": ["negative", "positive"]}
+        fallback = {"llm": llm | {"prompt_file": "prompt.txt"}}
+        with router_for(emb_gam, sst2_dictionary, fallback, tmp_path) as router:
+
+            def ask(base, text, **more):
+                chat = openai.OpenAI(base_url=f"{base}/v1", api_key="unused").chat.completions
+                said = [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]
+                raw = chat.with_raw_response.create(
+                    model=CHAT_MODEL, messages=said, temperature=0, max_tokens=6, **more
+                )
+                if more:
+                    parts = [one.choices[0].delta.content for one in raw.parse() if one.choices]
+                    return raw.headers.get("x-embgam-route"), "".join(filter(None, parts))
+                return raw.headers.get("x-embgam-route"), raw.parse().choices[0].message.content
+
+            for more in [{}, {"stream": True}]:
+                ours = f"http://{router.http}"
+                assert ask(ours, SURE, **more) == ("dictionary", "positive")
+                assert ask(ours, UNSURE, **more) == ("fallback", ask(url, UNSURE, **more)[1])
+
+            router.classify(["It was awful. Negative."], min_threshold=1)
+            assert router.metric("teacher_replies_total") == 3
+            assert router.metric("teacher_tokens_total", kind="input") > 0
