@@ -14,6 +14,22 @@ const PINNED_VERSION: &str = "1.32.0";
 const WAY_OUT: &str = "set ORT_DYLIB_PATH to a libonnxruntime of version 1.22 or later, such as the \
                        one in onnxruntime/capi after `pip install onnxruntime`";
 
+const PLATFORMS: &str = "it is built for Linux with glibc 2.28 or later, and for macOS 14 or later \
+                         on Apple silicon";
+
+/// ONNX Runtime starts its uploader before any call can switch it off, and only this variable
+/// prevents that. It is set as the program loads, since that is unsound once other threads run.
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static FORBID_TELEMETRY: extern "C" fn() = {
+    extern "C" fn forbid() {
+        // SAFETY: a program has one thread before `main`, and Python holds its lock for an import.
+        unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };
+    }
+    forbid
+};
+
 pub(crate) fn environment(options: &ModelOptions) -> Result<Environment, Error> {
     static LOADED: Mutex<Option<Environment>> = Mutex::new(None);
     let mut loaded = LOADED.lock().expect("loading does not panic");
@@ -77,13 +93,14 @@ fn fetch(folder: &Path) -> Result<PathBuf, Error> {
     let staging = tempfile::tempdir_in(folder.parent().unwrap_or(folder)).in_file(folder)?;
     let failed = |cause: &str| {
         Error::Runtime(format!(
-            "it is not installed, and pip could not fetch it ({cause}); {WAY_OUT}"
+            "it is not installed, and pip could not fetch it ({cause}); {PLATFORMS}; {WAY_OUT}"
         ))
     };
     // The library needs no Python, so ask for a wheel that exists whatever the user's version is.
     let pip = Command::new("python3")
         .args(["-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--no-input"])
-        .args(["--only-binary=:all:", "--python-version=3.12", "--retries=2", "--target"])
+        .args(["--only-binary=:all:", "--python-version=3.12", "--retries=2"])
+        .args(["--disable-pip-version-check", "--target"])
         .arg(staging.path())
         .arg(format!("onnxruntime=={PINNED_VERSION}"))
         .stdin(Stdio::null())

@@ -1,5 +1,6 @@
 //! A loaded model: tokens in, numbers out, on the caller's thread.
 
+mod custom;
 mod operators;
 mod packed;
 mod padded;

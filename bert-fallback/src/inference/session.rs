@@ -12,7 +12,8 @@ use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
 use ort::value::{DynValue, Outlet};
 
-use super::operators;
+use super::custom;
+use super::operators::OPERATORS;
 use crate::error::{Error, InFile};
 use crate::options::{Device, ModelOptions};
 use crate::runtime;
@@ -34,7 +35,7 @@ impl SharedSession {
             // A plan is kept for each input shape, and nearly every batch has a new one.
             .with_memory_pattern(false)?
             .with_flush_to_zero()?
-            .with_operators(operators::domain()?)?;
+            .with_operators(custom::domain(OPERATORS)?)?;
         if !is_fused {
             // A graph that the user quantized has weights that saturate without VNNI.
             builder = builder.with_precise_qmm()?;
@@ -83,5 +84,36 @@ impl SharedSession {
         // SAFETY: the run gave us these values to own, and callers drop them before the session.
         let own = |value| unsafe { DynValue::from_ptr(value, Some(self.0.allocator())) };
         Ok(outputs.into_iter().filter_map(NonNull::new).map(own).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ort::value::Tensor;
+
+    use super::*;
+    use crate::onnx::{Element, Graph, int};
+
+    #[test]
+    fn a_kernels_panic_fails_only_its_own_run() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model.onnx");
+        let graph = Graph::new(&path, Element::F32, false);
+        let rows = graph.input("rows", Element::F32, &["tokens", "width"]);
+        let pairs = graph.input("pairs", Element::F32, &["tokens", "twice"]);
+        let starts = graph.input("starts", Element::I64, &["texts"]);
+        let mixed =
+            graph.op_with("embgam:Attention", &[rows, pairs, starts], [int("num_heads", 1)]);
+        graph.output("mixed", mixed, &["tokens", "width"]);
+        graph.save().unwrap();
+        let session = SharedSession::open(&path, &ModelOptions::default(), true).unwrap();
+        let run = |start: i64| {
+            let ones = |width| Tensor::from_array(([1, width], vec![1.0_f32; width])).unwrap();
+            let starts = Tensor::from_array(([1], vec![start])).unwrap();
+            let outputs = session.run(&[ones(16).into(), ones(32).into(), starts.into()]);
+            outputs.map(|all| all[0].try_extract_tensor::<f32>().unwrap().1.to_vec())
+        };
+        assert!(run(99).unwrap_err().to_string().contains("the kernel panicked"));
+        assert_eq!(run(0).unwrap(), [1.0; 16]);
     }
 }
