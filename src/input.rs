@@ -21,9 +21,9 @@ pub(crate) struct InputArgs {
     #[arg(long, value_name = "COLUMN")]
     label_column: Option<String>,
 
-    /// What stands between columns: one character, `tab` or `space`
-    #[arg(long, value_name = "CHAR", value_parser = parse_separator)]
-    separator: Option<u8>,
+    /// What stands between columns: a character such as `;`, several such as `|||`, `tab` or `space`
+    #[arg(long, value_name = "CHAR", value_parser = parse_separator, allow_hyphen_values = true)]
+    separator: Option<String>,
 
     /// The first row names the columns
     #[arg(long, conflicts_with = "no_header")]
@@ -87,7 +87,7 @@ impl InputArgs {
         self.encoding.as_deref()
     }
 
-    fn options(&self) -> ReadOptions {
+    pub(crate) fn options(&self) -> ReadOptions {
         let mut options = ReadOptions::default();
         options.format = self.format.map(|format| match format {
             FormatArg::Tsv => Format::Tsv,
@@ -99,7 +99,10 @@ impl InputArgs {
         });
         options.text_column.clone_from(&self.text_column);
         options.label_column.clone_from(&self.label_column);
-        options.separator = self.separator;
+        match self.separator.as_deref().map(str::as_bytes) {
+            Some(&[byte]) => options.separator = Some(byte),
+            _ => options.long_separator.clone_from(&self.separator),
+        }
         options.header = (self.header || self.no_header).then_some(self.header);
         options.quoted = self.quoting.map(|quoting| quoting == Quoting::Csv);
         options.encoding.clone_from(&self.encoding);
@@ -109,12 +112,15 @@ impl InputArgs {
     }
 }
 
-fn parse_separator(value: &str) -> Result<u8, &'static str> {
-    match value.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        b"space" => Ok(b' '),
-        &[character] if !b"\"\r\n".contains(&character) => Ok(character),
-        _ => Err("give one ASCII character other than a quote, or `tab` or `space`"),
+fn parse_separator(value: &str) -> Result<String, &'static str> {
+    let is_word = value.len() > 1 && value.contains(char::is_alphanumeric);
+    match value {
+        "tab" | "\\t" => Ok("\t".to_owned()),
+        "space" => Ok(" ".to_owned()),
+        _ if !(is_word || value.is_empty() || value.contains(['"', '\r', '\n'])) => {
+            Ok(value.to_owned())
+        }
+        _ => Err("give the characters themselves, other than a quote, or `tab` or `space`"),
     }
 }
 

@@ -14,7 +14,7 @@ pub mod model;
 pub mod threshold;
 pub mod words;
 
-pub use atomic::write_atomically;
+pub use atomic::{AtomicFile, write_atomically};
 pub use dictionary::{
     Contribution, Dictionary, DictionaryError, Entry, Explanation, Facts, MAX_ORDER, Reach, Scope,
     Score, Scorer,

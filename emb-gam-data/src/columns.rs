@@ -1,7 +1,7 @@
 //! Which column holds the texts, and which the labels.
 
-use crate::ReadOptions;
 use crate::error::{Problem, Result, quote, quote_all};
+use crate::{ReadOptions, Wanted};
 
 /// The first name wins over the others, which are equals.
 const TEXT_NAMES: &[&str] = &[
@@ -39,12 +39,21 @@ const LABEL_NAMES: &[&str] = &[
 pub(crate) struct Columns {
     pub(crate) text: usize,
     pub(crate) label: Option<usize>,
+    /// Another column that may say in words what the label says in numbers.
+    pub(crate) label_name: Option<usize>,
 }
 
 impl Columns {
+    pub(crate) fn new(text: usize, label: Option<usize>) -> Self {
+        Self { text, label, label_name: None }
+    }
+
     pub(crate) fn choose(names: &[String], options: &ReadOptions) -> Result<Self> {
-        let label = given(names, options.label_column.as_deref(), "--label-column")?;
-        let text = given(names, options.text_column.as_deref(), "--text-column")?
+        let given = |column: &Option<String>, flag| {
+            column.as_ref().map(|column| given(names, column, flag)).transpose()
+        };
+        let label = given(&options.label_column, "--label-column")?;
+        let text = given(&options.text_column, "--text-column")?
             .or_else(|| usual(names, TEXT_NAMES, label))
             .or_else(|| label.filter(|_| names.len() == 2).map(|label| 1 - label))
             .ok_or_else(|| {
@@ -56,8 +65,26 @@ impl Columns {
         if label == Some(text) {
             return Err(Problem::new("--text-column and --label-column name the same column"));
         }
-        Ok(Self { text, label: label.or_else(|| usual(names, LABEL_NAMES, Some(text))) })
+        if label.is_some() {
+            return Ok(Self::new(text, label));
+        }
+        let label = usual(names, LABEL_NAMES, Some(text));
+        let mut others =
+            (0..names.len()).filter(|&at| label.is_some_and(|l| at != l) && at != text);
+        let label_name = (others.clone().find(|&at| spells_out_labels(&names[at])))
+            .or_else(|| others.find(|&at| LABEL_NAMES.contains(&&*normalised(&names[at]))));
+        Ok(Self { text, label, label_name })
     }
+}
+
+/// Whether a column of this name can only be the labels in words.
+pub(crate) fn spells_out_labels(name: &str) -> bool {
+    let name = normalised(name).replace('_', "");
+    ["labeltext", "labelname", "labelstr", "labelstring", "classname"].contains(&name.as_str())
+}
+
+pub(crate) fn kept(names: &[String], wanted: &Wanted) -> Result<Vec<usize>> {
+    wanted.keep.iter().map(|column| given(names, column, "--keep")).collect()
 }
 
 pub(crate) fn names_texts(cell: &str, options: &ReadOptions) -> bool {
@@ -83,13 +110,12 @@ pub(crate) fn normalised(name: &str) -> String {
     name.trim().to_lowercase().replace([' ', '-'], "_")
 }
 
-fn given(names: &[String], column: Option<&str>, flag: &str) -> Result<Option<usize>> {
-    let Some(column) = column else { return Ok(None) };
+pub(crate) fn given(names: &[String], column: &str, flag: &str) -> Result<usize> {
     let exact = only(names, |_, name| name == column);
     let found = exact
         .or_else(|| only(names, |_, name| normalised(name) == normalised(column)))
         .or_else(|| position(column).filter(|&index| index < names.len()));
-    found.map(Some).ok_or_else(|| {
+    found.ok_or_else(|| {
         Problem::new(format!(
             "{flag} {} is not exactly one of the columns {}; give a name, or a position counted \
              from 1",

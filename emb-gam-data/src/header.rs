@@ -3,26 +3,27 @@
 use crate::columns::{names_labels, names_texts};
 use crate::{Format, ReadOptions};
 
-pub(crate) const SEPARATORS: [u8; 4] = [b'\t', b',', b';', b'|'];
-/// Never in decoded text, so it leaves a line in one piece.
-pub(crate) const NO_SEPARATOR: u8 = 0;
+pub(crate) const SEPARATORS: [&str; 4] = ["\t", ",", ";", "|"];
+/// Leaves a line in one piece.
+pub(crate) const NO_SEPARATOR: &str = "";
 /// How far down a header may stand, below a title and notes.
 const SEARCHED_LINES: usize = 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Header {
     /// Counted from 1.
     pub(crate) line: usize,
     pub(crate) offset: usize,
-    pub(crate) separator: u8,
+    pub(crate) separator: String,
     pub(crate) has_title: bool,
 }
 
 /// `format` is `None` where the content may as well be plain lines, which calls for more evidence.
 pub(crate) fn find(content: &str, format: Option<Format>, options: &ReadOptions) -> Option<Header> {
     let is_table = format.is_some() || options.describes_a_table();
-    let separators = options.separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
-    let mut header = search(content, separators, |cells, above| {
+    let given = options.given_separator();
+    let separators = given.as_deref().map_or(SEPARATORS.to_vec(), |given| vec![given]);
+    let mut header = search(content, &separators, |cells, above| {
         let texts = cells.iter().any(|cell| names_texts(cell, options));
         let labels = cells.iter().any(|cell| names_labels(cell, options));
         let is_name = |cell: &&str| !cell.contains(char::is_whitespace);
@@ -37,8 +38,8 @@ pub(crate) fn find(content: &str, format: Option<Format>, options: &ReadOptions)
         }
     })?;
     let line = content[header.offset..].lines().next()?;
-    if format == Some(Format::Csv) && !line.contains(char::from(header.separator)) {
-        header.separator = NO_SEPARATOR;
+    if format == Some(Format::Csv) && !line.contains(&header.separator) {
+        header.separator = NO_SEPARATOR.to_owned();
     }
     Some(header)
 }
@@ -46,7 +47,7 @@ pub(crate) fn find(content: &str, format: Option<Format>, options: &ReadOptions)
 /// The first line that `is_header` accepts, given its filled cells and the most on any line above.
 pub(crate) fn search(
     content: &str,
-    separators: &[u8],
+    separators: &[&str],
     is_header: impl Fn(&[&str], Option<usize>) -> bool,
 ) -> Option<Header> {
     let mut above = vec![None; separators.len()];
@@ -57,12 +58,12 @@ pub(crate) fn search(
         for (&separator, above) in separators.iter().zip(&mut above).filter(|_| is_filled) {
             let cells: Vec<_> = line
                 .trim_end_matches(['\r', '\n'])
-                .split(char::from(separator))
+                .split(separator)
                 .map(|cell| cell.trim().strip_prefix('"').map_or(cell, |c| c.trim_end_matches('"')))
                 .filter(|cell| !cell.trim().is_empty())
                 .collect();
             if is_header(&cells, *above) {
-                let has_title = above.is_some();
+                let (separator, has_title) = (separator.to_owned(), above.is_some());
                 return Some(Header { line: index + 1, offset, separator, has_title });
             }
             *above = Some(cells.len()).max(*above);

@@ -1,11 +1,25 @@
-//! JSON Lines, and a JSON array of the same objects.
+//! JSON Lines, and a JSON array of the same rows.
 
-use serde_json::Value;
+use std::borrow::Cow;
+use std::fmt;
 
-use crate::columns::Columns;
+use arrow_schema::FieldRef;
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::columns::{Columns, given};
+use crate::decode::{Text, line_ends};
 use crate::error::{Place, Problem, Result, quote};
-use crate::lines::filled_lines;
-use crate::{ReadOptions, Table};
+use crate::rows::{Parser, RowsBuilder, json_field};
+use crate::{ReadOptions, Wanted};
+
+/// What Python writes for the floats that JSON lacks.
+const NOT_NUMBERS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+/// A fault this near the end of a block may only be a word that was cut.
+const LONGEST_WORD: usize = 16;
+const AS_RECORDS: &str = "if this object is a whole table, laid out by columns or by index as \
+    pandas does by default, save it with to_json(orient=\"records\", lines=True)";
 
 pub(crate) fn looks_like(first_line: &str) -> bool {
     let line = first_line.trim();
@@ -13,74 +27,302 @@ pub(crate) fn looks_like(first_line: &str) -> bool {
     line == "[" || object.is_some_and(|inside| inside.trim_start().starts_with('"'))
 }
 
-pub(crate) fn read(content: &str, options: &ReadOptions) -> Result<Table> {
-    let mut reader = Reader { options, table: Table::default(), text_key: None, label_key: None };
-    if content.trim_start().starts_with('[') {
-        let rows: Vec<Value> = serde_json::from_str(content).map_err(|e| invalid(e.line(), &e))?;
-        for (number, row) in (1..).zip(rows) {
-            reader.push(Place::Row(number), row)?;
-        }
-    } else {
-        for (line, json) in filled_lines(content) {
-            let row = serde_json::from_str(json).map_err(|error| invalid(line, &error))?;
-            reader.push(Place::Line(line), row)?;
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    Start,
+    InLines,
+    InArray,
+    AfterArray,
+}
+
+pub(crate) struct Json {
+    options: ReadOptions,
+    wants_labels: bool,
+    position: Position,
+    rows: usize,
+    /// Those of the last row that the columns were chosen from.
+    keys: Vec<String>,
+    first_keys: Vec<String>,
+    text_key: Option<String>,
+    label_keys: [Option<String>; 2],
+    /// As the user spelled them, until a row has shown the file's spelling.
+    kept: Vec<(String, bool)>,
+    /// Why a kept key is not in the first row. Rows may leave out a key, but not all of them.
+    unseen: Vec<Option<Problem>>,
+}
+
+impl Json {
+    pub(crate) fn new(options: &ReadOptions, wanted: &Wanted) -> Self {
+        Self {
+            options: options.clone(),
+            wants_labels: wanted.labels,
+            position: Position::Start,
+            rows: 0,
+            keys: Vec::new(),
+            first_keys: Vec::new(),
+            text_key: None,
+            label_keys: [None, None],
+            kept: wanted.keep.iter().map(|key| (key.clone(), false)).collect(),
+            unseen: wanted.keep.iter().map(|_| None).collect(),
         }
     }
-    Ok(reader.table)
-}
 
-fn invalid(line: usize, error: &serde_json::Error) -> Problem {
-    let cause = error.to_string();
-    let cause = cause.split(" at line ").next().unwrap_or_default();
-    let message = format!(
-        "this is not JSON ({cause}, at column {}); write one object a line, or choose another \
-         --format",
-        error.column()
-    );
-    Problem::on_line(line, message)
-}
-
-struct Reader<'a> {
-    options: &'a ReadOptions,
-    table: Table,
-    text_key: Option<String>,
-    label_key: Option<String>,
-}
-
-impl Reader<'_> {
-    fn push(&mut self, place: Place, row: Value) -> Result<()> {
-        let fail = |message: String| Problem::new(message).at(place);
-        let Value::Object(mut row) = row else {
-            return Err(fail(
-                r#"expected an object such as {"text": "…"}; or choose another --format"#.into(),
-            ));
+    /// Reads rows up to a fault in the syntax, which it returns with its offset.
+    fn read(
+        &mut self,
+        text: &mut Text,
+        rows: &mut RowsBuilder,
+    ) -> Result<Option<(usize, Problem)>> {
+        let (mut rest, mut line) = (text.buffer.as_str(), text.line);
+        let fault = loop {
+            let is_between =
+                |c: char| c.is_whitespace() || (c == ',' && self.position == Position::InArray);
+            let start = rest.trim_start_matches(is_between);
+            line += line_ends(&rest[..rest.len() - start.len()]);
+            rest = start;
+            let (position, skipped) = match (self.position, rest.bytes().next()) {
+                (_, None) => break None,
+                (Position::Start, Some(b'[')) => (Position::InArray, 1),
+                (Position::Start, _) => (Position::InLines, 0),
+                (Position::InArray, Some(b']')) => (Position::AfterArray, 1),
+                (Position::AfterArray, _) => return Err(not_a_row(Place::Line(line))),
+                (position, _) => match Row::parse(rest) {
+                    Ok((row, bytes)) => {
+                        self.rows += 1;
+                        let in_array = position == Position::InArray;
+                        self.push(
+                            if in_array { Place::Row(self.rows) } else { Place::Line(line) },
+                            row,
+                            rows,
+                        )?;
+                        (position, bytes)
+                    }
+                    Err(error) => break Some(self.invalid(rest, line, &error)),
+                },
+            };
+            line += line_ends(&rest[..skipped]);
+            (self.position, rest) = (position, &rest[skipped..]);
         };
-        // The first rows may have no label yet.
-        if self.label_key.is_none() && !row.keys().eq(&self.table.column_names) {
-            let keys: Vec<_> = row.keys().cloned().collect();
-            let columns = Columns::choose(&keys, self.options).map_err(|p| p.at(place))?;
-            self.text_key.get_or_insert_with(|| keys[columns.text].clone());
-            self.label_key = columns.label.map(|label| keys[label].clone());
-            self.table.column_names = keys;
+        text.consume(text.buffer.len() - rest.len());
+        Ok(fault)
+    }
+
+    fn invalid(&self, rest: &str, line: usize, error: &serde_json::Error) -> (usize, Problem) {
+        let lines_before = error.line().saturating_sub(1);
+        let line_start: usize = rest.split_inclusive('\n').take(lines_before).map(str::len).sum();
+        let cause = error.to_string();
+        let cause = cause.split(" at line ").next().unwrap_or_default();
+        let is_on_its_line = self.position == Position::InArray || lines_before == 0;
+        let (line, column) = match is_on_its_line {
+            true => (line + lines_before, format!(", at column {}", error.column())),
+            false => (line, String::new()),
+        };
+        let message = format!(
+            "this is not JSON ({cause}{column}); write one object a line, or choose another --format"
+        );
+        (line_start + error.column(), Problem::on_line(line, message))
+    }
+
+    fn push(&mut self, place: Place, row: Row<'_>, rows: &mut RowsBuilder) -> Result<()> {
+        if row.is_bare && row.fields.first().is_some_and(|(_, value)| !is_text(value)) {
+            return Err(not_a_row(place));
         }
+        // The first rows may have no label yet.
+        let is_open =
+            self.text_key.is_none() || (self.wants_labels && self.label_keys[0].is_none());
+        if is_open && !row.keys().eq(&self.keys) {
+            self.choose_columns(&row).map_err(|problem| problem.at(place))?;
+        }
+        self.find_kept_keys(&row);
         let text_key = self.text_key.as_deref().unwrap_or("text");
-        let text = match row.get_mut(text_key).map(Value::take) {
-            Some(Value::Array(_) | Value::Object(_)) | None => {
-                let key = quote(text_key);
-                return Err(fail(format!("there is no text under {key}; check --text-column")));
-            }
-            Some(text) => as_text(text),
+        let is_new_text = |(key, value): &(String, &str)| {
+            value.starts_with('"') && !self.first_keys.contains(key)
         };
-        let label = self.label_key.as_ref().and_then(|key| row.get_mut(key)).map(Value::take);
-        self.table.push(place, text, &label.map(as_text).unwrap_or_default());
+        let text = match row.get(text_key) {
+            Some(text) if !is_nested(text) => as_text(text),
+            // Spark leaves out the keys of nulls.
+            None if !row.fields.iter().any(is_new_text) => None,
+            found => {
+                let or_layout = found.map_or(String::new(), |_| format!(", or {AS_RECORDS}"));
+                let key = quote(text_key);
+                let message =
+                    format!("there is no text under {key}; check --text-column{or_layout}");
+                return Err(Problem::new(message).at(place));
+            }
+        };
+        let [label, name] = self
+            .label_keys
+            .each_ref()
+            .map(|key| key.as_ref().and_then(|key| as_text(row.get(key)?)).unwrap_or_default());
+        let kept = |column: usize| row.get(&self.kept[column].0).filter(|value| *value != "null");
+        rows.push(place, text.as_deref(), [&label, &name], kept);
         Ok(())
     }
+
+    fn choose_columns(&mut self, row: &Row<'_>) -> Result<()> {
+        let keys: Vec<_> = row.keys().cloned().collect();
+        let columns = match Columns::choose(&keys, &self.options) {
+            Ok(columns) => columns,
+            Err(_) if self.text_key.is_some() => return Ok(()),
+            Err(_) if !keys.is_empty() && row.fields.iter().all(|(_, value)| is_nested(value)) => {
+                return Err(Problem::new(format!("none of its values is a text; {AS_RECORDS}")));
+            }
+            Err(problem) => return Err(problem),
+        };
+        if self.text_key.is_none() {
+            (self.text_key, self.first_keys) = (Some(keys[columns.text].clone()), keys.clone());
+        }
+        self.label_keys = [columns.label, columns.label_name].map(|at| Some(keys[at?].clone()));
+        self.keys = keys;
+        Ok(())
+    }
+
+    fn find_kept_keys(&mut self, row: &Row<'_>) {
+        for ((key, is_found), unseen) in self.kept.iter_mut().zip(&mut self.unseen) {
+            if *is_found {
+                continue;
+            }
+            let keys: Vec<_> = row.keys().cloned().collect();
+            match given(&keys, key, "--keep") {
+                Ok(at) => (*key, *is_found, *unseen) = (keys[at].clone(), true, None),
+                Err(problem) => _ = unseen.get_or_insert(problem),
+            }
+        }
+    }
 }
 
-fn as_text(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        Value::Null => String::new(),
-        other => other.to_string(),
+impl Parser for Json {
+    fn parse(&mut self, text: &mut Text, rows: &mut RowsBuilder) -> Result<()> {
+        let mut fault = self.read(text, rows)?;
+        if fault.is_some() && NOT_NUMBERS.iter().any(|word| text.buffer.contains(word)) {
+            text.buffer = with_nulls(&text.buffer);
+            fault = self.read(text, rows)?;
+        }
+        let is_certain = |offset| text.has_ended || offset + LONGEST_WORD < text.buffer.len();
+        if let Some((_, problem)) = fault.filter(|(offset, _)| is_certain(*offset)) {
+            return Err(problem);
+        }
+        if text.has_ended && self.position == Position::InArray {
+            return Err(Problem::on_line(
+                text.line,
+                "the array is not closed; fetch the whole file again",
+            ));
+        }
+        if let Some(problem) = self.unseen.iter_mut().find_map(Option::take) {
+            return Err(problem);
+        }
+        rows.table.column_names.clone_from(&self.keys);
+        rows.table.label_columns = self.label_keys.clone().map(Option::unwrap_or_default);
+        rows.rename_kept(self.kept_fields());
+        Ok(())
+    }
+
+    fn kept_fields(&self) -> Vec<FieldRef> {
+        self.kept.iter().map(|(key, _)| json_field(key)).collect()
+    }
+}
+
+fn not_a_row(place: Place) -> Problem {
+    Problem::new(r#"expected an object such as {"text": "…"}; or choose another --format"#)
+        .at(place)
+}
+
+/// `json` starts outside a string.
+fn with_nulls(mut json: &str) -> String {
+    let (mut standard, mut in_string, mut is_escaped) = (String::new(), false, false);
+    while let Some(c) = json.chars().next() {
+        let word = NOT_NUMBERS.iter().find(|word| !in_string && json.starts_with(**word));
+        let (piece, rest) = json.split_at(word.map_or(c.len_utf8(), |word| word.len()));
+        standard.push_str(word.map_or(piece, |_| "null"));
+        in_string = c != '\n' && in_string != (c == '"' && !is_escaped);
+        (is_escaped, json) = (c == '\\' && !is_escaped, rest);
+    }
+    standard
+}
+
+/// Values stay as they are spelled, so those that nobody wants cannot be out of range.
+struct Row<'a> {
+    fields: Vec<(String, &'a str)>,
+    /// It is no object, and stands under the key `text`.
+    is_bare: bool,
+}
+
+impl<'a> Row<'a> {
+    /// Also gives the bytes that it took.
+    fn parse(json: &'a str) -> serde_json::Result<(Self, usize)> {
+        fn first<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<(T, usize)> {
+            let mut values = serde_json::Deserializer::from_str(json).into_iter();
+            Ok((values.next().expect("it is not blank")?, values.byte_offset()))
+        }
+        if json.starts_with('{') {
+            return first(json);
+        }
+        let (value, bytes): (&RawValue, _) = first(json)?;
+        Ok((Self { fields: vec![("text".into(), value.get())], is_bare: true }, bytes))
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &String> {
+        self.fields.iter().map(|(key, _)| key)
+    }
+
+    fn get(&self, key: &str) -> Option<&'a str> {
+        self.fields.iter().rfind(|field| field.0 == key).map(|field| field.1)
+    }
+}
+
+impl<'a> Deserialize<'a> for Row<'a> {
+    fn deserialize<D: Deserializer<'a>>(json: D) -> std::result::Result<Self, D::Error> {
+        struct Fields;
+        impl<'a> Visitor<'a> for Fields {
+            type Value = Row<'a>;
+
+            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str("an object")
+            }
+
+            fn visit_map<M: MapAccess<'a>>(
+                self,
+                mut map: M,
+            ) -> std::result::Result<Row<'a>, M::Error> {
+                let mut fields = Vec::new();
+                while let Some((key, value)) = map.next_entry::<_, &RawValue>()? {
+                    fields.push((key, value.get()));
+                }
+                Ok(Row { fields, is_bare: false })
+            }
+        }
+        json.deserialize_map(Fields)
+    }
+}
+
+fn is_nested(value: &str) -> bool {
+    value.starts_with(['[', '{'])
+}
+
+fn is_text(value: &str) -> bool {
+    value.starts_with('"') || value == "null"
+}
+
+/// A JSON value as a cell's text: a string without its quotes, and any other as it is spelled.
+pub fn as_text(value: &str) -> Option<Cow<'_, str>> {
+    struct Lossy;
+    impl Visitor<'_> for Lossy {
+        type Value = String;
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("a string")
+        }
+
+        // Read as bytes, a string may hold half an emoji, as Python writes a text that was cut.
+        fn visit_bytes<E>(self, bytes: &[u8]) -> std::result::Result<String, E> {
+            Ok(String::from_utf8_lossy(bytes).into_owned())
+        }
+    }
+    match value.strip_prefix('"').and_then(|inside| inside.strip_suffix('"')) {
+        Some(plain) if !plain.contains('\\') => Some(plain.into()),
+        Some(_) => {
+            serde_json::Deserializer::from_str(value).deserialize_bytes(Lossy).ok().map(Cow::Owned)
+        }
+        None => (value != "null").then_some(value.into()),
     }
 }

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use emb_gam_core::labels::{as_integer, find, same};
 
-use crate::error::{Problem, Result, quote, quote_all};
+use crate::columns::spells_out_labels;
+use crate::error::{Problem, quote, quote_all};
 use crate::{Error, Table};
 
 /// More are a column of something else.
@@ -14,7 +15,7 @@ impl Table {
     /// Each row's position in `model_labels`. Labels match by name, in any letter case, or by index.
     ///
     /// Fails if a row has no label or one that the model lacks, or if all rows have the same.
-    pub fn classes(&self, model_labels: &[String]) -> std::result::Result<Vec<usize>, Error> {
+    pub fn classes(&self, model_labels: &[String]) -> Result<Vec<usize>, Error> {
         let classes = self.classes_of_any_spread(model_labels)?;
         if classes.iter().all(|&class| class == classes[0]) {
             let message = format!(
@@ -27,47 +28,65 @@ impl Table {
     }
 
     /// Like [`Self::classes`], but all rows may have the same.
-    pub fn classes_of_any_spread(
-        &self,
-        model_labels: &[String],
-    ) -> std::result::Result<Vec<usize>, Error> {
-        self.match_labels(model_labels).map_err(|problem| problem.in_file(&self.source))
+    pub fn classes_of_any_spread(&self, model_labels: &[String]) -> Result<Vec<usize>, Error> {
+        let classes = self.classes_of_part(model_labels, false)?;
+        self.check_numbering(model_labels)?;
+        Ok(classes.into_iter().flatten().collect())
     }
 
     /// Like [`Self::classes_of_any_spread`], but a row may have no label.
     #[doc(hidden)]
-    pub fn logged_classes(
+    pub fn logged_classes(&self, model_labels: &[String]) -> Result<Vec<Option<usize>>, Error> {
+        let classes = self.classes_of_part(model_labels, true)?;
+        self.check_numbering(model_labels)?;
+        Ok(classes)
+    }
+
+    /// For some rows of a long file. Whether all its labels make sense together is left to a table
+    /// that has gone through [`Self::add_labels_of`] with every part.
+    #[doc(hidden)]
+    pub fn classes_of_part(
         &self,
-        model_labels: &[String],
-    ) -> std::result::Result<Vec<Option<usize>>, Error> {
-        let labels = self.labels.as_ref().ok_or_else(|| self.no_labels().in_file(&self.source))?;
-        let (given, places) = labels
-            .iter()
-            .cloned()
-            .zip(self.places.iter().copied())
-            .filter(|(label, _)| !label.is_empty())
-            .unzip();
-        let (source, class_names) = (self.source.clone(), self.class_names.clone());
-        let given = Self {
-            labels: Some(given),
-            places,
-            source,
-            class_names,
-            first_index: self.first_index,
-            ..Self::default()
-        };
-        let mut classes = given.classes_of_any_spread(model_labels)?.into_iter();
-        Ok(labels
-            .iter()
-            .map(|label| (!label.is_empty()).then(|| classes.next()).flatten())
-            .collect())
+        model: &[String],
+        may_lack: bool,
+    ) -> Result<Vec<Option<usize>>, Error> {
+        let labels = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
+        let mut classes = HashMap::new();
+        for (row, label) in labels.iter().enumerate() {
+            if !classes.contains_key(label) {
+                let class = self.by_any_name(label, model).or_else(|| self.by_index(label, model));
+                if class.is_none() && !(may_lack && label.is_empty()) {
+                    return Err(self.blame(row, self.unknown(label, model)));
+                }
+                classes.insert(label, class);
+            }
+        }
+        let classes: Vec<_> = labels.iter().map(|label| classes[label]).collect();
+        self.check_names(&classes, model)?;
+        Ok(classes)
+    }
+
+    /// Takes one row, without its text, for each label of `part` that this table lacks.
+    #[doc(hidden)]
+    pub fn add_labels_of(&mut self, part: &Self) {
+        let own = self.labels.get_or_insert_default();
+        let mut seen: HashSet<String> = own.iter().cloned().collect();
+        for (label, &place) in part.labels.iter().flatten().zip(&part.places) {
+            if !seen.contains(label) {
+                seen.insert(label.clone());
+                own.push(label.clone());
+                self.places.push(place);
+            }
+        }
+        (self.source, self.first_index) = (part.source.clone(), part.first_index);
+        self.class_names.clone_from(&part.class_names);
     }
 
     /// The file's own classes, for when no model has any. Each is spelled as it first is.
     #[doc(hidden)]
-    pub fn own_labels(&self) -> std::result::Result<Vec<String>, Error> {
+    pub fn own_labels(&self) -> Result<Vec<String>, Error> {
         let (mut own, mut seen) = (Vec::new(), HashSet::new());
-        for label in self.labels.as_ref().ok_or_else(|| self.no_labels().in_file(&self.source))? {
+        for label in self.labels.as_ref().ok_or_else(|| self.no_labels())? {
             if !label.is_empty() && seen.insert(label) && find(&own, label).is_none() {
                 own.push(label.clone());
             }
@@ -82,32 +101,52 @@ impl Table {
         Ok(own)
     }
 
-    fn match_labels(&self, model: &[String]) -> Result<Vec<usize>> {
-        let labels = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
-        let mut classes = HashMap::new();
-        let mut indices = HashSet::new();
-        for (label, &place) in labels.iter().zip(&self.places) {
-            if classes.contains_key(label) {
-                continue;
-            }
-            let by_index = || {
-                self.by_index(label, model).inspect(|&class| {
-                    indices.insert(class);
-                })
-            };
-            let named = by_name(label, model).filter(|_| !self.is_told_to_count(label));
-            let class = named.or_else(|| self.by_class_name(label, model)).or_else(by_index);
-            classes.insert(label, class.ok_or_else(|| self.unknown(label, model).at(place))?);
-        }
-        let all_numbers = indices.len() > 1 && classes.keys().all(|l| as_integer(l).is_some());
+    fn check_numbering(&self, model: &[String]) -> Result<(), Error> {
+        let mut labels = self.distinct_labels();
+        labels.retain(|label| !label.is_empty());
+        let unnamed = labels.iter().filter(|label| self.by_any_name(label, model).is_none());
+        let indices: HashSet<_> = unnamed.filter_map(|label| self.by_index(label, model)).collect();
+        let all_numbers =
+            indices.len() > 1 && labels.iter().all(|label| as_integer(label).is_some());
         if all_numbers && self.first_index.is_none() && !indices.contains(&0) {
-            return Err(Problem::new(format!(
+            let message = format!(
                 "no label is 0, so the numbers could start at 0 or at 1; say which with \
                  --first-index 0 or --first-index 1. {}",
                 self.both_sets(model)
-            )));
+            );
+            return Err(Problem::new(message).in_file(&self.source));
         }
-        Ok(labels.iter().map(|label| classes[label]).collect())
+        Ok(())
+    }
+
+    /// Refuses numbers that stand for other classes than the names beside them say.
+    fn check_names(&self, classes: &[Option<usize>], model: &[String]) -> Result<(), Error> {
+        let [numbers, names] = &self.label_columns;
+        let labels: HashSet<_> = self.label_names.keys().map(|[label, _]| label).collect();
+        // Another column, such as a guess, need not say the same as the labels.
+        if !spells_out_labels(names) && labels.len() < self.label_names.len() {
+            return Ok(());
+        }
+        let conflicts = self.label_names.iter().filter_map(|([label, name], &row)| {
+            let named = by_name(name, model).or_else(|| by_abbreviation(name, model))?;
+            classes[row].filter(|&class| class != named).map(|class| (row, label, name, class))
+        });
+        let Some((row, label, name, class)) = conflicts.min() else { return Ok(()) };
+        let message = format!(
+            "the columns {} and {} conflict: {label} is the model's {}, but here it is called {}. \
+             Pass --label-column {names:?} to go by the names, or --label-column {numbers:?} to go \
+             by the numbers",
+            quote(numbers),
+            quote(names),
+            quote(&model[class]),
+            quote(name),
+        );
+        Err(self.blame(row, Problem::new(message)))
+    }
+
+    fn by_any_name(&self, label: &str, model: &[String]) -> Option<usize> {
+        let named = by_name(label, model).filter(|_| !self.is_told_to_count(label));
+        named.or_else(|| self.by_class_name(label, model))
     }
 
     fn is_told_to_count(&self, label: &str) -> bool {
@@ -150,8 +189,10 @@ impl Table {
         Problem::new(format!("the model has no label {}. {both} {way_out}", quote(label)))
     }
 
-    fn no_labels(&self) -> Problem {
-        let Some(&place) = self.places.first() else { return Problem::new("it has no rows") };
+    fn no_labels(&self) -> Error {
+        if self.places.is_empty() {
+            return Problem::new("it has no rows").in_file(&self.source);
+        }
         let message = if self.column_names.is_empty() {
             "it has no labels; if each line holds one, name what sets it apart with --separator"
                 .to_owned()
@@ -159,7 +200,7 @@ impl Table {
             let names = quote_all(&self.column_names);
             format!("it has no labels; choose their column with --label-column, among {names}")
         };
-        Problem::new(message).at(place)
+        self.blame(0, Problem::new(message))
     }
 
     fn both_sets(&self, model: &[String]) -> String {
@@ -179,4 +220,22 @@ fn by_name(label: &str, model: &[String]) -> Option<usize> {
     // fastText's labels cannot hold spaces.
     let joined = || model.iter().position(|name| same(&name.replace(' ', "_"), label));
     find(model, label).or_else(joined)
+}
+
+/// The only class whose name starts so, as `negative` does with `neg`.
+fn by_abbreviation(name: &str, model: &[String]) -> Option<usize> {
+    let name = name.to_lowercase();
+    let mut fitting =
+        (0..model.len()).filter(|&class| model[class].to_lowercase().starts_with(&name));
+    fitting.next().filter(|_| name.len() > 2 && fitting.next().is_none())
+}
+
+/// A whole number, also as programs write one that is stored as a float.
+pub(crate) fn number(label: &str) -> Option<i64> {
+    let as_float = || {
+        let float: f64 = label.replace(',', ".").parse().ok()?;
+        (float.fract() == 0.0 && float.abs() < 1e15).then_some(float as i64)
+    };
+    let is_spelt_as_float = label.contains(['.', '+']) || label.ends_with("E0");
+    as_integer(label).or_else(|| is_spelt_as_float.then(as_float).flatten())
 }

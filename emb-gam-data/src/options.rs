@@ -36,6 +36,8 @@ pub struct ReadOptions {
     pub label_column: Option<String>,
     /// An ASCII character.
     pub separator: Option<u8>,
+    /// One of several bytes, such as `|||`. It overrides `separator`, and cannot be quoted.
+    pub long_separator: Option<String>,
     /// Whether a table's first row names its columns.
     pub header: Option<bool>,
     /// Whether `"` encloses a table's cells, as in CSV, or is text.
@@ -49,8 +51,13 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
+    pub(crate) fn given_separator(&self) -> Option<String> {
+        let long = self.long_separator.clone().filter(|long| !long.is_empty());
+        long.or(self.separator.map(|byte| char::from(byte).to_string()))
+    }
+
     pub(crate) fn describes_a_table(&self) -> bool {
-        self.separator.is_some()
+        self.given_separator().is_some()
             || self.text_column.is_some()
             || self.label_column.is_some()
             || self.header == Some(true)

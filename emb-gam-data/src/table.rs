@@ -1,7 +1,11 @@
+use std::collections::HashMap;
+
 use emb_gam_core::labels::{as_integer, same};
 
-use crate::ReadOptions;
-use crate::error::Place;
+use crate::columns::Columns;
+use crate::error::{Place, Problem};
+use crate::labels::number;
+use crate::{Error, ReadOptions};
 
 /// A file's rows, in order.
 #[derive(Clone, Debug, Default)]
@@ -13,7 +17,13 @@ pub struct Table {
     pub notes: Vec<String>,
     pub(crate) source: String,
     pub(crate) places: Vec<Place>,
+    /// The row at which each file of a folder starts.
+    pub(crate) files: Vec<(usize, String)>,
     pub(crate) column_names: Vec<String>,
+    /// The columns of the labels and of their names.
+    pub(crate) label_columns: [String; 2],
+    /// The rows that show each pair of a label and a name for the first time.
+    pub(crate) label_names: HashMap<[String; 2], usize>,
     /// The names that a Parquet file gives to its label numbers.
     pub(crate) class_names: Vec<String>,
     pub(crate) first_index: Option<i64>,
@@ -30,13 +40,51 @@ impl Table {
         self.texts.iter().map(String::as_str).collect()
     }
 
-    pub(crate) fn push(&mut self, place: Place, text: String, label: &str) {
-        self.places.push(place);
-        self.texts.push(text);
-        self.labels.get_or_insert_default().push(label.trim().to_owned());
+    pub(crate) fn with_columns(names: &[String], columns: Columns) -> Self {
+        let name = |column: Option<usize>| column.and_then(|at| names.get(at)).cloned();
+        let label_columns =
+            [columns.label, columns.label_name].map(|at| name(at).unwrap_or_default());
+        Self { column_names: names.to_vec(), label_columns, ..Self::default() }
     }
 
-    pub(crate) fn finish(mut self, source: String, options: &ReadOptions) -> Self {
+    /// Adds all of a row but its text.
+    pub(crate) fn push(&mut self, place: Place, [label, name]: [&str; 2]) {
+        let label = label.trim();
+        // NumPy and spreadsheets write 1 as 1.000e+00 or 1E+00.
+        let plain = number(label).filter(|_| as_integer(label).is_none());
+        let label = plain.map_or_else(|| label.to_owned(), |number| number.to_string());
+        if !name.is_empty() && as_integer(&label).is_some() {
+            let pair = [label.clone(), name.trim().to_owned()];
+            self.label_names.entry(pair).or_insert(self.places.len());
+        }
+        self.places.push(place);
+        self.labels.get_or_insert_default().push(label);
+    }
+
+    pub(crate) fn append(&mut self, mut part: Self) {
+        let start = self.places.len();
+        if self.files.last().is_none_or(|(_, last)| *last != part.source) {
+            self.files.push((start, part.source));
+        }
+        for (pair, row) in part.label_names {
+            self.label_names.entry(pair).or_insert(start + row);
+        }
+        self.texts.append(&mut part.texts);
+        self.places.append(&mut part.places);
+        self.labels.get_or_insert_default().extend(part.labels.into_iter().flatten());
+        if self.label_columns[0].is_empty() {
+            (self.column_names, self.label_columns) = (part.column_names, part.label_columns);
+            self.class_names = part.class_names;
+        }
+    }
+
+    /// The file and the place of a row that is at fault.
+    pub(crate) fn blame(&self, row: usize, problem: Problem) -> Error {
+        let file = self.files.iter().rfind(|(start, _)| *start <= row);
+        problem.at(self.places[row]).in_file(file.map_or(&self.source, |(_, name)| name))
+    }
+
+    pub(crate) fn finish(mut self, options: &ReadOptions) -> Self {
         for label in self.labels.iter_mut().flatten() {
             if let Some((_, to)) = options.label_map.iter().find(|map| same(&map.0, label)) {
                 label.clone_from(to);
@@ -47,6 +95,6 @@ impl Table {
         self.labels.take_if(|labels| labels.iter().all(hidden));
         // Whoever maps labels to numbers means the model's own.
         let mapped = options.label_map.iter().any(|(_, to)| as_integer(to).is_some());
-        Self { source, first_index: options.first_index.or(mapped.then_some(0)), ..self }
+        Self { first_index: options.first_index.or(mapped.then_some(0)), ..self }
     }
 }

@@ -1,8 +1,9 @@
 //! A table in ARFF, which Weka and most other rule learners read.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+
+use emb_gam_core::AtomicFile;
 
 use crate::level::Level;
 use crate::table::Table;
@@ -13,7 +14,7 @@ pub(crate) fn save(
     names: &[String],
     labels: &[String],
 ) -> std::io::Result<()> {
-    let mut out = BufWriter::new(File::create(path)?);
+    let mut out = BufWriter::new(AtomicFile::create(path)?);
     writeln!(out, "@relation skipgrams")?;
     for (feature, name) in names.iter().enumerate() {
         writeln!(out, "@attribute {} {{--,-,0,+,++}}", quoted(&format!("{feature}: {name}")))?;
@@ -26,7 +27,7 @@ pub(crate) fn save(
         }
         writeln!(out, "{}", labels[table.class(row)])?;
     }
-    out.flush()
+    out.into_inner()?.commit()
 }
 
 fn quoted(text: &str) -> String {

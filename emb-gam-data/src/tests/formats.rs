@@ -86,3 +86,66 @@ fn an_empty_file_has_no_rows() {
         assert!(read(name, "").texts.is_empty());
     }
 }
+
+#[test]
+fn the_advice_for_lines_with_labels_or_ids_gives_the_texts_alone() {
+    let texts = ["a dull film", "fine acting", "so very bad", "warm and funny", "poor", "a gem"];
+    for (header, layout) in [
+        ("", "N ||| T"),
+        ("", "T ||| L"),
+        ("", "I::N::T"),
+        ("", "L - T"),
+        ("", "I\tL\tT"),
+        ("", "I\tT\tL\tI"),
+        ("", "I\tT"),
+        ("", "I,N,T"),
+        ("", "I L T"),
+        ("", "L T"),
+        ("", "T L"),
+        ("Review Text\tOverall Sentiment\n", "T\tL"),
+        ("Row;Stars;Remark\n", "I;N;T"),
+    ] {
+        let line = |(row, text): (usize, &&str)| {
+            let (id, class) = ((900 + row).to_string(), row % 2);
+            let line = layout.replace('I', &id).replace('N', &class.to_string());
+            line.replace('L', ["negative", "positive"][class]).replace('T', text) + "\n"
+        };
+        let content = header.to_owned() + &String::from_iter(texts.iter().enumerate().map(line));
+        let message = read_with("a.txt", &content, |_| ()).expect_err(layout).to_string();
+        let value = |flag: &str| {
+            let rest = message.split_once(&format!("{flag} "))?.1;
+            let value =
+                rest.strip_prefix('\'').map_or(rest.split(' ').next(), |r| r.split('\'').next());
+            value.map(|value| value.replace("tab", "\t").replace("space", " "))
+        };
+        let table = read_with("a.txt", &content, |o| {
+            (o.long_separator, o.text_column) = (value("--separator"), value("--text-column"));
+            o.label_column = value("--label-column");
+            o.header = value("--header").map(|_| true).or(value("--no-header").map(|_| false));
+        });
+        assert_eq!(table.expect(&message).texts, texts, "{message}");
+    }
+}
+
+#[test]
+fn whatever_python_dumps_is_json() {
+    let huge = "9".repeat(400);
+    let first =
+        format!(r#"{{"text": "say \"NaN\"", "a": [NaN, -Infinity, Infinity], "b": {huge}}}"#);
+    let content = first + "\n{\"text\": NaN}\n{\"text\": \"cut\\ud83d\\u0000\"}\n{\"id\": 4}\n";
+    let texts = streamed("a.jsonl", &content);
+    assert_eq!([&texts[0], &texts[1], &texts[3]], ["say \"NaN\"", "null", "null"]);
+    assert!(texts[2].starts_with("cut\u{fffd}") && texts[2].ends_with('\0'));
+    assert_eq!(streamed("a.json", r#"["a", null, "\u00e9"]"#), ["a", "null", "é"]);
+    assert_eq!(streamed("a.json", "{\n  \"text\": \"a\"\n}\n{\n  \"text\": \"b\"\n}"), ["a", "b"]);
+}
+
+#[test]
+fn a_refusal_names_the_true_cause() {
+    for table in [r#"{"text":{"0":"a"},"label":{"0":1}}"#, r#"{"columns":["text"],"data":[["a"]]}"#]
+    {
+        assert_refused("a.json", table, &["by columns", "orient=\"records\""]);
+    }
+    assert_refused("a.json", r#"[{"text": "a"}, "#, &["not closed"]);
+    assert_eq!(read("a.csv", "text\nan odd\0text\nb\n").texts, ["an odd\0text", "b"]);
+}

@@ -53,3 +53,28 @@ fn missing_labels_are_named() {
     assert_says(classes(&["0", "", "1"], TWO), &["line 3", "no label"]);
     assert_says(classes(&["-1", "-1"], TWO), &["no labels", "--label-column"]);
 }
+
+#[test]
+fn whole_numbers_match_however_a_float_is_written() {
+    let labels = ["1E+00", "0.000000000000000000e+00", "1.000", "0E0", "-0.0"];
+    assert_eq!(classes(&labels, TWO).unwrap(), [1, 0, 1, 0, 0]);
+    assert_says(classes(&["0", "0.5"], TWO), &["no label \"0.5\""]);
+}
+
+#[test]
+fn numbers_that_contradict_the_names_beside_them_are_refused() {
+    let model = ["negative".to_owned(), "positive".to_owned()];
+    let classes = |column: &str, rows: &str, chosen: Option<&str>| {
+        let content = format!("text,label,{column}\n{rows}");
+        read_with("a.csv", content, |o| o.label_column = chosen.map(str::to_owned))?.classes(&model)
+    };
+    for column in ["label_text", "Label Name", "sentiment"] {
+        assert_says(classes(column, "a,0,Positive\nb,1,negative", None), &["line 2", "conflict"]);
+        assert_says(classes(column, "a,0,pos\nb,1,neg", None), &["--label-column"]);
+        assert_eq!(classes(column, "a,0,positive\nb,1,negative", Some(column)).unwrap(), [1, 0]);
+        assert_eq!(classes(column, "a,0,negative\nb,1,good", None).unwrap(), [0, 1]);
+    }
+    let once = "a,0,negative\nb,1,positive\nc,1,negative";
+    assert_says(classes("label_text", once, None), &["line 4"]);
+    assert_eq!(classes("sentiment", once, None).unwrap(), [0, 1, 1]);
+}

@@ -1,10 +1,11 @@
-//! Every test goes through [`crate::read`], with a real file.
+//! Every test goes through [`crate::read`] or a [`Reader`], with a real file.
 
 mod formats;
 mod labels;
+mod streams;
 mod tables;
 
-use crate::{Error, ReadOptions, Table};
+use crate::{Error, ReadOptions, Reader, Table, Wanted, texts_of};
 
 fn read_with(
     name: &str,
@@ -38,4 +39,17 @@ fn assert_says<T: std::fmt::Debug>(outcome: Result<T, Error>, parts: &[&str]) {
 #[track_caller]
 fn assert_refused(name: &str, content: impl AsRef<[u8]>, parts: &[&str]) {
     assert_says(read_with(name, content, |_| ()), parts);
+}
+
+/// The texts as `classify` gets them, with `null` for a row that has none.
+fn streamed(name: &str, content: &str) -> Vec<String> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    std::fs::write(&path, content).unwrap();
+    let mut texts = Vec::new();
+    for rows in Reader::open(&path, &ReadOptions::default(), Wanted::default()).unwrap() {
+        let rows = rows.unwrap();
+        texts.extend(texts_of(&rows.texts).unwrap().iter().map(|t| t.unwrap_or("null").to_owned()));
+    }
+    texts
 }

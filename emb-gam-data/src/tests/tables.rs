@@ -92,3 +92,30 @@ fn any_texts_survive_a_csv_writer() {
         assert!(table.texts == texts || is_pointed_out, "{texts:?} became {:?}", table.texts);
     }
 }
+
+#[test]
+fn an_empty_row_keeps_its_place_among_answers_and_is_no_example() {
+    for (name, content) in [
+        ("a.csv", "text,label\na,pos\n,\n\nb,neg\n,\n"),
+        ("a.tsv", "text\tlabel\r\na\tpos\r\n\t\r\nb\tneg\r\n\t\r\n\r\n"),
+        ("a.csv", "text\na\n\nb\n\n"),
+        ("a.csv", "text\r\n\"a\"\r\n\r\nb\r\n\r\n"),
+        ("a.tsv", "text\na\n\nb\n\n"),
+    ] {
+        assert_eq!(streamed(name, content), ["a", "null", "b", "null"], "{content:?}");
+        assert_eq!(read(name, content).texts, ["a", "b"]);
+    }
+    assert_eq!(streamed("a.csv", "id,text\n1,\"\"\n2,\n"), ["", "null"]);
+}
+
+#[test]
+fn cells_in_unnamed_columns_are_ignored_with_a_note() {
+    let content = "v1,v2,,,\npos,fine,,,\nneg,dull, too long, too loud,\n";
+    let table = read_with("a.csv", content, |o| {
+        (o.header, o.text_column, o.label_column) =
+            (Some(true), Some("2".into()), Some("1".into()));
+    });
+    let table = table.unwrap();
+    assert_eq!(rows(&table), ["fine=pos", "dull=neg"]);
+    assert!(table.notes[0].contains("line 3"));
+}

@@ -1,0 +1,1 @@
+//! Answers columns and files of texts, for the command line and Python.
