@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bert_fallback::ModelOptions;
+use emb_gam_batch::Local;
 use emb_gam_cascade::{Cascade, PatientTeacher};
 use emb_gam_core::Dictionary;
 use emb_gam_router::rollout::Served;
@@ -37,14 +38,9 @@ pub(crate) fn load_model(model: &str, options: &ModelOptions) -> anyhow::Result<
 }
 
 /// A configuration's cascade and teacher. Like a router, it warns if nothing certifies them.
-pub(crate) fn from_config(
-    served: &mut Served,
-    options: &ModelOptions,
-) -> anyhow::Result<(Cascade, Option<PatientTeacher>)> {
+pub(crate) fn from_config(served: &mut Served, options: &ModelOptions) -> anyhow::Result<Local> {
     emb_gam_serving::log_warnings();
-    let teacher = served.connect(options)?;
-    if let Err(why) = served.certified(teacher.as_ref()) {
-        eprintln!("warning: the cascade is not certified: {why}");
-    }
-    Ok((served.cascade(teacher.as_ref())?, teacher))
+    let local = Local::serving(served, options)?;
+    local.warning.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    Ok(local)
 }

@@ -70,16 +70,8 @@ enum Quoting {
 impl InputArgs {
     /// Reads a file that has at least one row. `-` is standard input.
     pub(crate) fn read(&self, path: &Path) -> anyhow::Result<Table> {
-        let table = self.read_even_if_empty(path)?;
+        let table = noted(emb_gam_data::read(path, &self.options())?);
         ensure!(!table.texts.is_empty(), "{} has no texts", table.source());
-        Ok(table)
-    }
-
-    pub(crate) fn read_even_if_empty(&self, path: &Path) -> anyhow::Result<Table> {
-        let table = emb_gam_data::read(path, &self.options())?;
-        for note in &table.notes {
-            eprintln!("note: {}: {note}", table.source());
-        }
         Ok(table)
     }
 
@@ -110,6 +102,14 @@ impl InputArgs {
         options.first_index = self.first_index;
         options
     }
+}
+
+/// Tells the user how it was read.
+pub(crate) fn noted(table: Table) -> Table {
+    for note in &table.notes {
+        eprintln!("note: {}: {note}", table.source());
+    }
+    table
 }
 
 fn parse_separator(value: &str) -> Result<String, &'static str> {

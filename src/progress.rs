@@ -25,14 +25,31 @@ impl Progress {
         };
         let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {left}");
         let style = style.expect("the template is valid").with_key("left", left);
-        let bar = ProgressBar::new(total as u64).with_style(style).with_message(what.to_owned());
+        Self::show(ProgressBar::new(total as u64).with_style(style), what, move |bar| {
+            let left = time_left(bar.position(), bar.length(), bar.elapsed());
+            format!("{}/{total}, {left}", bar.position())
+        })
+    }
+
+    /// For rows of which nobody knows how many there are.
+    pub(crate) fn counting(what: &str) -> Self {
+        let style = ProgressStyle::with_template("{msg}: {human_pos} rows in {elapsed}");
+        let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+        Self::show(bar, what, |bar| format!("{} rows", bar.position()))
+    }
+
+    fn show(
+        bar: ProgressBar,
+        what: &str,
+        state: impl Fn(&ProgressBar) -> String + Send + 'static,
+    ) -> Self {
+        let bar = bar.with_message(what.to_owned());
         let (logging, ended) = mpsc::channel();
         if bar.is_hidden() {
             let bar = bar.clone();
             std::thread::spawn(move || {
                 while ended.recv_timeout(LOG_EVERY) == Err(RecvTimeoutError::Timeout) {
-                    let left = time_left(bar.position(), bar.length(), bar.elapsed());
-                    eprintln!("{}: {}/{total}, {left}", bar.message(), bar.position());
+                    eprintln!("{}: {}", bar.message(), state(&bar));
                 }
             });
         } else {
@@ -84,4 +101,13 @@ impl fit::Progress for Stages {
     fn advance(&self, steps: usize) {
         self.0.borrow().iter().for_each(|progress| progress.advance(steps));
     }
+}
+
+/// For a step of something that shows its own progress.
+pub(crate) struct Unseen;
+
+impl fit::Progress for Unseen {
+    fn start(&self, _: &str, _: usize) {}
+
+    fn advance(&self, _: usize) {}
 }

@@ -8,11 +8,16 @@ use anyhow::{Context, bail, ensure};
 use emb_gam_core::{Dictionary, words};
 use emb_gam_data::Record;
 
+use crate::output::printable;
+
 const NGRAM: &str = "ngram";
 const COUNT: &str = "count";
 /// Words that spreadsheets or pandas read as values, and our own column names.
 const RESERVED: &[&str] =
     &["true", "false", "nan", "na", "null", "none", "inf", "infinity", NGRAM, COUNT];
+
+/// What people and spreadsheets call a row below the data.
+const TOTALS: &[&str] = &["total", "totals", "grand total", "subtotal", "sum", "average", "mean"];
 
 pub(crate) struct Row {
     pub(crate) line: usize,
@@ -63,7 +68,16 @@ pub(crate) fn import(
     let columns = Columns::find(&header.cells, labels).with_context(|| on_line(header))?;
     let mut rows: Vec<Row> = Vec::new();
     let mut seen = HashMap::new();
-    for record in records.iter().filter(|record| record.cells != header.cells) {
+    let records: Vec<_> = records.iter().filter(|record| record.cells != header.cells).collect();
+    let totals = columns.totals_below(&records);
+    for record in &records[totals..] {
+        eprintln!(
+            "note: {}: skipped a row of totals; if it is an n-gram, write it as [{}]",
+            on_line(record),
+            printable(&record.cells[columns.ngram])
+        );
+    }
+    for record in &records[..totals] {
         let row = columns.read(record).with_context(|| on_line(record))?;
         let first = *seen.entry(row.ngram.clone()).or_insert(rows.len());
         match rows.get(first) {
@@ -111,6 +125,36 @@ impl Columns {
             weights: weights.collect::<Result<_, _>>()?,
             width: header.len(),
         })
+    }
+
+    /// Where the rows start that only sum up those above them.
+    fn totals_below(&self, mut records: &[&Record]) -> usize {
+        let weight =
+            |record: &Record, column: usize| parse_weight(record.cells.get(column)?.trim()).ok();
+        let is_total = |last: &Record, above: &[&Record]| {
+            let Some(name) = last.cells.get(self.ngram).map(|name| name.trim()) else {
+                return false;
+            };
+            // An export has no capitals, so its own entry "total" does not count.
+            let folded = name.trim_end_matches(':').to_lowercase();
+            let is_named = TOTALS.contains(&&*folded) && name != folded;
+            let adds_up = |&column: &usize| {
+                let sum: f64 =
+                    above.iter().filter_map(|row| weight(row, column)).map(f64::from).sum();
+                weight(last, column)
+                    .is_some_and(|own| (f64::from(own) - sum).abs() < 1e-5 * sum.abs().max(1.0))
+            };
+            let is_sum =
+                above.len() > 2 && !name.starts_with('[') && self.weights.iter().all(adds_up);
+            is_named
+                || (is_sum && self.weights.iter().any(|&column| weight(last, column) != Some(0.0)))
+        };
+        while let Some((_, above)) =
+            records.split_last().filter(|(last, above)| is_total(last, above))
+        {
+            records = above;
+        }
+        records.len()
     }
 
     fn read(&self, record: &Record) -> anyhow::Result<Row> {

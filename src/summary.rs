@@ -129,7 +129,8 @@ pub(crate) fn fitted_warning(fitted_share: f64) -> Option<String> {
     (fitted_share >= NOTABLE_FITTED_SHARE).then(|| {
         format!(
             "the dictionary was fitted on about {:.0}% of these texts, so it does better on them \
-             than it will on new ones, and no guarantee holds; use texts that it has not seen",
+             than it will on new ones. That is fair if they are a fresh random sample of traffic \
+             that repeats itself; if they were taken from the fit's, a guarantee needs others",
             100.0 * fitted_share
         )
     })

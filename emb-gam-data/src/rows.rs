@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayAccessor, ArrayRef};
 use arrow_schema::{DataType, Field, FieldRef};
 
 use crate::Table;
@@ -32,6 +32,11 @@ pub struct Column {
 }
 
 impl Rows {
+    pub fn of_texts(texts: &[String]) -> Self {
+        let texts = Arc::new(arrow_array::StringArray::from_iter_values(texts));
+        Self { texts, kept: Vec::new(), notes: Vec::new() }
+    }
+
     /// Without the notes.
     pub fn slice(&self, start: usize, length: usize) -> Self {
         let part = |column: &Column| Column {
@@ -61,26 +66,41 @@ pub(crate) fn json_field(name: &str) -> FieldRef {
 
 /// The texts of a column of any kind of strings. `None` if it holds something else.
 pub fn texts_of(column: &dyn Array) -> Option<Vec<Option<&str>>> {
-    fn utf8<'a>(cells: impl Iterator<Item = Option<&'a [u8]>>) -> Option<Vec<Option<&'a str>>> {
-        cells.map(|cell| cell.map(str::from_utf8).transpose().ok()).collect()
+    // Writers give any type to a column that has no values.
+    if column.logical_null_count() == column.len() {
+        return Some(vec![None; column.len()]);
     }
-    match column.data_type() {
-        DataType::Utf8 => Some(column.as_string::<i32>().iter().collect()),
-        DataType::LargeUtf8 => Some(column.as_string::<i64>().iter().collect()),
-        DataType::Utf8View => Some(column.as_string_view().iter().collect()),
-        DataType::Binary => utf8(column.as_binary::<i32>().iter()),
-        DataType::LargeBinary => utf8(column.as_binary::<i64>().iter()),
-        DataType::BinaryView => utf8(column.as_binary_view().iter()),
-        // Writers give any type to a column that has no values.
-        _ if column.logical_null_count() == column.len() => Some(vec![None; column.len()]),
+    let (cell, nulls) = (cells_of(column)?, column.logical_nulls());
+    let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+    (0..column.len())
+        .map(|row| if is_null(row) { Some(None) } else { cell(row).map(Some) })
+        .collect()
+}
+
+/// Gives a row's text, unless its bytes are no UTF-8.
+type Cell<'a> = Box<dyn Fn(usize) -> Option<&'a str> + 'a>;
+
+fn cells_of(column: &dyn Array) -> Option<Cell<'_>> {
+    fn strings<'a>(column: impl ArrayAccessor<Item = &'a str> + 'a) -> Cell<'a> {
+        Box::new(move |row| Some(column.value(row)))
+    }
+    fn bytes<'a>(column: impl ArrayAccessor<Item = &'a [u8]> + 'a) -> Cell<'a> {
+        Box::new(move |row| str::from_utf8(column.value(row)).ok())
+    }
+    Some(match column.data_type() {
+        DataType::Utf8 => strings(column.as_string::<i32>()),
+        DataType::LargeUtf8 => strings(column.as_string::<i64>()),
+        DataType::Utf8View => strings(column.as_string_view()),
+        DataType::Binary => bytes(column.as_binary::<i32>()),
+        DataType::LargeBinary => bytes(column.as_binary::<i64>()),
+        DataType::BinaryView => bytes(column.as_binary_view()),
         DataType::Dictionary(..) => {
             let column = column.as_any_dictionary();
-            let values = texts_of(column.values())?;
-            let keys = column.normalized_keys().into_iter().enumerate();
-            Some(keys.map(|(row, key)| values[key].filter(|_| column.is_valid(row))).collect())
+            let (value, keys) = (cells_of(column.values())?, column.normalized_keys());
+            Box::new(move |row| value(keys[row]))
         }
-        _ => None,
-    }
+        _ => return None,
+    })
 }
 
 /// A reader of one of the formats that are text.

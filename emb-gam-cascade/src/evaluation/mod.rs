@@ -1,11 +1,13 @@
 //! A cascade's answers on a file, beside the teacher's answers and the file's labels.
 
 mod summary;
+mod tally;
 
 use emb_gam_core::curve::Curve;
 use rayon::prelude::*;
 use serde::Serialize;
 pub use summary::{Class, Summary, TierFigures};
+pub use tally::Tally;
 
 use crate::certificate::{Certificate, CertifiedTier};
 use crate::sift::MAX_TIERS;
@@ -102,27 +104,9 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn at(&self, threshold: f64) -> Figures {
-        let (texts, last) = (self.rows.len(), self.cascade.stages().len() - 1);
-        let (mut answered, mut losses, mut answered_right, mut right) = (0, 0, 0, 0);
-        for (row, cheap) in self.answers(threshold).enumerate() {
-            let cheap = cheap.map(|(_, class)| class);
-            let model = self.model.map(|model| model[row]);
-            let given = cheap.or(model).unwrap_or(self.rows[row].guesses[last].class);
-            let is_right = self.truth.is_some_and(|truth| truth[row] == given);
-            answered += usize::from(cheap.is_some());
-            losses += usize::from(model.is_some_and(|model| model != given));
-            answered_right += usize::from(is_right && cheap.is_some());
-            right += usize::from(is_right);
-        }
-        Figures {
-            threshold,
-            coverage: share(answered, texts).unwrap_or(0.0),
-            accuracy: self.truth.and(share(right, texts)),
-            answered_accuracy: self.truth.and(share(answered_right, answered)),
-            agreement: self.model.and(share(texts - losses, texts)),
-            disagreement: self.model.map(|_| share(losses, texts).unwrap_or(0.0)),
-            speedup: share(texts, texts - answered),
-        }
+        let mut outcome = tally::Outcome::default();
+        outcome.add(self, threshold);
+        outcome.figures(self, threshold)
     }
 
     /// For each text, the tier that answers it and its class.

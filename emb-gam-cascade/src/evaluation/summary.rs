@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Evaluation, Figures, share};
+use super::{Evaluation, Figures, Tally, share};
 use crate::{Bar, Thresholds, TierKind};
 
 /// A class that loses more than this is mostly lost.
@@ -11,6 +11,9 @@ const MOSTLY: f64 = 0.5;
 #[derive(Serialize)]
 pub struct Summary {
     pub texts: usize,
+    /// If not all of them, how many texts the figures for other thresholds are of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampled_texts: Option<usize>,
     #[serde(flatten)]
     pub cascade: Figures,
     pub dictionary_accuracy: Option<f64>,
@@ -58,17 +61,24 @@ pub struct Class {
 impl Summary {
     /// `fitted_share` is how much of the texts the tiers have learned from.
     pub fn new(evaluation: &Evaluation<'_>, fitted_share: f64) -> Self {
-        let Evaluation { texts, model, rows, .. } = evaluation;
-        let curve = evaluation.curve();
+        let mut tally = Tally::default();
+        tally.add(evaluation);
+        Self::with_sample(&tally, evaluation, fitted_share)
+    }
+
+    /// The figures at the cascade's own thresholds are the tally's, and the others the sample's.
+    pub fn with_sample(tally: &Tally, sample: &Evaluation<'_>, fitted_share: f64) -> Self {
+        let (Evaluation { model, truth, .. }, texts) = (sample, tally.outcome.texts);
+        let curve = sample.curve();
         let [at_1, at_2] = [0.01, 0.02].map(|rate| model.map(|_| curve.at_disagreement(rate)));
-        let model_accuracy = model.and(evaluation.at(1.0).accuracy);
-        let at_half = evaluation.at(curve.at_coverage(0.5).threshold).accuracy;
-        let tiers = tiers(evaluation);
-        let (words, unknown_words) =
-            rows.iter().fold((0, 0), |sum, row| (sum.0 + row.words, sum.1 + row.unknown_words));
+        let at_none = model.and(sample.at(1.0).accuracy);
+        let at_half = sample.at(curve.at_coverage(0.5).threshold).accuracy;
+        let model_accuracy = model.and(*truth).and(share(tally.model_right, texts));
+        let tiers = tiers(tally, sample);
         Self {
-            texts: texts.len(),
-            cascade: evaluation.figures(),
+            texts,
+            sampled_texts: Some(sample.texts.len()).filter(|&sampled| sampled < texts),
+            cascade: tally.outcome.figures(sample, sample.cascade.threshold()),
             dictionary_accuracy: tiers[0].accuracy,
             model_accuracy,
             dictionary_agreement: tiers[0].agreement,
@@ -76,12 +86,12 @@ impl Summary {
             threshold_at_1_percent: at_1.map(|point| point.threshold),
             coverage_at_2_percent: at_2.map(|point| point.coverage()),
             threshold_at_2_percent: at_2.map(|point| point.threshold),
-            accuracy_lost_at_half_coverage: model_accuracy.zip(at_half).map(|(a, b)| a - b),
-            unknown_word_share: share(unknown_words, words).unwrap_or(0.0),
+            accuracy_lost_at_half_coverage: at_none.zip(at_half).map(|(a, b)| a - b),
+            unknown_word_share: share(tally.unknown_words, tally.words).unwrap_or(0.0),
             fitted_share,
             dictionary_version: tiers[0].version.clone(),
             tiers,
-            classes: classes(evaluation),
+            classes: classes(tally, sample.cascade.labels()),
         }
     }
 
@@ -91,34 +101,26 @@ impl Summary {
     }
 }
 
-fn tiers(evaluation: &Evaluation<'_>) -> Vec<TierFigures> {
-    let Evaluation { cascade, rows, model, truth, .. } = evaluation;
-    let answers: Vec<_> = evaluation.answers(cascade.threshold()).collect();
-    let of_all = |is_counted: &dyn Fn(usize) -> bool| {
-        share((0..rows.len()).filter(|&row| is_counted(row)).count(), rows.len())
-    };
-    let figures = cascade.stages().iter().enumerate().map(|(tier, stage)| {
-        let is_answered = |row: usize| answers[row].is_some_and(|(by, _)| by == tier);
-        let matches = |classes: &[usize], row: usize| rows[row].guesses[tier].class == classes[row];
-        TierFigures {
-            tier: stage.tier.kind(),
-            version: stage.tier.version().to_owned(),
-            thresholds: cascade.thresholds(tier, Bar::default()),
-            coverage: of_all(&is_answered).unwrap_or(0.0),
-            disagreement: model
-                .and_then(|model| of_all(&|row| is_answered(row) && !matches(model, row))),
-            accuracy: truth.and_then(|truth| of_all(&|row| matches(truth, row))),
-            agreement: model.and_then(|model| of_all(&|row| matches(model, row))),
-        }
+fn tiers(
+    tally: &Tally,
+    Evaluation { cascade, model, truth, .. }: &Evaluation<'_>,
+) -> Vec<TierFigures> {
+    let of_all = |count| share(count, tally.outcome.texts);
+    let stages = cascade.stages().iter().zip(tally.tiers).enumerate();
+    let figures = stages.map(|(tier, (stage, count))| TierFigures {
+        tier: stage.tier.kind(),
+        version: stage.tier.version().to_owned(),
+        thresholds: cascade.thresholds(tier, Bar::default()),
+        coverage: of_all(count.answered).unwrap_or(0.0),
+        disagreement: model.and(of_all(count.losses)),
+        accuracy: truth.and(of_all(count.right)),
+        agreement: model.and(of_all(count.agreeing)),
     });
     figures.collect()
 }
 
-fn classes(evaluation: &Evaluation<'_>) -> Vec<Class> {
-    let threshold = evaluation.cascade.threshold();
-    let by_reference = evaluation.by_class(threshold, evaluation.reference());
-    let by_model = evaluation.by_class(threshold, evaluation.model.unwrap_or_default());
-    let counts = evaluation.cascade.labels().iter().zip(by_reference).zip(by_model);
+fn classes(tally: &Tally, labels: &[String]) -> Vec<Class> {
+    let counts = labels.iter().zip(&tally.by_reference).zip(&tally.by_model);
     let classes = counts.map(|((label, count), of_model)| Class {
         label: label.clone(),
         texts: count.texts,

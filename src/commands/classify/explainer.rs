@@ -4,11 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use bert_fallback::{Error, Gradient, ModelOptions, TextExplainer};
+use emb_gam_batch::answer::{Answer, FiredRule, Saliency};
 use emb_gam_cascade::Route;
-use emb_gam_core::model::{Saliency as _, TextSaliency, top_class};
+use emb_gam_core::model::{Saliency as _, TextSaliency};
 use emb_gam_rules::{Pooling, RuleList, Source, Target, word_importances};
-
-use super::answer::{Answer, FiredRule, Importance, Saliency};
 
 /// A rule list, and how to compute the importances that it reads.
 pub(super) struct Rules {
@@ -80,12 +79,12 @@ impl Explainer {
         }
     }
 
-    pub(super) fn add_to(&self, answers: &mut [Answer], texts: &[String]) -> anyhow::Result<()> {
+    pub(super) fn add_to(&self, answers: &mut [Answer], texts: &[&str]) -> anyhow::Result<()> {
         // Rules about disagreement concern the dictionary's answers too.
         let all = self.rules.as_ref().is_some_and(|r| r.list.target() == Target::Disagreement);
         let is_models = |answer: &Answer| answer.route == Route::Teacher.name();
         let (answers, texts): (Vec<_>, Vec<_>) = (answers.iter_mut())
-            .zip(texts.iter().map(String::as_str))
+            .zip(texts.iter().copied())
             .filter(|(answer, _)| all || is_models(answer))
             .unzip();
         let saliencies = self.model.saliency(&texts).map_err(|error| anyhow!(error))?;
@@ -93,28 +92,9 @@ impl Explainer {
             answer.rule = self.rules.as_ref().map(|rules| rules.fired(text, &saliency));
             if self.gives_importances && is_models(answer) {
                 answer.saliency =
-                    Some(importances(text, &saliency, self.pooling, self.model.labels()));
+                    Some(Saliency::new(text, &saliency, self.pooling, self.model.labels()));
             }
         }
         Ok(())
-    }
-}
-
-pub(super) fn importances(
-    text: &str,
-    saliency: &TextSaliency,
-    pooling: Pooling,
-    labels: &[String],
-) -> Saliency {
-    let words = word_importances(text, saliency, pooling).into_iter();
-    let importances = words.map(|word| Importance {
-        word: word.word,
-        importance: word.importance,
-        start: word.span.start,
-        end: word.span.end,
-    });
-    Saliency {
-        importances: importances.collect(),
-        importances_toward: labels[top_class(&saliency.logits)].clone(),
     }
 }

@@ -1,28 +1,30 @@
 //! `emb-gam classify`: answers from a dictionary, a model, their cascade or a running router.
 
-mod answer;
 mod explainer;
-mod local;
-mod remote;
+mod printer;
+mod source;
 mod terminal;
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use bert_fallback::ModelOptions;
 use clap::{ArgGroup, ColorChoice};
+use emb_gam_batch::output::Format;
+use emb_gam_batch::{Asked, Counts, Input, Job, Source, texts_in};
+use emb_gam_data::{Reader, Rows, Wanted};
 
 use crate::cascade::parse_threshold;
 use crate::client::ClientArgs;
 use crate::input::InputArgs;
-use crate::output::write_json;
+use crate::output::{check_writable, printable, write_json};
 use crate::progress::Progress;
-use answer::Answer;
-use local::Local;
+use printer::Printer;
 
-/// Answers are printed after each step, so memory does not grow with their number.
-const TEXTS_PER_STEP: usize = 512;
+/// Explanations are slow and large, so they are printed in small steps.
+const EXPLAINED_PER_STEP: usize = 512;
 const LOCAL_SOURCES: [&str; 3] = ["dictionary", "model", "rules"];
 
 #[derive(clap::Args)]
@@ -33,9 +35,21 @@ pub(crate) struct Args {
     #[arg(value_name = "TEXT", conflicts_with = "input")]
     texts: Vec<String>,
 
-    /// Read the texts from a file; `-` is standard input
-    #[arg(long, value_name = "FILE")]
+    /// Read the texts from a file or a folder, of any size; `-` is standard input
+    #[arg(long, value_name = "PATH")]
     input: Option<PathBuf>,
+
+    /// Write a table of label, confidence and route: .parquet, .csv, .tsv or .jsonl
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["explain", "rules"])]
+    output: Option<PathBuf>,
+
+    /// Put this column of the input before each answer; may be repeated
+    #[arg(long, value_name = "COLUMN", conflicts_with = "texts")]
+    keep: Vec<String>,
+
+    /// Take the answers that an interrupted run with this --output has given
+    #[arg(long, requires = "output")]
+    resume: bool,
 
     /// Answers every text, or with --model the confident ones
     #[arg(long, value_name = "DICT")]
@@ -62,7 +76,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
 
-    /// Print a line of JSON for each text
+    /// Print a line of JSON for each text, or with --output one for the closing summary
     #[arg(long)]
     json: bool,
 
@@ -84,16 +98,6 @@ pub(crate) struct Args {
     options: ModelOptions,
 }
 
-trait Source {
-    /// Fails before the first answer if a later text would be refused.
-    fn check(&self, _texts: &[String]) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    /// One answer per text, in order.
-    fn answer(&mut self, texts: &[String]) -> anyhow::Result<Vec<Answer>>;
-}
-
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     ensure!(
         args.threshold.is_none()
@@ -102,44 +106,85 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             || args.config.is_some(),
         "--threshold is for a dictionary's confidence; add --dictionary, or leave it out"
     );
-    let texts = texts(&args)?;
-    let mut source: Box<dyn Source> = match &args.addr {
-        Some(addr) => Box::new(remote::Remote::connect(addr, &args)?),
-        None => Box::new(Local::load(&args)?),
-    };
-    source.check(&texts)?;
-    let is_terminal = io::stdout().is_terminal();
-    let colour = match args.color {
-        ColorChoice::Auto => {
-            is_terminal && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty())
+    if let Some(output) = &args.output {
+        check_output(output, &args)?;
+    }
+    let (started, input) = (Instant::now(), input(&args)?);
+    let (source, asked) = source::open(&args)?;
+    let counts = match &args.output {
+        Some(output) => {
+            let progress = Progress::counting("Classifying");
+            let (at_least, resume, progress) =
+                (asked.at_least, args.resume, &|rows| progress.advance(rows));
+            Job { source: &*source, at_least, output, resume, progress, note: &note }.run(input)?
         }
-        choice => choice == ColorChoice::Always,
+        None => print(input, &*source, asked, &args)?,
     };
-    // In a terminal the answers are their own progress.
-    let progress = (!is_terminal).then(|| Progress::start("Classifying", texts.len()));
-    let mut out = BufWriter::new(io::stdout().lock());
-    for texts in texts.chunks(TEXTS_PER_STEP) {
-        for (text, mut answer) in texts.iter().zip(source.answer(texts)?) {
-            answer.add_reasons(text);
-            if args.json {
-                write_json(&mut out, &answer)?;
-            } else {
-                terminal::write(&mut out, text, &answer, colour)?;
-            }
-        }
-        out.flush()?;
-        progress.iter().for_each(|progress| progress.advance(texts.len()));
+    if args.texts.is_empty() {
+        eprintln!("In {:.1} s, {counts}", started.elapsed().as_secs_f64());
+    }
+    if args.output.is_some() && args.json {
+        write_json(&mut io::stdout().lock(), &counts)?;
+    }
+    match (counts.degraded_warning(), &args.output) {
+        (Some(warning), Some(output)) => bail!(
+            "{warning}. {} has every row; once there is a fallback to answer, --resume asks for \
+             those again",
+            output.display()
+        ),
+        (Some(warning), None) => eprintln!("warning: {warning}"),
+        (None, _) => {}
     }
     Ok(())
 }
 
-fn texts(args: &Args) -> anyhow::Result<Vec<String>> {
+fn check_output(output: &Path, args: &Args) -> anyhow::Result<()> {
+    Format::of(output)?;
+    let read = [&args.input, &args.dictionary, &args.config].into_iter().flatten();
+    check_writable("--output", output, &Vec::from_iter(read.map(PathBuf::as_path)))?;
+    let folder =
+        std::path::absolute(output)?.parent().and_then(|folder| folder.canonicalize().ok());
+    let input = args.input.as_ref().and_then(|input| input.canonicalize().ok());
+    ensure!(
+        !folder.zip(input).is_some_and(|(folder, input)| folder.starts_with(input)),
+        "--output {} is in the folder that is read, so it would become input; write it elsewhere",
+        output.display()
+    );
+    Ok(())
+}
+
+fn input(args: &Args) -> anyhow::Result<Input> {
     if !args.texts.is_empty() {
-        return Ok(args.texts.clone());
+        return Ok(Input::start(std::iter::once(Ok(Rows::of_texts(&args.texts))))?);
     }
     ensure!(
         args.input.is_some() || !io::stdin().is_terminal(),
         "there is nothing to classify; give texts as arguments, with --input FILE, or through a pipe"
     );
-    Ok(args.reading.read_even_if_empty(args.input.as_deref().unwrap_or(Path::new("-")))?.texts)
+    let wanted = Wanted { keep: args.keep.clone(), labels: false, eagerly: args.output.is_none() };
+    let path = args.input.as_deref().unwrap_or(Path::new("-"));
+    Ok(Input::start(Reader::open(path, &args.reading.options(), wanted)?)?)
+}
+
+fn print(input: Input, source: &dyn Source, asked: Asked, args: &Args) -> anyhow::Result<Counts> {
+    // In a terminal the answers are their own progress.
+    let progress = (!io::stdout().is_terminal()).then(|| Progress::counting("Classifying"));
+    let (mut printer, mut counts) = (Printer::new(args.json, args.color), Counts::default());
+    let is_explained = args.explain || args.rules.is_some();
+    let step = if is_explained { source.step().min(EXPLAINED_PER_STEP) } else { source.step() };
+    let answer = |rows: &Rows| {
+        rows.notes.iter().for_each(|one| note(one));
+        let answers = source.answer_rows(&texts_in(rows), asked)?;
+        answers
+            .iter()
+            .for_each(|row| counts.add(row.as_ref().map(|one| (one.route, one.truncated))));
+        progress.iter().for_each(|progress| progress.advance(answers.len()));
+        Ok(answers)
+    };
+    input.process(step, answer, |rows, answers| printer.print(rows, &answers))?;
+    Ok(counts)
+}
+
+fn note(note: &str) {
+    eprintln!("note: {}", printable(note));
 }

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use emb_gam_batch::Answer;
 use emb_gam_cascade::reasons::Reasons;
 
-use super::answer::Answer;
 use crate::highlight::{self, Piece};
 use crate::output::printable;
 

@@ -87,3 +87,24 @@ fn a_bad_edit_writes_nothing() {
     }
     assert!(!folder.path("e.egam").exists());
 }
+
+#[test]
+fn a_row_of_totals_is_no_ngram() {
+    let folder = Folder::new();
+    folder.run("inspect --dictionary d.egam --csv all.csv");
+    let csv = folder.read("all.csv");
+    for (row, entries) in [
+        ("Total,0,1,2", 7),
+        ("Gesamt,0,6.75,6.125", 7),
+        ("total,0,1,2", 8),
+        ("[Total],0,6.75,6.125", 8),
+    ] {
+        folder.write("all.csv", format!("{csv}{row}\n"));
+        let (_, notes) = folder.run(&format!("{EDIT} --apply all.csv"));
+        assert_eq!(
+            (edited(&folder).len(), notes.contains("totals")),
+            (entries, entries == 7),
+            "{row}"
+        );
+    }
+}

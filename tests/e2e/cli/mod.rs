@@ -1,5 +1,6 @@
 //! The commands that use a dictionary, run as a user would in a scratch folder.
 
+mod batch;
 mod bench;
 mod classify;
 mod edit;

@@ -54,7 +54,7 @@ fn a_router_gives_the_answers_and_reasons_of_the_local_cascade() {
 }
 
 #[test]
-fn a_file_is_cut_to_the_routers_limits_or_refused_before_any_answer() {
+fn a_file_is_cut_to_the_routers_limits_and_a_long_text_fails_no_other() {
     let folder = folder();
     let limits = "limits: { max_texts: 50, max_text_bytes: 100 }";
     let router = Running::start(&folder, &format!("dictionary: d.egam\nthreshold: 0\n{limits}"));
@@ -64,7 +64,8 @@ fn a_file_is_cut_to_the_routers_limits_or_refused_before_any_answer() {
     assert_eq!(folder.json_lines(&remote), expected);
 
     folder.write("traffic.txt", folder.read("traffic.txt") + &"long ".repeat(21));
-    folder.assert_refuses(&remote, &["text 513 has 105 bytes", "max_text_bytes is 100"]);
+    let answers = folder.json_lines(&remote);
+    assert_eq!((&answers[..512], &answers[512]["truncated"]), (&expected[..], &true.into()));
 }
 
 #[test]

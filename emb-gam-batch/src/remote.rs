@@ -1,58 +1,68 @@
-//! `classify --addr`: a client of a running router.
+//! A running router.
 
 use std::sync::Arc;
 
-use anyhow::ensure;
 use emb_gam_proto::v1;
-use emb_gam_router::{ClassifyOptions, Client};
+use emb_gam_router::{ClassifyOptions, Client, ClientOptions};
 use tokio::runtime::Runtime;
 
-use super::answer::{Answer, Contribution, Importance, Margin, Probabilities, Saliency};
-use super::{Args, Source};
+use crate::answer::{Answer, Contribution, Importance, Margin, Probabilities, Saliency};
+use crate::{Asked, Source};
 
-pub(super) struct Remote {
-    runtime: Runtime,
+const STEP: usize = 1024;
+
+pub struct Remote {
     client: Client,
     labels: Arc<[String]>,
-    options: ClassifyOptions,
+    runtime: Runtime,
 }
 
 impl Remote {
-    pub(super) fn connect(addr: &str, args: &Args) -> anyhow::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = runtime.block_on(Client::connect(addr, &args.client.options()))?;
-        let in_force = client.described().threshold;
-        let asked = args.threshold.map(|threshold| threshold as f32);
-        if asked.is_some_and(|asked| asked < in_force) {
-            eprintln!("warning: the router's threshold is {in_force}; --threshold cannot lower it");
-        }
-        let options = ClassifyOptions {
-            min_threshold: asked.unwrap_or(0.0),
-            explain: args.explain,
-            probabilities: true,
-        };
-        Ok(Self { runtime, labels: client.labels().into(), client, options })
+    pub fn connect(address: &str, options: &ClientOptions) -> anyhow::Result<Self> {
+        // A thread of its own answers the router's pings between calls.
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let client = runtime.block_on(Client::connect(address, options))?;
+        Ok(Self { runtime, labels: client.labels().into(), client })
+    }
+
+    /// As it was when this connected.
+    pub fn threshold(&self) -> f32 {
+        self.client.described().threshold
     }
 }
 
 impl Source for Remote {
-    fn check(&self, texts: &[String]) -> anyhow::Result<()> {
+    fn answer(
+        &self,
+        texts: &[&str],
+        Asked { explain, at_least }: Asked,
+    ) -> anyhow::Result<Vec<Answer>> {
+        // The router would refuse a long text together with its neighbours.
         let most = self.client.described().limits.unwrap_or_default().max_text_bytes as usize;
-        for (number, text) in (1..).zip(texts) {
-            ensure!(
-                text.len() <= most,
-                "text {number} has {} bytes, and the router's limits.max_text_bytes is {most}; \
-                 shorten the text, or raise the limit",
-                text.len()
-            );
-        }
-        Ok(())
+        let sent: Vec<_> =
+            texts.iter().map(|text| &text[..text.floor_char_boundary(most)]).collect();
+        let options =
+            ClassifyOptions { min_threshold: at_least as f32, explain, probabilities: true };
+        let predictions = self.runtime.block_on(self.client.classify(&sent, options))?;
+        let answers = predictions.into_iter().zip(texts).map(|(mut prediction, text)| {
+            prediction.truncated |= text.len() > most;
+            answer(prediction, &self.labels, explain)
+        });
+        Ok(answers.collect())
     }
 
-    fn answer(&mut self, texts: &[String]) -> anyhow::Result<Vec<Answer>> {
-        let predictions = self.runtime.block_on(self.client.classify(texts, self.options))?;
-        let answer = |prediction| answer(prediction, &self.labels, self.options.explain);
-        Ok(predictions.into_iter().map(answer).collect())
+    fn labels(&self) -> &[String] {
+        &self.labels
+    }
+
+    fn step(&self) -> usize {
+        STEP
+    }
+
+    fn identity(&self) -> String {
+        let described = self.client.described();
+        format!("{:?}", (&described.classifier, &described.version))
     }
 }
 

@@ -1,27 +1,36 @@
 //! `emb-gam eval`: how a dictionary, or its cascade, does on a file.
 
+mod classes;
+mod sample;
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::anyhow;
+use anyhow::ensure;
 use bert_fallback::ModelOptions;
 use clap::{ArgGroup, value_parser};
-use emb_gam_cascade::evaluation::{Evaluation, Summary};
-use emb_gam_cascade::teacher::{NO_LABEL, class_of};
+use emb_gam_cascade::evaluation::{Summary, Tally};
 use emb_gam_cascade::{Cascade, PatientTeacher};
-use emb_gam_core::fit::{AnswerCache, Options};
+use emb_gam_core::fit::Options;
 use emb_gam_core::{Dictionary, MAX_ORDER};
-use emb_gam_data::Table;
+use emb_gam_data::{Reader, Table, Wanted};
 use emb_gam_router::rollout::Served;
 
+use self::classes::{Labels, cached_answers};
+use self::sample::Sample;
 use crate::cascade::{from_config, from_flags, load_model, parse_threshold};
 use crate::fitting::{CacheArgs, extend};
-use crate::input::InputArgs;
+use crate::input::{InputArgs, noted};
 use crate::output::{check_writable, write_json};
 use crate::pages::report::Report;
-use crate::progress::Stages;
+use crate::pages::thousands;
+use crate::progress::{Progress, Stages, Unseen};
 use crate::summary::{self, fitted_warning};
+
+/// Of a longer file, only a sample of about this many texts is held, for the other thresholds.
+const HELD_TEXTS: usize = 300_000;
+const TEXTS_PER_PART: usize = 8192;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("cascade").required(true).args(["dictionary", "config"])))]
@@ -43,7 +52,7 @@ pub(crate) struct Args {
     #[arg(long)]
     model: Option<String>,
 
-    /// Texts that the dictionary was not fitted on; `-` is standard input
+    /// Texts that the dictionary was not fitted on: a file or a folder; `-` is standard input
     #[arg(long, value_name = "FILE")]
     data: PathBuf,
 
@@ -105,56 +114,63 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Some(served) => served.dictionary().clone(),
         None => Arc::new(Dictionary::load(name)?),
     };
-    let table = args.input.read(&args.data)?;
-    let texts = table.text_refs();
-    let (cascade, teacher, truth) = match &mut served {
-        Some(served) if args.logged_labels || served.cascade(None)?.abstains() => {
-            (served.cascade(None)?, None, None)
-        }
-        Some(served) => {
-            let (cascade, teacher) = from_config(served, &args.options)?;
-            let truth = truth(&args, &table, &cascade)?;
-            (cascade, teacher, truth)
-        }
-        None => {
-            let model = args.model.as_deref();
-            let truth = truth(&args, &table, &from_flags(Some(dictionary.clone()), model, None)?)?;
-            adapt(Arc::make_mut(&mut dictionary), &args, &texts)?;
-            let teacher = model.map(|model| load_model(model, &args.options)).transpose()?;
-            (from_flags(Some(dictionary.clone()), model, args.threshold)?, teacher, truth)
-        }
-    };
+    let wanted = Wanted { labels: true, ..Wanted::default() };
+    let mut reader = Reader::open(&args.data, &args.input.options(), wanted)?;
+    // Unseen n-grams are embedded before any text is scored.
+    let held = if args.infer_unseen { usize::MAX } else { HELD_TEXTS };
+    let first = noted(reader.table(held)?);
+    ensure!(!first.texts.is_empty(), "{} has no texts", first.source());
 
-    let ask = |teacher: &PatientTeacher| match args.config {
-        // As `learn` does, so that comparing its cascades on one file pays for the teacher once.
-        Some(_) => {
-            let cache = AnswerCache::open(teacher, &args.cache.folder())?;
-            let logits = cache.logits(&texts, teacher.step(), &Stages::default())?;
-            Ok(logits.chunks(cascade.labels().len()).map(class_of).collect())
+    let model = args.model.as_deref();
+    let (mut cascade, mut teacher) = match &mut served {
+        Some(served) if args.logged_labels || served.cascade(None)?.abstains() => {
+            (served.cascade(None)?, None)
         }
-        None => teacher.classes(&texts, &Stages::default()),
+        Some(served) => from_config(served, &args.options).map(|one| (one.cascade, one.teacher))?,
+        None => (from_flags(Some(dictionary.clone()), model, None)?, None),
     };
-    let is_logged = args.logged_labels || cascade.abstains();
-    let answers = match is_logged {
-        true => Some(Vec::from_iter(
-            table
-                .logged_classes(cascade.labels())?
-                .into_iter()
-                .map(|class| class.unwrap_or(NO_LABEL)),
-        )),
-        false => teacher.as_ref().map(ask).transpose()?,
-    };
-    let evaluation = Evaluation::new(&cascade, &texts, answers.as_deref(), truth.as_deref());
-    let summary = Summary::new(&evaluation, dictionary.fitted_share(&texts));
+    let mut labels = Labels::new(&args, &cascade, &first);
+    let mut known = labels.read(&first)?;
+    if first.texts.len() < held {
+        labels.check_all()?;
+    }
+    if served.is_none() {
+        adapt(Arc::make_mut(&mut dictionary), &args, &first.text_refs())?;
+        teacher = model.map(|model| load_model(model, &args.options)).transpose()?;
+        cascade = from_flags(Some(dictionary.clone()), model, args.threshold)?;
+    }
+    if let Some(teacher) = &teacher {
+        known.model = Some(match args.config {
+            Some(_) => cached_answers(teacher, &first.text_refs(), &args, &Stages::default())?,
+            None => teacher.classes(&first.text_refs(), &Stages::default())?,
+        });
+    }
+
+    let mut sample = Sample::new(first.texts, known);
+    let next = noted(reader.table(TEXTS_PER_PART)?);
+    let rest = Rest { reader, labels: &mut labels, cascade: &cascade, teacher: teacher.as_ref() };
+    let tally = (!next.texts.is_empty()).then(|| rest.tally(next, &mut sample)).transpose()?;
+    labels.check_all()?;
+
+    let texts: Vec<_> = sample.texts.iter().map(String::as_str).collect();
+    let evaluation = sample.known().evaluate(&cascade, &texts);
+    let mut summary = Summary::new(&evaluation, dictionary.fitted_share(&texts));
     if let Some(warning) = fitted_warning(summary.fitted_share) {
         eprintln!("warning: {warning}");
     }
     if let Some(path) = &args.report {
         let model = teacher.as_ref().map(|teacher| teacher.facts().name.as_str());
-        let model = model.or(is_logged.then_some("the logged labels"));
+        let model = model.or(labels.are_logged().then_some("the logged labels"));
         let (dictionary, data) = (&*dictionary, &args.data);
         let report = Report { name, dictionary, model, data, guarantee: None, savings: None };
         report.write(path, &evaluation, &summary)?;
+    }
+    if let Some(tally) = tally {
+        summary = Summary::with_sample(&tally, &evaluation, summary.fitted_share);
+        eprintln!(
+            "note: the figures for other thresholds, and a report, are of {} random texts",
+            thousands(texts.len())
+        );
     }
     let out = &mut io::stdout().lock();
     if args.json { write_json(out, &summary) } else { Ok(summary::write(&summary, out)?) }
@@ -174,17 +190,32 @@ fn adapt(dictionary: &mut Dictionary, args: &Args, texts: &[&str]) -> anyhow::Re
     Ok(())
 }
 
-fn truth(args: &Args, table: &Table, cascade: &Cascade) -> anyhow::Result<Option<Vec<usize>>> {
-    let labels = cascade.labels();
-    if cascade.has_teacher() && (args.ignore_labels || table.labels.is_none()) {
-        return Ok(None);
+/// What follows the part of a long file that is held.
+struct Rest<'a, 'args> {
+    reader: Reader,
+    labels: &'a mut Labels<'args>,
+    cascade: &'a Cascade,
+    teacher: Option<&'a PatientTeacher>,
+}
+
+impl Rest<'_, '_> {
+    /// Counts the whole file, of which `sample` holds the start and `part` is next.
+    fn tally(mut self, mut part: Table, sample: &mut Sample) -> anyhow::Result<Tally> {
+        let (mut tally, progress) = (Tally::default(), Progress::counting("Measuring"));
+        let start: Vec<_> = sample.texts.iter().map(String::as_str).collect();
+        tally.add(&sample.known().evaluate(self.cascade, &start));
+        progress.advance(start.len());
+        drop(start);
+        while !part.texts.is_empty() {
+            let (texts, mut known) = (part.text_refs(), self.labels.read(&part)?);
+            if let Some(teacher) = self.teacher {
+                known.model = Some(teacher.classes(&texts, &Unseen)?);
+            }
+            tally.add(&known.evaluate(self.cascade, &texts));
+            sample.add(&texts, &known);
+            progress.advance(texts.len());
+            part = noted(self.reader.table(TEXTS_PER_PART)?);
+        }
+        Ok(tally)
     }
-    let classes = table.classes_of_any_spread(labels).map_err(|error| {
-        anyhow!("{error}. To measure only agreement, pass --ignore-labels with --model")
-    })?;
-    if !args.allow_one_class {
-        let way_out = "To measure that class alone, pass --allow-one-class";
-        table.classes(labels).map_err(|error| anyhow!("{error} {way_out}"))?;
-    }
-    Ok(Some(classes))
 }

@@ -1,0 +1,112 @@
+//! What a table holds of an answer.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_array::{Float32Array, StringArray};
+use arrow_schema::Field;
+use emb_gam_data::Column;
+use serde::{Serialize, Serializer};
+
+use crate::Answer;
+
+const DEGRADED: &str = "degraded";
+/// A journal stores their positions, so new ones go at the end.
+pub(crate) const ROUTES: [&str; 6] =
+    ["dictionary", "student", "fallback", DEGRADED, "abstained", "unspecified"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Brief {
+    pub label: String,
+    pub confidence: f32,
+    pub route: &'static str,
+    pub truncated: bool,
+}
+
+impl From<Answer> for Brief {
+    fn from(Answer { label, confidence, route, truncated, .. }: Answer) -> Self {
+        Self { label, confidence, route, truncated }
+    }
+}
+
+impl Brief {
+    pub const COLUMNS: [&str; 3] = ["label", "confidence", "route"];
+
+    /// A row without an answer has nulls.
+    pub fn columns(rows: &[Option<Self>]) -> [Column; 3] {
+        let rows = || rows.iter().map(Option::as_ref);
+        let values: [arrow_array::ArrayRef; 3] = [
+            Arc::new(StringArray::from_iter(rows().map(|row| Some(&row?.label)))),
+            Arc::new(Float32Array::from_iter(rows().map(|row| Some(row?.confidence)))),
+            Arc::new(StringArray::from_iter(rows().map(|row| Some(row?.route)))),
+        ];
+        std::array::from_fn(|at| Column {
+            field: Field::new(Self::COLUMNS[at], values[at].data_type().clone(), true).into(),
+            values: values[at].clone(),
+        })
+    }
+
+    pub(crate) fn is_degraded(&self) -> bool {
+        self.route == DEGRADED
+    }
+}
+
+pub(crate) fn route_number(route: &str) -> usize {
+    ROUTES.iter().position(|known| *known == route).unwrap_or(ROUTES.len() - 1)
+}
+
+/// These fields are the keys of `classify --output --json`.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Counts {
+    pub rows: usize,
+    #[serde(serialize_with = "by_name")]
+    routes: [usize; ROUTES.len()],
+    pub null_texts: usize,
+    pub truncated: usize,
+    /// The answers that an earlier run had given.
+    pub resumed: usize,
+}
+
+impl Counts {
+    /// Takes a row's route and whether its text was cut, or `None` if it had no text.
+    pub fn add(&mut self, answer: Option<(&str, bool)>) {
+        self.rows += 1;
+        match answer {
+            Some((route, truncated)) => {
+                self.routes[route_number(route)] += 1;
+                self.truncated += usize::from(truncated);
+            }
+            None => self.null_texts += 1,
+        }
+    }
+
+    /// Says so if the teacher was needed and did not answer.
+    pub fn degraded_warning(&self) -> Option<String> {
+        let degraded = self.routes[route_number(DEGRADED)];
+        (degraded > 0).then(|| {
+            format!(
+                "{degraded} of {} answers are degraded: no fallback answered them, so they are the \
+                 guesses of a tier that was unsure",
+                self.rows
+            )
+        })
+    }
+}
+
+fn by_name<S: Serializer>(routes: &[usize; ROUTES.len()], json: S) -> Result<S::Ok, S::Error> {
+    json.collect_map(ROUTES[..ROUTES.len() - 1].iter().zip(routes))
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}", self.rows, if self.rows == 1 { "row" } else { "rows" })?;
+        let kinds =
+            ROUTES.into_iter().zip(self.routes).chain([("null (no text)", self.null_texts)]);
+        for (at, (kind, count)) in kinds.filter(|(_, count)| *count > 0).enumerate() {
+            write!(out, "{} {count} {kind}", if at == 0 { ':' } else { ',' })?;
+        }
+        let rest = [(self.truncated, "truncated"), (self.resumed, "resumed")];
+        let mut rest = rest.into_iter().filter(|(count, _)| *count > 0);
+        rest.try_for_each(|(count, kind)| write!(out, "; {count} {kind}"))
+    }
+}

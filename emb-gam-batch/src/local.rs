@@ -1,0 +1,111 @@
+//! The cascade in this process, or either half of it.
+
+use std::sync::Arc;
+
+use bert_fallback::ModelOptions;
+use emb_gam_cascade::{Bar, Cascade, PatientTeacher, Route};
+use emb_gam_core::Explanation;
+use emb_gam_router::rollout::Served;
+use emb_gam_rules::Pooling;
+
+use crate::answer::{Answer, Contribution, Margin, Probabilities, Saliency};
+use crate::{Asked, Source};
+
+/// Without a teacher, these take milliseconds.
+const CHEAP_STEP: usize = 8192;
+/// The teacher gets only the unsure share of a step.
+const TEACHER_STEPS: usize = 2;
+
+pub struct Local {
+    pub cascade: Cascade,
+    pub teacher: Option<PatientTeacher>,
+    /// What a router would log at its start.
+    pub warning: Option<String>,
+    bar: Bar,
+    asks_teacher_why: bool,
+}
+
+impl Local {
+    /// The teacher's answers come without word importances.
+    pub fn new(cascade: Cascade, teacher: Option<PatientTeacher>) -> Self {
+        Self { cascade, teacher, warning: None, bar: Bar::default(), asks_teacher_why: false }
+    }
+
+    /// The cascade that a router would run.
+    pub fn serving(served: &mut Served, options: &ModelOptions) -> anyhow::Result<Self> {
+        let teacher = served.connect(options)?;
+        let uncertified = served.certified(teacher.as_ref()).err();
+        Ok(Self {
+            cascade: served.cascade(teacher.as_ref())?,
+            teacher,
+            warning: uncertified.map(|why| format!("the cascade is not certified: {why}")),
+            bar: served.bar(),
+            asks_teacher_why: true,
+        })
+    }
+
+    fn add_explanation(&self, answer: &mut Answer, explanation: Explanation) {
+        let contributions = explanation.contributions.into_iter().map(|found| Contribution {
+            ngram: found.ngram,
+            weight: found.weight,
+            start: found.span.start,
+            end: found.span.end,
+            scopes: found.scopes,
+        });
+        answer.contributions = Some(contributions.collect());
+        answer.margin = Some(Margin {
+            runner_up: self.cascade.labels()[explanation.runner_up].clone(),
+            intercept: explanation.intercept,
+            margin: explanation.margin,
+            temperature: explanation.temperature,
+            omitted_weight: None,
+        });
+    }
+}
+
+impl Source for Local {
+    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<Answer>> {
+        let bar = Bar { at_least: self.bar.at_least.max(asked.at_least), ..self.bar };
+        let verdicts = self.cascade.classify(texts, bar, self.teacher.as_ref())?;
+        let (labels, mut sifter) = (self.cascade.labels(), self.cascade.sifter());
+        let mut answers = Vec::with_capacity(texts.len());
+        for (text, mut verdict) in texts.iter().zip(verdicts) {
+            let values = std::mem::take(&mut verdict.scores);
+            let probabilities = Probabilities { labels: Arc::clone(labels), values };
+            let mut answer = Answer::new(verdict.class, probabilities, verdict.route);
+            answer.truncated = verdict.truncated;
+            answer.contributions = asked.explain.then(Vec::new);
+            match (verdict.route, &self.teacher) {
+                // As in a router, a teacher that cannot say why costs only the importances.
+                (Route::Teacher, Some(teacher)) if asked.explain && self.asks_teacher_why => {
+                    let found = teacher.saliency(&[text]).unwrap_or_default().pop();
+                    answer.saliency =
+                        found.map(|found| Saliency::new(text, &found, Pooling::Dot, labels));
+                }
+                (Route::Tier(_) | Route::Degraded | Route::Abstained, _) if asked.explain => {
+                    self.add_explanation(&mut answer, sifter.explain(text, &verdict));
+                }
+                _ => {}
+            }
+            answers.push(answer);
+        }
+        Ok(answers)
+    }
+
+    fn labels(&self) -> &[String] {
+        self.cascade.labels()
+    }
+
+    fn step(&self) -> usize {
+        self.teacher.as_ref().map_or(CHEAP_STEP, |teacher| TEACHER_STEPS * teacher.step())
+    }
+
+    fn identity(&self) -> String {
+        let Self { cascade, teacher, bar, .. } = self;
+        let tiers = cascade.stages().iter().enumerate();
+        let tiers =
+            tiers.map(|(tier, stage)| (stage.tier.version(), cascade.thresholds(tier, *bar)));
+        let teacher = teacher.as_ref().map(|teacher| &teacher.facts().fingerprint);
+        format!("{:?}", (cascade.labels(), Vec::from_iter(tiers), teacher, cascade.abstains()))
+    }
+}

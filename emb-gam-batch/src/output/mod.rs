@@ -1,0 +1,108 @@
+//! A table of kept columns and answers, in the format that its name says.
+
+pub mod cells;
+mod parquet;
+mod text;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::bail;
+use emb_gam_core::AtomicFile;
+use emb_gam_data::Column;
+
+use crate::Brief;
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Parquet,
+    Separated(u8),
+    JsonLines,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> anyhow::Result<Self> {
+        Ok(match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+            "parquet" => Self::Parquet,
+            "csv" => Self::Separated(b','),
+            "tsv" | "tab" => Self::Separated(b'\t'),
+            "jsonl" | "ndjson" => Self::JsonLines,
+            _ => bail!(
+                "--output {} names no format; end it in .parquet, .csv, .tsv or .jsonl",
+                path.display()
+            ),
+        })
+    }
+}
+
+trait Encoder: Send {
+    /// Every call has the same fields.
+    fn write(&mut self, columns: &[Column]) -> anyhow::Result<()>;
+
+    /// Also gives what the user should be told.
+    fn finish(self: Box<Self>) -> anyhow::Result<(AtomicFile, Option<String>)>;
+}
+
+pub(crate) struct Writer {
+    encoder: Box<dyn Encoder>,
+    /// The columns of a run without rows. JSON's keys and types are known only from a row.
+    empty: Option<Vec<Column>>,
+    has_rows: bool,
+    notes: Vec<String>,
+}
+
+impl Writer {
+    pub(crate) fn create(path: &Path, format: Format) -> anyhow::Result<Self> {
+        let file = AtomicFile::create(path)?;
+        let encoder: Box<dyn Encoder> = match format {
+            Format::Parquet => Box::new(parquet::Parquet::new(file)),
+            Format::Separated(separator) => Box::new(text::Separated::new(file, separator)),
+            Format::JsonLines => Box::new(text::JsonLines(file)),
+        };
+        Ok(Self { encoder, empty: None, has_rows: false, notes: Vec::new() })
+    }
+
+    pub(crate) fn write(
+        &mut self,
+        mut columns: Vec<Column>,
+        briefs: &[Option<Brief>],
+    ) -> anyhow::Result<()> {
+        self.notes = make_way(&mut columns, &Brief::COLUMNS);
+        columns.extend(Brief::columns(briefs));
+        if briefs.is_empty() {
+            self.empty = Some(columns);
+            return Ok(());
+        }
+        self.has_rows = true;
+        self.encoder.write(&columns)
+    }
+
+    /// Gives what the user should be told.
+    pub(crate) fn finish(mut self) -> anyhow::Result<Vec<String>> {
+        if !self.has_rows {
+            self.encoder.write(&self.empty.unwrap_or_else(|| Brief::columns(&[]).into()))?;
+        }
+        let (file, note) = self.encoder.finish()?;
+        file.commit()?;
+        Ok(self.notes.into_iter().chain(note).collect())
+    }
+}
+
+/// Renames the kept columns whose names the answers take, and gives a note for each.
+pub fn make_way(kept: &mut [Column], taken: &[&str]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for at in 0..kept.len() {
+        let own = kept[at].field.name().clone();
+        let is_among =
+            |name: &str, columns: &[Column]| columns.iter().any(|c| c.field.name() == name);
+        if taken.contains(&own.as_str()) || is_among(&own, &kept[..at]) {
+            let mut names = (1..).map(|times| "input_".repeat(times) + &own);
+            let name = names.find(|name| !is_among(name, kept)).expect("they never end");
+            notes.push(format!(
+                "the kept column {own:?} is called {name:?}, since its name is taken"
+            ));
+            kept[at].field = Arc::new((*kept[at].field).clone().with_name(name));
+        }
+    }
+    notes
+}

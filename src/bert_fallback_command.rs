@@ -1,0 +1,45 @@
+//! The `bert-fallback` command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use bert_fallback::Precision;
+use bert_fallback::server::{ServeArgs, serve};
+use clap::Parser;
+
+/// Runs a finetuned BERT classifier in ONNX Runtime.
+#[derive(Parser)]
+#[command(name = "bert-fallback", version)]
+enum Command {
+    /// Serve the model over gRPC, for routers to call
+    Serve(Box<ServeArgs>),
+    /// Write the model as a folder that any ONNX Runtime can run
+    Export {
+        /// A Hugging Face id or a folder
+        #[arg(long)]
+        model: String,
+        /// Where model.onnx, config.json and tokenizer.json go
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// Number format of the matrix products; auto is int8
+        #[arg(long, value_enum, default_value_t)]
+        precision: Precision,
+    },
+}
+
+/// The first argument is the name of the program.
+pub fn bert_fallback(arguments: Vec<OsString>) -> ExitCode {
+    emb_gam_serving::exit_code(run(Command::parse_from(arguments)))
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Serve(args) => serve(*args),
+        Command::Export { model, out, precision } => {
+            bert_fallback::export(&model, precision, &out)?;
+            eprintln!("Wrote {}", out.join("model.onnx").display());
+            Ok(())
+        }
+    }
+}

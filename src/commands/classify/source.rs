@@ -1,0 +1,64 @@
+//! Who answers: a router, a configuration, or the cascade that flags describe.
+
+use std::sync::Arc;
+
+use emb_gam_batch::{Answer, Asked, Local, Remote, Source};
+use emb_gam_core::Dictionary;
+use emb_gam_router::rollout::Served;
+
+use super::Args;
+use super::explainer::{Explainer, Rules};
+use crate::cascade::{from_config, from_flags, load_model};
+
+/// Also gives what to ask of it.
+pub(super) fn open(args: &Args) -> anyhow::Result<(Box<dyn Source>, Asked)> {
+    let asked = Asked { explain: args.explain, at_least: args.threshold.unwrap_or(0.0) };
+    if let Some(address) = &args.addr {
+        let router = Remote::connect(address, &args.client.options())?;
+        let in_force = router.threshold();
+        if args.threshold.is_some_and(|asked| (asked as f32) < in_force) {
+            eprintln!("warning: the router's threshold is {in_force}; --threshold cannot lower it");
+        }
+        return Ok((Box::new(router), asked));
+    }
+    if let Some(path) = &args.config {
+        let mut served = Served::load(path, args.client.classifier())?;
+        return Ok((Box::new(from_config(&mut served, &args.options)?), asked));
+    }
+    let rules = args.rules.as_deref().map(Rules::load).transpose()?;
+    let model = args.model.clone().or_else(|| rules.as_ref().map(|r| r.model().to_owned()));
+    let model = model.as_deref();
+    let dictionary = args.dictionary.as_ref().map(Dictionary::load).transpose()?;
+    let cascade = from_flags(dictionary.map(Arc::new), model, args.threshold)?;
+    let teacher = model.map(|name| load_model(name, &args.options)).transpose()?;
+    let explainer = model.map(|name| Explainer::load(name, &args.options, args.explain, rules));
+    let explainer = explainer.transpose()?.flatten();
+    Ok((Box::new(FromFlags { local: Local::new(cascade, teacher), explainer }), asked))
+}
+
+struct FromFlags {
+    local: Local,
+    explainer: Option<Explainer>,
+}
+
+impl Source for FromFlags {
+    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<Answer>> {
+        let mut answers = self.local.answer(texts, asked)?;
+        if let Some(explainer) = &self.explainer {
+            explainer.add_to(&mut answers, texts)?;
+        }
+        Ok(answers)
+    }
+
+    fn labels(&self) -> &[String] {
+        self.local.labels()
+    }
+
+    fn step(&self) -> usize {
+        self.local.step()
+    }
+
+    fn identity(&self) -> String {
+        self.local.identity()
+    }
+}

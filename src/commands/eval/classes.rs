@@ -1,0 +1,103 @@
+//! What a file's texts are compared with: its labels, and the teacher's answers.
+
+use anyhow::anyhow;
+use emb_gam_cascade::teacher::{NO_LABEL, class_of};
+use emb_gam_cascade::{Cascade, PatientTeacher};
+use emb_gam_core::fit::{AnswerCache, Progress};
+use emb_gam_data::Table;
+
+use super::Args;
+
+/// Matches the labels of a file that is read in parts.
+pub(super) struct Labels<'a> {
+    args: &'a Args,
+    classes: Vec<String>,
+    role: Role,
+    /// A row for each label so far.
+    seen: Table,
+}
+
+#[derive(PartialEq)]
+enum Role {
+    Truth,
+    /// The teacher's past answers.
+    Logged,
+    Ignored,
+    /// The first part had none, so no other may.
+    Absent,
+}
+
+/// Classes, one for each text.
+#[derive(Default)]
+pub(super) struct Known {
+    pub(super) model: Option<Vec<usize>>,
+    pub(super) truth: Option<Vec<usize>>,
+}
+
+impl<'a> Labels<'a> {
+    pub(super) fn new(args: &'a Args, cascade: &Cascade, first: &Table) -> Self {
+        let role = match cascade.has_teacher() {
+            _ if args.logged_labels || cascade.abstains() => Role::Logged,
+            true if args.ignore_labels => Role::Ignored,
+            true if first.labels.is_none() => Role::Absent,
+            _ => Role::Truth,
+        };
+        Self { args, classes: cascade.labels().to_vec(), role, seen: Table::default() }
+    }
+
+    pub(super) fn are_logged(&self) -> bool {
+        self.role == Role::Logged
+    }
+
+    pub(super) fn read(&mut self, part: &Table) -> anyhow::Result<Known> {
+        let found = match self.role {
+            Role::Ignored => return Ok(Known::default()),
+            Role::Absent if part.labels.is_none() => return Ok(Known::default()),
+            Role::Absent => {
+                let source = part.source();
+                return Err(or_ignore(format!("{source}: only its later rows have labels")));
+            }
+            Role::Logged if part.labels.is_none() && self.seen.labels.is_some() => {
+                vec![None; part.texts.len()]
+            }
+            Role::Logged => part.classes_of_part(&self.classes, true)?,
+            Role::Truth => part.classes_of_part(&self.classes, false).map_err(or_ignore)?,
+        };
+        self.seen.add_labels_of(part);
+        let found = Some(found.into_iter().map(|class| class.unwrap_or(NO_LABEL)).collect());
+        Ok(match self.role {
+            Role::Logged => Known { model: found, truth: None },
+            _ => Known { model: None, truth: found },
+        })
+    }
+
+    /// What only the whole file can show, since it may be sorted by label.
+    pub(super) fn check_all(&self) -> anyhow::Result<()> {
+        match self.role {
+            Role::Logged => _ = self.seen.logged_classes(&self.classes)?,
+            Role::Truth => _ = self.seen.classes_of_any_spread(&self.classes).map_err(or_ignore)?,
+            Role::Ignored | Role::Absent => {}
+        }
+        if self.role == Role::Truth && !self.args.allow_one_class {
+            let way_out = "To measure that class alone, pass --allow-one-class";
+            self.seen.classes(&self.classes).map_err(|error| anyhow!("{error} {way_out}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn or_ignore(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("{error}. To measure only agreement, pass --ignore-labels with --model")
+}
+
+/// As `learn` does, so that comparing its cascades on one file pays for the teacher once.
+pub(super) fn cached_answers(
+    teacher: &PatientTeacher,
+    texts: &[&str],
+    args: &Args,
+    progress: &dyn Progress,
+) -> anyhow::Result<Vec<usize>> {
+    let cache = AnswerCache::open(teacher, &args.cache.folder())?;
+    let logits = cache.logits(texts, teacher.step(), progress)?;
+    Ok(logits.chunks(teacher.facts().labels.len()).map(class_of).collect())
+}

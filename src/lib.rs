@@ -1,0 +1,85 @@
+//! The two commands, for their binaries and for the Python package that carries them.
+//! Internal to emb-gam: not a stable API.
+#![doc(hidden)]
+
+mod bert_fallback_command;
+mod cascade;
+mod client;
+mod commands;
+mod fitting;
+mod highlight;
+mod input;
+mod output;
+mod pages;
+mod progress;
+mod promise;
+mod sheet;
+mod strongest;
+mod summary;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+pub use bert_fallback_command::bert_fallback;
+use clap::{Parser, Subcommand};
+
+/// Answers easy texts from an explainable n-gram dictionary, and the rest with BERT.
+#[derive(Parser)]
+#[command(name = "emb-gam", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// See the whole cascade run on a real model, with nothing to prepare
+    Demo(commands::demo::Args),
+    /// Turn a file of traffic into a certified cascade, ready to serve
+    Learn(commands::learn::Args),
+    /// Return a configuration to its previous cascade
+    Rollback(commands::rollback::Args),
+    /// Fit a dictionary that stands in for a model
+    Fit(commands::fit::Args),
+    /// Choose the loosest threshold that keeps disagreement within a budget
+    Tune(commands::tune::Args),
+    /// Measure a dictionary, or its cascade with a model, on a file
+    Eval(commands::eval::Args),
+    /// Label texts with a dictionary, a model, a configuration or a running router
+    Classify(commands::classify::Args),
+    /// Show a dictionary's facts and weights, or export them as CSV
+    Inspect(commands::inspect::Args),
+    /// Set, remove or prune a dictionary's n-grams
+    Edit(commands::edit::Args),
+    /// Run the router: gRPC, HTTP and metrics
+    Serve(commands::serve::Args),
+    /// Measure a router's speed, coverage and accuracy on your own texts
+    Bench(commands::bench::Args),
+    /// Validate a router's configuration without starting it
+    Check(commands::check::Args),
+    /// Learn a short list of rules that explains the model
+    Rules(commands::rules::Args),
+}
+
+/// The first argument is the name of the program.
+pub fn emb_gam(arguments: Vec<OsString>) -> ExitCode {
+    emb_gam_serving::exit_code(run(Cli::parse_from(arguments)))
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    match cli.command {
+        Command::Demo(args) => commands::demo::run(args),
+        Command::Learn(args) => commands::learn::run(args),
+        Command::Rollback(args) => commands::rollback::run(args),
+        Command::Fit(args) => commands::fit::run(args),
+        Command::Tune(args) => commands::tune::run(args),
+        Command::Eval(args) => commands::eval::run(args),
+        Command::Classify(args) => commands::classify::run(args),
+        Command::Inspect(args) => commands::inspect::run(args),
+        Command::Edit(args) => commands::edit::run(args),
+        Command::Serve(args) => commands::serve::run(args),
+        Command::Bench(args) => commands::bench::run(args),
+        Command::Check(args) => commands::check::run(args),
+        Command::Rules(args) => commands::rules::run(args),
+    }
+}
