@@ -41,19 +41,21 @@ impl TextClassifier {
         }
     }
 
-    /// Refuses at once when the queue is full. Dropping the future drops the work.
+    /// Refuses at once when the queue is too long. A text that is not finished by the deadline has
+    /// no answer. Dropping the future drops the work.
     pub async fn classify(
         &self,
         texts: Vec<String>,
         priority: Priority,
-    ) -> Result<Vec<Answer>, ClassifyError> {
+        deadline: Option<std::time::Instant>,
+    ) -> Result<Vec<Option<Answer>>, ClassifyError> {
         let (distinct, places) = without_repeats(texts.iter().map(String::as_str));
         let distinct = distinct.into_iter().map(str::to_owned).collect();
         drop(texts);
-        let outputs = self.queue.run(distinct, priority).await?;
-        let answer = |place: usize| Answer {
-            logits: outputs[place].per_text.clone(),
-            truncated: outputs[place].truncated,
+        let outputs = self.queue.run(distinct, priority, deadline).await?;
+        let answer = |place: usize| {
+            let output = outputs[place].as_ref()?;
+            Some(Answer { logits: output.per_text.clone(), truncated: output.truncated })
         };
         Ok(places.into_iter().map(answer).collect())
     }

@@ -1,5 +1,6 @@
 //! Finds ONNX Runtime, fetching it if need be, and loads it once for the process.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
@@ -89,7 +90,9 @@ fn library_in(folder: &Path) -> Option<PathBuf> {
 
 /// Takes the library out of Microsoft's wheel, with the user's pip and so through their mirror.
 fn fetch(folder: &Path) -> Result<PathBuf, Error> {
-    eprintln!("Fetching ONNX Runtime {PINNED_VERSION} with pip into {}", folder.display());
+    let news = format!("Fetching ONNX Runtime {PINNED_VERSION} with pip into {}", folder.display());
+    // Unlike `eprintln!`, this outlives a closed stderr.
+    let _ = writeln!(std::io::stderr(), "{news}");
     let staging = tempfile::tempdir_in(folder.parent().unwrap_or(folder)).in_file(folder)?;
     let failed = |cause: &str| {
         Error::Runtime(format!(

@@ -93,7 +93,12 @@ impl PatientTeacher {
     }
 
     pub fn saliency(&self, texts: &[&str]) -> Result<Vec<TextSaliency>, Failure> {
-        let call = Call { texts, priority: Priority::Request, headers: &Default::default() };
+        let call = Call {
+            texts,
+            priority: Priority::Request,
+            deadline: None,
+            headers: &Default::default(),
+        };
         self.runtime.block_on(self.teacher.explain(call))
     }
 
@@ -106,8 +111,8 @@ impl PatientTeacher {
         let headers = &Default::default();
         while !texts.is_empty() {
             let (now, later) = texts.split_at(most.min(texts.len()));
-            let call = Call { texts: now, priority: Priority::Background, headers };
-            match self.teacher.classify(call).await {
+            let call = Call { texts: now, priority: Priority::Background, deadline: None, headers };
+            match self.teacher.classify_whole(call).await {
                 Ok(more) => {
                     answers.extend(more);
                     (texts, last_sign) = (later, Instant::now());

@@ -50,6 +50,8 @@ pub struct Verdict {
     /// In the order of the cascade's labels.
     pub scores: Vec<f32>,
     pub truncated: bool,
+    /// The teacher replied, but with no label.
+    pub is_unlabelled: bool,
     /// The tier that was sure, even if the teacher has answered after all.
     pub sure: Option<TierKind>,
     /// As the first tier counts them.
@@ -70,9 +72,10 @@ impl Verdict {
         self.guesses().last().copied().unwrap_or_default()
     }
 
-    /// A reply that was no label changes nothing.
+    /// A reply that was no label leaves the guess.
     pub fn overrule(&mut self, Answer { logits, truncated }: Answer, scores: Scores) {
         if logits.is_empty() {
+            self.is_unlabelled = true;
             return;
         }
         let (class, mut probabilities) = (top_class(&logits), logits.clone());
@@ -107,6 +110,7 @@ impl Sifter<'_> {
                 vec![0.0; cascade.labels().len()]
             },
             truncated: false,
+            is_unlabelled: false,
             sure: None,
             words: 0,
             unknown_words: 0,

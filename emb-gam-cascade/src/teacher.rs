@@ -3,6 +3,8 @@
 pub use emb_gam_core::calls::{Answer, Priority};
 use emb_gam_core::model::{TextSaliency, top_class};
 
+pub type Outcome = Result<Answer, Failure>;
+
 #[async_trait::async_trait]
 pub trait Teacher: Send + Sync {
     fn status(&self) -> Status;
@@ -13,8 +15,14 @@ pub trait Teacher: Send + Sync {
     /// From now on, logits come in the order of these labels, and only from a model that fits.
     fn expect(&self, expected: Expected);
 
-    /// One answer per text, with finite logits or none. Dropping the future drops the work.
-    async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure>;
+    /// One outcome per text; an answer has finite logits or none. It refuses at once what it could
+    /// not end by the deadline, and there gives what it has. Dropping the future drops the work.
+    async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure>;
+
+    /// Fails unless every text is answered.
+    async fn classify_whole(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+        self.classify(call).await?.into_iter().collect()
+    }
 
     async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure>;
 
@@ -113,6 +121,7 @@ impl Expected {
 pub struct Call<'a> {
     pub texts: &'a [&'a str],
     pub priority: Priority,
+    pub deadline: Option<std::time::Instant>,
     /// Passed on to a remote teacher: the caller's trace context.
     pub headers: &'a http::HeaderMap,
 }

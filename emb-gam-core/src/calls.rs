@@ -36,7 +36,7 @@ pub trait TokenEncoder: Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     Request,
-    /// Runs when no request waits, and is refused first.
+    /// Gets a small share of a busy teacher.
     Background,
 }
 

@@ -11,6 +11,8 @@ pub mod frame;
 #[doc(hidden)]
 pub mod labels;
 pub mod model;
+#[doc(hidden)]
+pub mod pace;
 pub mod threshold;
 pub mod words;
 

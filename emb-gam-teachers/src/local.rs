@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use bert_fallback::server::Model;
 use bert_fallback::{ClassifyError, ModelOptions};
-use emb_gam_cascade::teacher::{Answer, Call, Expected, Facts, Failure, Status, Teacher};
+use emb_gam_cascade::teacher::{Answer, Call, Expected, Facts, Failure, Outcome, Status, Teacher};
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_core::model::{Classifier, TextSaliency};
 
@@ -85,18 +85,18 @@ impl Teacher for Local {
         self.order.store(order.filter(|_| expected.allows(&self.facts.fingerprint)).map(Arc::new));
     }
 
-    async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+    async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {
         let order = self.order.load_full().ok_or(Failure::Unavailable)?;
-        let answers = self.model.classify(owned(call.texts), call.priority).await;
+        let answers = self.model.classify(owned(call.texts), call.priority, call.deadline).await;
         let answers = answers.map_err(|error| match error {
             ClassifyError::Overloaded => Failure::Overloaded,
             ClassifyError::Failed(_) => Failure::Failed,
         })?;
-        let reordered =
-            |answer: Answer| Some(Answer { logits: order.apply(&answer.logits)?, ..answer });
-        crate::if_finite(
-            answers.into_iter().map(reordered).collect::<Option<_>>().ok_or(Failure::Failed)?,
-        )
+        let reordered = |answer: Option<Answer>| {
+            let answer = answer.ok_or(Failure::TimedOut)?;
+            Ok(Answer { logits: order.apply(&answer.logits).ok_or(Failure::Failed)?, ..answer })
+        };
+        crate::if_finite(answers.into_iter().map(reordered).collect())
     }
 
     async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure> {

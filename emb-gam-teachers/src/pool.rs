@@ -8,9 +8,12 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use emb_gam_cascade::teacher::{Answer, Call, Expected, Facts, Failure, Priority, Status, Teacher};
+use emb_gam_cascade::teacher::{
+    Call, Expected, Facts, Failure, Outcome, Priority, Status, Teacher,
+};
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::model::TextSaliency;
+use emb_gam_serving::Vital;
 use emb_gam_serving::dial::Url;
 use futures_util::future::{BoxFuture, Either, join_all, select};
 use metrics::{Counter, counter};
@@ -39,6 +42,22 @@ pub(crate) struct Pool {
 struct Endpoint {
     url: Url,
     replicas: ArcSwap<Vec<Arc<Replica>>>,
+}
+
+impl Endpoint {
+    /// A name such as `localhost` has an address in each IP family for one server, which may listen
+    /// on only one. So a family in which nothing has ever answered gives way to the other.
+    fn in_use(&self) -> Vec<Arc<Replica>> {
+        let all = self.replicas.load();
+        let answers = |on_ipv4| {
+            all.iter().any(|one| one.address.is_ipv4() == on_ipv4 && one.has_ever_answered())
+        };
+        let families = [answers(false), answers(true)];
+        let is_used = |one: &&Arc<Replica>| {
+            families[usize::from(one.address.is_ipv4())] || families == [false; 2]
+        };
+        all.iter().filter(is_used).cloned().collect()
+    }
 }
 
 impl Pool {
@@ -133,7 +152,7 @@ impl Pool {
     }
 
     fn replicas(&self) -> impl Iterator<Item = Arc<Replica>> {
-        self.endpoints.iter().flat_map(|endpoint| endpoint.replicas.load().to_vec())
+        self.endpoints.iter().flat_map(Endpoint::in_use)
     }
 
     /// Returns whether it worked. If not, the replicas stay, since they may be better than DNS.
@@ -197,7 +216,7 @@ impl Teacher for Pool {
     }
 
     /// A text that a call repeats is sent only once.
-    async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+    async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {
         let (distinct, positions) = without_repeats(call.texts.iter().copied());
         let call = Call { texts: &distinct, ..call };
         let attempt = |replica: Arc<Replica>| async move { replica.classify(call).await };
@@ -216,6 +235,7 @@ impl Teacher for Pool {
 }
 
 async fn keep_resolving(pool: Weak<Pool>, endpoint: usize, mut worked: bool) {
+    let _vital = Vital::new("the lookup of replicas");
     loop {
         sleep(RESOLVE_EVERY).await;
         let Some(pool) = pool.upgrade() else { return };

@@ -1,9 +1,10 @@
 //! A classifier's teacher, and the room for requests that wait for it.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use emb_gam_cascade::teacher::{Facts, Failure, Status, Teacher};
-use emb_gam_serving::Tokens;
+use emb_gam_serving::{Lifecycle, Tokens};
 use emb_gam_teachers::{Chat, Opened};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -16,15 +17,19 @@ const WAITING_BYTES: usize = 64 << 20;
 const REQUEST_BYTES: usize = 16 << 10;
 const TEXT_BYTES: usize = 256;
 
+/// A teacher stops at the deadline by itself, and has this long more to hand over what it has.
+const HANDOVER: Duration = Duration::from_millis(5);
+
 pub(crate) struct Fallback {
+    lifecycle: Lifecycle,
     opened: Option<Opened>,
     waiting_bytes: Semaphore,
 }
 
 impl Fallback {
-    pub(crate) fn new(opened: Option<Opened>, limits: Limits) -> Self {
+    pub(crate) fn new(opened: Option<Opened>, limits: Limits, lifecycle: Lifecycle) -> Self {
         let full_batch = REQUEST_BYTES + limits.max_message_bytes + limits.max_texts * TEXT_BYTES;
-        Self { opened, waiting_bytes: Semaphore::new(WAITING_BYTES.max(2 * full_batch)) }
+        Self { lifecycle, opened, waiting_bytes: Semaphore::new(WAITING_BYTES.max(2 * full_batch)) }
     }
 
     /// Its logits are in the order of the sorted labels.
@@ -50,9 +55,28 @@ impl Fallback {
     }
 
     /// Bounds the router's memory even when a replica takes calls and never refuses them.
-    pub(crate) fn admit(&self, batch: &[String]) -> Result<SemaphorePermit<'_>, Failure> {
-        let bytes: usize = batch.iter().map(|text| text.len() + TEXT_BYTES).sum();
-        let bytes = u32::try_from(REQUEST_BYTES + bytes).unwrap_or(u32::MAX);
+    pub(crate) fn admit(&self, texts: usize, bytes: usize) -> Result<SemaphorePermit<'_>, Failure> {
+        let bytes = u32::try_from(REQUEST_BYTES + texts * TEXT_BYTES + bytes).unwrap_or(u32::MAX);
         self.waiting_bytes.try_acquire_many(bytes).or(Err(Failure::Overloaded))
+    }
+
+    /// Drops `call`, and the work behind it, at the deadline or at the end of a drain.
+    pub(crate) async fn in_time<T>(
+        &self,
+        deadline: Option<Instant>,
+        call: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let out_of_time = async {
+            match deadline {
+                Some(deadline) => tokio::time::sleep_until((deadline + HANDOVER).into()).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = call => outcome,
+            () = out_of_time => Err(Failure::TimedOut),
+            () = self.lifecycle.last_call() => Err(Failure::Unavailable),
+        }
     }
 }

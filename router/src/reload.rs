@@ -1,4 +1,4 @@
-//! Follows the configuration, the tiers, their certificates and the token files on disk.
+//! Follows the configuration, the tiers, their certificates and the credentials on disk.
 //!
 //! It polls what each path leads to. That treats a write in place, an editor's rename and a
 //! ConfigMap's symlink swap alike, and works on network file systems, where inotify is silent.
@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use emb_gam_serving::Tokens;
 use metrics::{counter, gauge};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -51,19 +50,15 @@ pub(crate) struct Reloader {
     tried: Stamps,
 }
 
-/// All that a reload puts in force, read but not yet published.
-struct Prepared {
-    tunings: Vec<(String, Tuning)>,
-    /// Those in force, each with its replacement.
-    tokens: Vec<(Tokens, Tokens)>,
-}
+/// Read, but not yet published.
+type Tunings = Vec<(String, Tuning)>;
 
 impl Reloader {
-    /// `tokens` are the token files as they were before the service read them.
-    pub(crate) fn new(service: Arc<Service>, config: Config, tokens: Stamps) -> Self {
+    /// `credentials` are those files as they were before the service read them.
+    pub(crate) fn new(service: Arc<Service>, config: Config, credentials: Stamps) -> Self {
         let tunings = service.classifiers().map(|classifier| classifier.tuning());
         let cascades = tunings.flat_map(|tuning| tuning.stamps.clone());
-        let tried = cascades.chain(config.source.clone()).chain(tokens).collect();
+        let tried = cascades.chain(config.source.clone()).chain(credentials).collect();
         for outcome in ["applied", "rejected", "unsettled"] {
             counter!("embgam_reloads_total", "outcome" => outcome).increment(0);
         }
@@ -87,7 +82,14 @@ impl Reloader {
                 sleep(REST_AFTER_SIGNAL).await;
             }
             was_asked = false;
-            if restamped(&seen).await == seen && self.attempt(seen).await {
+            let rested = restamped(&seen).await;
+            // A revoked token must go, whatever the state of the other files.
+            let mut credentials = Ok(());
+            if self.started_with.credential_files().all(|file| rested.get(file) == seen.get(file)) {
+                let (service, config) = (self.service.clone(), self.started_with.clone());
+                credentials = blocking(move || service.reread_credentials(&config)).await;
+            }
+            if rested == seen && self.attempt(seen, credentials).await {
                 warned = false;
                 continue;
             }
@@ -99,7 +101,7 @@ impl Reloader {
     }
 
     /// Returns false if a file changed while it was read.
-    async fn attempt(&mut self, rested: Stamps) -> bool {
+    async fn attempt(&mut self, rested: Stamps, credentials: anyhow::Result<()>) -> bool {
         let reloader = self.clone();
         let outcome = blocking(move || {
             let mut read = rested;
@@ -111,7 +113,7 @@ impl Reloader {
             return false;
         }
         self.tried = read;
-        match prepared {
+        match credentials.and(prepared) {
             Ok(prepared) => {
                 self.publish(prepared);
                 count("applied");
@@ -126,7 +128,7 @@ impl Reloader {
 
     /// Leaves in `read` the files that this attempt depends on, even if it fails: a dictionary
     /// that is missing now then causes another attempt when it appears.
-    fn prepare(&self, read: &mut Stamps) -> anyhow::Result<Prepared> {
+    fn prepare(&self, read: &mut Stamps) -> anyhow::Result<Tunings> {
         let config = match &self.started_with.source {
             Some((path, _)) => Config::load(path)?,
             None => (*self.started_with).clone(),
@@ -134,7 +136,7 @@ impl Reloader {
         let cascades: Vec<_> =
             config.classifiers.values().flat_map(|one| one.settings.files()).collect();
         let source = config.source.iter().map(|(path, _)| path);
-        let paths = cascades.iter().chain(source).chain(config.token_files());
+        let paths = cascades.iter().chain(source).chain(self.started_with.credential_files());
         let stamp = |path| read.get(path).copied().unwrap_or_else(|| Stamp::of(path));
         *read = paths.map(|path| (path.clone(), stamp(path))).collect();
 
@@ -152,13 +154,10 @@ impl Reloader {
             }
             tuning.prepare_capture().map_err(about(name))?;
         }
-        let in_force = self.service.token_files(&config).into_iter();
-        let tokens = in_force.map(|(path, tokens)| Ok((tokens, Tokens::load(&path)?)));
-        Ok(Prepared { tunings, tokens: tokens.collect::<anyhow::Result<_>>()? })
+        Ok(tunings)
     }
 
-    fn publish(&self, Prepared { tunings, tokens }: Prepared) {
-        tokens.iter().for_each(|(in_force, new)| in_force.replace(new));
+    fn publish(&self, tunings: Tunings) {
         for (classifier, (name, tuning)) in self.service.classifiers().zip(tunings) {
             let (version, threshold) = (tuning.version.clone(), tuning.threshold());
             classifier.publish(tuning);

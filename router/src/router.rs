@@ -35,7 +35,7 @@ impl Router {
     /// Returns once the router is ready. Port 0 in `listen` picks a free one. Metrics about
     /// requests belong to the process, so routers in one process add to the same series.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
-        let (router, ()) = Self::launch(config, || Ok(())).await?;
+        let router = Self::launch(config).await?;
         router.become_ready().await?;
         Ok(router)
     }
@@ -53,34 +53,29 @@ impl Router {
         self.server.drain().await;
     }
 
-    /// `once_loaded` runs just before the first connection is taken.
-    async fn launch<T>(
-        config: Config,
-        once_loaded: impl FnOnce() -> std::io::Result<T>,
-    ) -> anyhow::Result<(Self, T)> {
+    async fn launch(config: Config) -> anyhow::Result<Self> {
         emb_gam_serving::install_recorder();
         metrics::describe();
         let grpc_port = Listener::bind(config.grpc, "listen.grpc")?;
         let http_port = Listener::bind(config.http, "listen.http")?;
         let (grpc, http) = (grpc_port.address(), http_port.address());
-        let mut server = Server::default();
+        let mut server = Server::limited(config.limits, fronts::count_items);
         let lifecycle = server.lifecycle().clone();
-        let token_files = stamps(config.token_files());
+        let credentials = stamps(config.credential_files());
         let service = Arc::new(Service::load(&config, lifecycle.clone()).await?);
 
         let mut teachers = config.classifiers.values().filter_map(|one| one.fallback.as_ref());
         let has_remote_teacher = teachers.any(|teacher| teacher.local().is_none());
         let reload = Arc::new(Notify::new());
-        lifecycle.spawn(Reloader::new(service.clone(), config, token_files).run(reload.clone()));
+        lifecycle.spawn(Reloader::new(service.clone(), config, credentials).run(reload.clone()));
         service.classifiers().for_each(|one| lifecycle.spawn(one.clone().run_audits()));
         lifecycle.set_ready(!has_remote_teacher);
 
-        let extra = once_loaded()?;
         server.serve_grpc(grpc_port, fronts::grpc(&service), &service.security).await?;
         let scraped = service.clone();
         let render = move |page: &mut String| metrics::render(&scraped, page);
         server.serve_http(http_port, fronts::http(&service), &service.security, render);
-        Ok((Self { server, service, grpc, http, reload }, extra))
+        Ok(Self { server, service, grpc, http, reload })
     }
 
     /// A router stays ready when its replicas go later: the dictionary can still answer.
@@ -125,8 +120,12 @@ async fn wait_for_replica(classifier: &Classifier, started: Instant) -> anyhow::
 /// Runs a router until SIGTERM or SIGINT, then drains it. SIGHUP reloads.
 pub async fn serve(config: Config) -> anyhow::Result<()> {
     let mut hangups = signal(SignalKind::hangup())?;
-    // While a model loads there is nothing to drain, so until then a stop signal just kills.
-    let (router, mut stop) = Router::launch(config, StopSignals::install).await?;
+    let mut stop = StopSignals::install()?;
+    let router = tokio::select! {
+        launched = Router::launch(config) => launched?,
+        // While a model loads there is nothing to drain.
+        () = stop.next() => return Ok(()),
+    };
     let run = async {
         let reload_on_signal = async {
             while hangups.recv().await.is_some() {
@@ -150,6 +149,7 @@ pub fn check(config: &Config) -> anyhow::Result<Vec<String>> {
     load_security(config)?;
     let mut lines = Vec::new();
     for (name, tuning) in load_tunings(config, |_| None)? {
+        tuning.check_capture().map_err(about(&name))?;
         let (fallback, models) = check_fallback(config, &name, &tuning).map_err(about(&name))?;
         let certificate = match tuning.certified(&models).and(tuning.cover.newest()) {
             Ok(certificate) => format!("certified for {}", certificate.promise),

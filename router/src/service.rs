@@ -1,7 +1,6 @@
 //! All of a router's classifiers, and the files that they are loaded from.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -35,7 +34,8 @@ impl Service {
         let mut classifiers = BTreeMap::new();
         for (name, tuning) in tunings {
             let opened = open_teacher(config, &name, &tuning, &mut models).await;
-            let fallback = Fallback::new(opened.map_err(about(&name))?, config.limits);
+            let fallback =
+                Fallback::new(opened.map_err(about(&name))?, config.limits, lifecycle.clone());
             let classifier = Classifier::new(&name, tuning, fallback, config.limits);
             classifiers.insert(name, Arc::new(classifier));
         }
@@ -70,13 +70,17 @@ impl Service {
         self.classifiers.keys().cloned().collect()
     }
 
-    /// The tokens in force, each with the file that it came from.
-    pub(crate) fn token_files(&self, config: &Config) -> Vec<(PathBuf, Tokens)> {
+    /// Puts in force each token file, and the TLS files, that can be read. Fails if any cannot.
+    pub(crate) fn reread_credentials(&self, config: &Config) -> anyhow::Result<()> {
         let of_pools = self.classifiers.iter().filter_map(|(name, classifier)| {
             let file = config.classifiers[name].fallback.as_ref()?.token_file()?;
-            Some((file.clone(), classifier.fallback().tokens()?))
+            Some((file, classifier.fallback().tokens()?))
         });
-        of_pools.chain(config.token_file.clone().zip(self.security.tokens.clone())).collect()
+        let tokens = of_pools.chain(config.token_file.as_ref().zip(self.security.tokens.clone()));
+        let tokens =
+            tokens.map(|(file, in_force)| Tokens::load(file).map(|new| in_force.replace(&new)));
+        let tls = self.security.tls.iter().map(|tls| tls.reread().context("tls"));
+        tokens.chain(tls).reduce(Result::and).unwrap_or(Ok(()))
     }
 }
 

@@ -8,16 +8,35 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::vital::{IS_LIVE, Vital};
+
 #[derive(Clone, Default)]
 pub struct Lifecycle {
     ready: watch::Sender<bool>,
     stopping: CancellationToken,
+    last_call: CancellationToken,
     work: TaskTracker,
 }
 
 impl Lifecycle {
     pub fn is_ready(&self) -> bool {
-        *self.ready.borrow()
+        *self.ready.borrow() && self.is_live()
+    }
+
+    /// False once any background task of the process has died.
+    #[doc(hidden)]
+    pub fn is_live(&self) -> bool {
+        *IS_LIVE.borrow()
+    }
+
+    /// Resolves when a drain is about to run out of time: answer now, with what there is.
+    #[doc(hidden)]
+    pub async fn last_call(&self) {
+        self.last_call.cancelled().await;
+    }
+
+    pub(crate) fn give_last_call(&self) {
+        self.last_call.cancel();
     }
 
     /// A server that is stopping never becomes ready again.
@@ -30,9 +49,12 @@ impl Lifecycle {
         self.stopping.clone().cancelled_owned()
     }
 
-    /// Runs a background task until the server begins to drain.
+    /// Runs a background task until the server begins to drain. If it panics, the health checks fail.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(task));
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(async {
+            let _vital = Vital::new("a background task");
+            task.await;
+        }));
     }
 
     /// A drain waits until this guard is dropped.

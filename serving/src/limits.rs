@@ -6,6 +6,12 @@ pub const RESPONSE_OVERHEAD: usize = 4096;
 /// More than the tag and length that precede a string in a message.
 pub const FIELD_OVERHEAD: usize = 8;
 
+/// The items that a request may have beside its texts: options, names and shapes.
+const OTHER_ITEMS: usize = 1024;
+
+/// What the uploads under way may hold, and the replies not yet read, unless large messages need more.
+const TRANSFER_BYTES: usize = 40 << 20;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub max_texts: usize,
@@ -21,6 +27,29 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub(crate) const NONE: Self = Self {
+        max_texts: usize::MAX / 16,
+        max_text_bytes: usize::MAX / 16,
+        max_message_bytes: usize::MAX / 16,
+    };
+
+    pub(crate) fn transfer_bytes(self) -> usize {
+        TRANSFER_BYTES.max(4 * self.max_message_bytes)
+    }
+
+    /// Refuses a message of far more items than a batch has, before decoding multiplies its size.
+    pub fn check_items(self, message: &[u8], count: impl Fn(&[u8]) -> usize) -> Result<(), String> {
+        // In JSON, a text may have a list of its own.
+        let most = 2 * self.max_texts + OTHER_ITEMS;
+        if message.len() <= most || count(message) <= most {
+            return Ok(());
+        }
+        Err(format!(
+            "the request has over {most} items, but limits.max_texts is {}: send smaller batches",
+            self.max_texts
+        ))
+    }
+
     /// Cuts `texts` into the fewest runs that each fit in a request.
     pub fn split<T: AsRef<str>>(self, mut texts: &[T]) -> impl Iterator<Item = &[T]> {
         std::iter::from_fn(move || {

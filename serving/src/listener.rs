@@ -1,18 +1,19 @@
-//! Listening sockets, with or without TLS.
+//! Listening sockets.
 
 use std::io;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::serve::Listener as Accept;
-use futures_util::{Stream, stream};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const ACCEPT_AGAIN: Duration = Duration::from_millis(100);
+/// A shortage has passed once no accept has failed for this long.
+const SHORTAGE: Duration = Duration::from_secs(3);
+
+static LAST_FAILURE: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// The usual 128 drops connections when a fleet of clients starts at once.
 const BACKLOG: u32 = 4096;
@@ -40,10 +41,6 @@ impl Listener {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
-
-    pub(crate) fn with_tls(self, acceptor: TlsAcceptor) -> TlsListener {
-        TlsListener { plain: self, acceptor, handshakes: JoinSet::new() }
-    }
 }
 
 impl Accept for Listener {
@@ -51,10 +48,27 @@ impl Accept for Listener {
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (TcpStream, SocketAddr) {
-        let (connection, peer) = Accept::accept(&mut self.socket).await;
-        // This fails only if the peer has already gone, which the first read reports.
-        let _ = connection.set_nodelay(true);
-        (connection, peer)
+        loop {
+            match self.socket.accept().await {
+                Ok((connection, peer)) => {
+                    // This fails only if the peer has already gone, which the first read reports.
+                    let _ = connection.set_nodelay(true);
+                    return (connection, peer);
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if !is_short_of_descriptors() {
+                        tracing::warn!(
+                            "cannot accept connections on {} ({error}), so idle ones are closed \
+                             early; raise `ulimit -n`",
+                            self.address
+                        );
+                    }
+                    drop(LAST_FAILURE.lock().map(|mut last| last.replace(Instant::now())));
+                    tokio::time::sleep(ACCEPT_AGAIN).await;
+                }
+            }
+        }
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -62,44 +76,8 @@ impl Accept for Listener {
     }
 }
 
-pub(crate) struct TlsListener {
-    plain: Listener,
-    acceptor: TlsAcceptor,
-    /// These run side by side, so that a silent peer holds up nobody.
-    handshakes: JoinSet<io::Result<(TlsStream<TcpStream>, SocketAddr)>>,
-}
-
-impl Accept for TlsListener {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            tokio::select! {
-                (connection, peer) = self.plain.accept() => {
-                    let handshake = self.acceptor.accept(connection);
-                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake);
-                    self.handshakes.spawn(async move { Ok((handshake.await??, peer)) });
-                }
-                Some(Ok(handshake)) = self.handshakes.join_next() => match handshake {
-                    Ok(accepted) => return accepted,
-                    Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
-                }
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.plain.local_addr()
-    }
-}
-
-/// A listener in the shape that tonic takes.
-pub(crate) fn connections<L: Accept>(listener: L) -> impl Stream<Item = io::Result<L::Io>> {
-    stream::unfold(listener, |mut listener| async {
-        let (connection, _) = listener.accept().await;
-        Some((Ok(connection), listener))
-    })
+pub(crate) fn is_short_of_descriptors() -> bool {
+    LAST_FAILURE.lock().is_ok_and(|last| last.is_some_and(|then| then.elapsed() < SHORTAGE))
 }
 
 /// Reads `HOST:PORT`, and prefers IPv4.

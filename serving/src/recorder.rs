@@ -36,6 +36,7 @@ pub(crate) fn recorder() -> &'static PrometheusHandle {
         // Histograms keep every sample until their upkeep, so an unscraped process would grow.
         let upkeep = handle.clone();
         std::thread::spawn(move || {
+            let _vital = crate::Vital::new("the upkeep of the metrics");
             loop {
                 std::thread::sleep(Duration::from_secs(1));
                 upkeep.run_upkeep();

@@ -1,22 +1,45 @@
 //! A gRPC port and an HTTP port, each with health, TLS and tokens, that drain together.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{StatusCode, header};
+use axum::middleware::{from_fn, from_fn_with_state, map_request_with_state};
 use axum::routing::get;
+use axum::serve::Listener as _;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 use tonic::service::Routes;
+use tonic::transport::server::Connected;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use crate::listener::connections;
+use crate::connection::Port;
+use crate::limits::Limits;
+use crate::protobuf::CountItems;
 use crate::recorder::recorder;
-use crate::{Lifecycle, Listener, ServerTls, StopSignals, Tokens, tokens};
+use crate::room::Room;
+use crate::uploads::{self, Uploads};
+use crate::vital::{IS_LIVE, Vital};
+use crate::{Lifecycle, Listener, ServerTls, StopSignals, Tokens, deadline, gzip, tokens};
 
-/// HTTP/2 settings under which a whole batch travels without waiting for a window update.
+/// A client's HTTP/2 settings, under which a whole batch travels without waiting for a window update.
 pub const STREAM_WINDOW: u32 = 4 << 20;
 pub const CONNECTION_WINDOW: u32 = 16 << 20;
 pub const MAX_FRAME: u32 = 1 << 20;
+
+/// What a peer may send that we have not asked for yet: on a stream, and on a connection.
+const UNASKED_BYTES: (u32, u32) = (1 << 20, 4 << 20);
+/// An HTTP/1 connection keeps a buffer of up to this size, which also bounds the headers.
+const READ_BUFFER: usize = 128 << 10;
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// A caller has this long to read a reply before it may be dropped to make room.
+const READING_TIME: Duration = Duration::from_secs(1);
+
+/// A drain gives its last call after the first, and ends after the second more.
+const DRAIN_TIME: (Duration, Duration) = (Duration::from_secs(18), Duration::from_secs(2));
 
 /// Bounds the requests that one connection can have half sent.
 const MAX_STREAMS: u32 = 1024;
@@ -37,13 +60,31 @@ pub struct GrpcServices {
 }
 
 /// Dropping this stops the listeners without waiting for requests.
-#[derive(Default)]
 pub struct Server {
     lifecycle: Lifecycle,
     ports: JoinSet<()>,
+    uploads: Arc<Uploads>,
+    unread: Arc<Room>,
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self::limited(Limits::NONE, |_, _| 0)
+    }
 }
 
 impl Server {
+    /// One that refuses requests past `limits` before its services see them.
+    #[doc(hidden)]
+    pub fn limited(limits: Limits, count_items: CountItems) -> Self {
+        Self {
+            lifecycle: Lifecycle::default(),
+            ports: JoinSet::new(),
+            uploads: Uploads::new(limits, count_items),
+            unread: Room::new(limits.transfer_bytes(), READING_TIME),
+        }
+    }
+
     pub fn lifecycle(&self) -> &Lifecycle {
         &self.lifecycle
     }
@@ -67,31 +108,19 @@ impl Server {
         let routes = (services.routes.add_service(health))
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        let routes = Routes::from(guarded(routes.into_axum_router(), security)).prepare();
-        let server = tonic::transport::Server::builder()
-            .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_frame_size(MAX_FRAME)
+        let routes = (routes.into_axum_router())
+            .layer(map_request_with_state(self.uploads.clone(), uploads::of_grpc))
+            .layer(from_fn(deadline::enforce));
+        let mut protocol = Builder::new(TokioExecutor::new()).http2_only();
+        (protocol.http2().timer(TokioTimer::new()))
+            .initial_stream_window_size(UNASKED_BYTES.0)
+            .initial_connection_window_size(UNASKED_BYTES.1)
             .max_concurrent_streams(MAX_STREAMS)
             // Callers whose deadlines pass together reset many streams; that is no attack.
-            .http2_max_pending_accept_reset_streams(Some(MAX_STREAMS as usize))
+            .max_pending_accept_reset_streams(MAX_STREAMS as usize)
             // Finds callers that vanished without closing, so that their work is dropped.
-            .http2_keepalive_interval(Some(Duration::from_secs(60)));
-
-        announce("gRPC", &listener, security);
-        let (tls, stop) = (security.tls.clone(), self.lifecycle.stopping());
-        self.ports.spawn(async move {
-            let served = match tls {
-                Some(tls) => {
-                    let incoming = connections(listener.with_tls(tls.acceptor("h2")));
-                    server.serve_with_incoming_shutdown(routes, incoming, stop).await
-                }
-                None => {
-                    server.serve_with_incoming_shutdown(routes, connections(listener), stop).await
-                }
-            };
-            served.unwrap_or_else(|error| tracing::error!(%error, "the gRPC port failed"));
-        });
+            .keep_alive_interval(Duration::from_secs(60));
+        self.open(("gRPC", "h2"), listener, protocol, routes, security);
         Ok(())
     }
 
@@ -103,9 +132,11 @@ impl Server {
         security: &Security,
         more_metrics: impl Fn(&mut String) + Clone + Send + Sync + 'static,
     ) {
-        let lifecycle = self.lifecycle.clone();
-        let ready = move || async move {
-            if lifecycle.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+        let probe = |passes: fn(&Lifecycle) -> bool| {
+            let lifecycle = self.lifecycle.clone();
+            get(move || async move {
+                if passes(&lifecycle) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+            })
         };
         let scrape = move || async move {
             let mut page = recorder().render();
@@ -114,31 +145,71 @@ impl Server {
         };
         let routes = routes
             .route("/metrics", get(scrape))
-            .route("/healthz", get(StatusCode::OK))
-            .route("/readyz", get(ready.clone()))
-            .route("/health", get(ready));
-        let routes = guarded(routes, security);
+            .route("/healthz", probe(Lifecycle::is_live))
+            .route("/readyz", probe(Lifecycle::is_ready))
+            .route("/health", probe(Lifecycle::is_ready))
+            .layer(map_request_with_state(self.uploads.clone(), uploads::of_http))
+            .layer(from_fn(gzip::replies));
+        let mut protocol = Builder::new(TokioExecutor::new());
+        protocol.http1().max_buf_size(READ_BUFFER);
+        self.open(("HTTP", "http/1.1"), listener, protocol, routes, security);
+    }
 
-        announce("HTTP", &listener, security);
-        let (tls, stop) = (security.tls.clone(), self.lifecycle.stopping());
+    /// `names` are the protocol's, for people and for TLS.
+    fn open(
+        &mut self,
+        names: (&str, &'static str),
+        mut listener: Listener,
+        protocol: Builder<TokioExecutor>,
+        mut routes: axum::Router,
+        security: &Security,
+    ) {
+        let scheme = if security.tls.is_some() { "https" } else { "http" };
+        tracing::info!("{} on {scheme}://{}", names.0, listener.address());
+        if let Some(tokens) = security.tokens.clone() {
+            routes = routes.layer(from_fn_with_state(tokens, tokens::require));
+        }
+        let (lifecycle, unread) = (self.lifecycle.clone(), self.unread.clone());
+        // Otherwise axum builds each handler's layers again for every request.
+        let port = Arc::new(Port { protocol, routes: routes.with_state(()), lifecycle, unread });
+        let (tls, alpn) = (security.tls.clone(), names.1);
+        let mut stopping = Box::pin(self.lifecycle.stopping());
         self.ports.spawn(async move {
-            let served = match tls {
-                Some(tls) => {
-                    let listener = listener.with_tls(tls.acceptor("http/1.1"));
-                    axum::serve(listener, routes).with_graceful_shutdown(stop).await
-                }
-                None => axum::serve(listener, routes).with_graceful_shutdown(stop).await,
-            };
-            served.unwrap_or_else(|error| tracing::error!(%error, "the HTTP port failed"));
+            let (_vital, mut connections) = (Vital::new("a port"), JoinSet::new());
+            loop {
+                let socket = tokio::select! {
+                    (socket, _) = listener.accept() => socket,
+                    Some(_) = connections.join_next() => continue,
+                    () = &mut stopping => break,
+                };
+                let (port, peer) = (port.clone(), socket.connect_info());
+                let tls = tls.as_ref().map(|tls| tls.acceptor(alpn));
+                connections.spawn(async move {
+                    let Some(tls) = tls else { return port.serve(socket, peer).await };
+                    match timeout(HANDSHAKE_TIME, tls.accept(socket)).await {
+                        Ok(Ok(socket)) => port.serve(socket, peer).await,
+                        Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+                        Err(_) => {}
+                    }
+                });
+            }
+            drop(listener);
+            while connections.join_next().await.is_some() {}
         });
     }
 
-    /// Takes no more requests, and waits for those that it has.
+    /// Takes no more requests, and waits for those that it has, for 20 seconds at most.
     pub async fn drain(mut self) {
         self.lifecycle.stop();
+        let out_of_time = async {
+            sleep(DRAIN_TIME.0).await;
+            self.lifecycle.give_last_call();
+            sleep(DRAIN_TIME.1).await;
+        };
         tokio::select! {
             _ = std::mem::take(&mut self.ports).join_all() => {}
             () = self.lifecycle.idle_for(IDLE_GRACE) => {}
+            () = out_of_time => tracing::warn!("some requests did not end in time"),
         }
     }
 
@@ -155,9 +226,13 @@ impl Server {
         let mut readiness = self.lifecycle.watch_ready();
         let ready = *readiness.borrow_and_update();
         report(&reporter, &names, ready).await;
+        let mut liveness = IS_LIVE.subscribe();
         tokio::spawn(async move {
-            while readiness.changed().await.is_ok() {
-                let ready = *readiness.borrow_and_update();
+            while
+                tokio::select! { one = readiness.changed() => one, one = liveness.changed() => one }
+                    .is_ok()
+            {
+                let ready = *readiness.borrow_and_update() && *liveness.borrow_and_update();
                 report(&reporter, &names, ready).await;
             }
         });
@@ -175,16 +250,4 @@ async fn report(reporter: &HealthReporter, names: &[&str], ready: bool) {
     for name in names.iter().chain([&""]) {
         reporter.set_service_status(name, status).await;
     }
-}
-
-fn guarded(routes: axum::Router, security: &Security) -> axum::Router {
-    match security.tokens.clone() {
-        Some(tokens) => routes.layer(axum::middleware::from_fn_with_state(tokens, tokens::require)),
-        None => routes,
-    }
-}
-
-fn announce(protocol: &str, listener: &Listener, security: &Security) {
-    let scheme = if security.tls.is_some() { "https" } else { "http" };
-    tracing::info!("{protocol} on {scheme}://{}", listener.address());
 }

@@ -1,9 +1,10 @@
 //! Certificates and keys from PEM files, checked when they are read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use arc_swap::ArcSwap;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -13,12 +14,34 @@ use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 use tonic::transport::{ClientTlsConfig, Identity};
 
-/// A server's certificate and, for mutual TLS, who may sign its clients'.
+/// A server's certificate and, for mutual TLS, who may sign its clients'. Clones share renewals.
 #[derive(Clone)]
-pub struct ServerTls(ServerConfig);
+pub struct ServerTls {
+    cert: PathBuf,
+    key: PathBuf,
+    client_ca: Option<PathBuf>,
+    config: Arc<ArcSwap<ServerConfig>>,
+}
 
 impl ServerTls {
     pub fn load(cert: &Path, key: &Path, client_ca: Option<&Path>) -> anyhow::Result<Self> {
+        let config = Arc::new(ArcSwap::from_pointee(Self::read(cert, key, client_ca)?));
+        Ok(Self {
+            cert: cert.into(),
+            key: key.into(),
+            client_ca: client_ca.map(Into::into),
+            config,
+        })
+    }
+
+    /// New connections get what the files hold now.
+    #[doc(hidden)]
+    pub fn reread(&self) -> anyhow::Result<()> {
+        self.config.store(Self::read(&self.cert, &self.key, self.client_ca.as_deref())?.into());
+        Ok(())
+    }
+
+    fn read(cert: &Path, key: &Path, client_ca: Option<&Path>) -> anyhow::Result<ServerConfig> {
         let provider = Arc::new(default_provider());
         let clients = match client_ca {
             Some(ca) => {
@@ -32,11 +55,11 @@ impl ServerTls {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(clients)
             .with_single_cert(chain, key)?;
-        Ok(Self(config))
+        Ok(config)
     }
 
     pub(crate) fn acceptor(&self, protocol: &str) -> TlsAcceptor {
-        let mut config = self.0.clone();
+        let mut config = ServerConfig::clone(&self.config.load());
         config.alpn_protocols = vec![protocol.into()];
         Arc::new(config).into()
     }

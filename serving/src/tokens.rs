@@ -14,7 +14,8 @@ use subtle::ConstantTimeEq;
 const REFUSAL: &str = "send a valid token in the header `authorization: Bearer TOKEN`";
 
 /// Orchestrators' probes carry no token, and learn nothing from these.
-const OPEN_PATHS: [&str; 9] = [
+const OPEN_PATHS: [&str; 10] = [
+    "/ping",
     "/health",
     "/healthz",
     "/readyz",
@@ -93,7 +94,11 @@ pub(crate) async fn require(
     request: Request,
     next: Next,
 ) -> Response {
-    if OPEN_PATHS.contains(&request.uri().path()) || tokens.admit(request.headers()) {
+    let path = request.uri().path();
+    if OPEN_PATHS.contains(&path)
+        || (path == "/" && request.method().is_safe())
+        || tokens.admit(request.headers())
+    {
         return next.run(request).await;
     }
     metrics::counter!("embgam_unauthenticated_requests_total").increment(1);

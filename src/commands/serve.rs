@@ -24,5 +24,5 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(precision) = args.precision {
         config.set_precision(precision);
     }
-    tokio::runtime::Runtime::new()?.block_on(emb_gam_router::serve(config))
+    emb_gam_serving::run_server(emb_gam_router::serve(config))
 }

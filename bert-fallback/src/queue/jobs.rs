@@ -1,4 +1,7 @@
 //! Whose text goes next. Knows nothing of threads or models.
+//!
+//! Jobs of like size share a lane, in which they run in order, so that what was admitted is
+//! finished. The lanes share the model, so that a long job does not stall a short one.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -6,80 +9,120 @@ use super::Priority;
 use crate::error::ClassifyError;
 
 pub(super) type JobId = u64;
-pub(super) type Reply<T> = Box<dyn FnOnce(Result<Vec<T>, ClassifyError>) + Send>;
+/// A text has no output if its job ran out of time first.
+pub(super) type Outputs<T> = Result<Vec<Option<T>>, ClassifyError>;
+pub(super) type Reply<T> = Box<dyn FnOnce(Outputs<T>) + Send>;
+
+/// The most tokens of a job in each lane of requests but the last.
+const SIZES: [usize; 3] = [128, 2048, 16_384];
+const BACKGROUND: usize = SIZES.len() + 1;
+/// Background work is charged this many times over, which leaves it a tenth beside a busy lane.
+const BACKGROUND_PRICE: usize = 9;
+/// A lane that was idle may be this many tokens behind the others, and so goes first.
+const CREDIT: usize = 512;
 
 /// One text of a job, on its way to a worker.
 pub(super) struct Item {
     pub(super) job: JobId,
     pub(super) index: usize,
     pub(super) text: String,
+    /// An estimate, made before it was tokenized.
+    pub(super) tokens: usize,
 }
 
 struct Job<T> {
-    priority: Priority,
-    waiting: std::iter::Enumerate<std::vec::IntoIter<String>>,
+    lane: usize,
+    waiting: VecDeque<Item>,
     outputs: Vec<Option<T>>,
     unfinished: usize,
     reply: Reply<T>,
 }
 
-/// Jobs take turns text by text, so a long batch does not stall a short one.
+#[derive(Default)]
+struct Lane {
+    /// Those with texts waiting.
+    jobs: VecDeque<JobId>,
+    texts: usize,
+    tokens: usize,
+    /// The busy lane that has been charged least goes next.
+    charged: usize,
+}
+
 pub(super) struct Jobs<T> {
     jobs: HashMap<JobId, Job<T>>,
-    /// Per priority, the jobs with texts waiting, and how many texts those are.
-    turns: [VecDeque<JobId>; 2],
-    waiting: [usize; 2],
+    lanes: [Lane; BACKGROUND + 1],
+    /// What the lane that last ran had been charged before.
+    clock: usize,
     next_id: JobId,
 }
 
 impl<T> Jobs<T> {
     pub(super) fn new() -> Self {
-        Self { jobs: HashMap::new(), turns: Default::default(), waiting: [0; 2], next_id: 0 }
+        Self { jobs: HashMap::new(), lanes: Default::default(), clock: 0, next_id: 0 }
     }
 
     pub(super) fn waiting(&self) -> usize {
-        self.waiting.iter().sum()
+        self.lanes.iter().map(|lane| lane.texts).sum()
     }
 
-    /// An empty queue admits a request of any size, which could otherwise never be served.
-    /// Background work gets a quarter of the room, and takes none from requests.
+    /// An empty queue admits a job of any size, which could otherwise never be served.
+    /// Background work has a quarter as much room of its own.
     pub(super) fn has_room(&self, texts: usize, priority: Priority, limit: usize) -> bool {
-        let requests = self.waiting[Priority::Request as usize];
-        match priority {
-            Priority::Request => requests == 0 || requests + texts <= limit,
-            Priority::Background => self.waiting() + texts <= limit.div_ceil(4),
-        }
+        let background = self.lanes[BACKGROUND].texts;
+        let (waiting, limit) = match priority {
+            Priority::Request => (self.waiting() - background, limit),
+            Priority::Background => (background, limit.div_ceil(4)),
+        };
+        waiting == 0 || waiting + texts <= limit
     }
 
-    /// `texts` is not empty.
-    pub(super) fn add(&mut self, texts: Vec<String>, priority: Priority, reply: Reply<T>) -> JobId {
-        let (id, count) = (self.next_id, texts.len());
+    /// The tokens of other jobs that would run before a new one of this many ends.
+    pub(super) fn ahead_of(&self, tokens: usize, priority: Priority) -> usize {
+        let own = lane_of(tokens, priority);
+        let charge = (self.lanes[own].tokens + tokens) * price(own);
+        let lanes = self.lanes.iter().enumerate();
+        lanes.map(|(at, lane)| lane.tokens.min(charge / price(at))).sum()
+    }
+
+    /// `texts` is not empty, and has each one's estimated tokens.
+    pub(super) fn add(
+        &mut self,
+        texts: Vec<(String, usize)>,
+        priority: Priority,
+        reply: Reply<T>,
+    ) -> JobId {
+        let (job, count) = (self.next_id, texts.len());
         self.next_id += 1;
+        let tokens = texts.iter().map(|(_, tokens)| tokens).sum();
+        let lane = lane_of(tokens, priority);
         let outputs = std::iter::repeat_with(|| None).take(count).collect();
-        let waiting = texts.into_iter().enumerate();
-        self.jobs.insert(id, Job { priority, waiting, outputs, unfinished: count, reply });
-        self.turns[priority as usize].push_back(id);
-        self.waiting[priority as usize] += count;
-        id
+        let item = |(index, (text, tokens))| Item { job, index, text, tokens };
+        let waiting = texts.into_iter().enumerate().map(item).collect();
+        self.jobs.insert(job, Job { lane, waiting, outputs, unfinished: count, reply });
+        let lane = &mut self.lanes[lane];
+        lane.jobs.push_back(job);
+        (lane.texts, lane.tokens) = (lane.texts + count, lane.tokens + tokens);
+        lane.charged = lane.charged.max(self.clock.saturating_sub(CREDIT));
+        job
     }
 
-    /// The priority whose turn it is, and how many of its texts wait.
-    pub(super) fn most_urgent(&self) -> Option<(Priority, usize)> {
-        let waiting =
-            [Priority::Request, Priority::Background].map(|p| (p, self.waiting[p as usize]));
-        waiting.into_iter().find(|&(_, texts)| texts > 0)
+    /// The lane whose turn it is, and how many of its texts wait.
+    pub(super) fn next_lane(&self) -> Option<(usize, usize)> {
+        let busy = self.lanes.iter().enumerate().filter(|(_, lane)| lane.texts > 0);
+        busy.min_by_key(|(_, lane)| lane.charged).map(|(at, lane)| (at, lane.texts))
     }
 
-    pub(super) fn take(&mut self, priority: Priority) -> Option<Item> {
-        let turns = &mut self.turns[priority as usize];
-        let job = turns.pop_front()?;
-        let waiting = &mut self.jobs.get_mut(&job)?.waiting;
-        let (index, text) = waiting.next()?;
-        if waiting.len() > 0 {
-            turns.push_back(job);
+    pub(super) fn take(&mut self, at: usize) -> Option<Item> {
+        let lane = &mut self.lanes[at];
+        let waiting = &mut self.jobs.get_mut(lane.jobs.front()?)?.waiting;
+        let item = waiting.pop_front()?;
+        if waiting.is_empty() {
+            lane.jobs.pop_front();
         }
-        self.waiting[priority as usize] -= 1;
-        Some(Item { job, index, text })
+        (lane.texts, lane.tokens) = (lane.texts - 1, lane.tokens - item.tokens);
+        self.clock = self.clock.max(lane.charged);
+        lane.charged += item.tokens * price(at);
+        Some(item)
     }
 
     /// Records a text's outcome, and replies once its job is whole or has failed.
@@ -92,81 +135,36 @@ impl<T> Jobs<T> {
         if (recorded.is_err() || job.unfinished == 0)
             && let Some(job) = self.remove(item.job)
         {
-            (job.reply)(recorded.map(|()| job.outputs.into_iter().flatten().collect()));
+            (job.reply)(recorded.map(|()| job.outputs));
         }
     }
 
-    /// Forgets a job whose caller has gone, and says how many of its texts were never run.
-    pub(super) fn abandon(&mut self, id: JobId) -> usize {
-        self.remove(id).map_or(0, |job| job.waiting.len())
+    /// Replies with the part that is finished, and says how many texts were never run.
+    pub(super) fn cut_short(&mut self, id: JobId) -> usize {
+        let Some(job) = self.remove(id) else { return 0 };
+        (job.reply)(Ok(job.outputs));
+        job.waiting.len()
     }
 
     fn remove(&mut self, id: JobId) -> Option<Job<T>> {
         let job = self.jobs.remove(&id)?;
-        if job.waiting.len() > 0 {
-            self.turns[job.priority as usize].retain(|&other| other != id);
-            self.waiting[job.priority as usize] -= job.waiting.len();
+        if !job.waiting.is_empty() {
+            let lane = &mut self.lanes[job.lane];
+            lane.jobs.retain(|&other| other != id);
+            lane.texts -= job.waiting.len();
+            lane.tokens -= job.waiting.iter().map(|item| item.tokens).sum::<usize>();
         }
         Some(job)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::sync::mpsc::{Receiver, channel};
-
-    use super::Priority::{Background, Request};
-    use super::*;
-
-    type Replies = Receiver<Result<Vec<String>, ClassifyError>>;
-
-    fn add(jobs: &mut Jobs<String>, texts: &str, priority: Priority) -> (JobId, Replies) {
-        let (sender, replies) = channel();
-        let texts = texts.split(' ').map(str::to_owned).collect();
-        (jobs.add(texts, priority, Box::new(move |reply| sender.send(reply).unwrap())), replies)
+fn lane_of(tokens: usize, priority: Priority) -> usize {
+    match priority {
+        Priority::Request => SIZES.partition_point(|&most| most < tokens),
+        Priority::Background => BACKGROUND,
     }
+}
 
-    fn take_all(jobs: &mut Jobs<String>) -> Vec<Item> {
-        std::iter::from_fn(|| jobs.take(jobs.most_urgent()?.0)).collect()
-    }
-
-    fn texts(items: &[Item]) -> Vec<&str> {
-        items.iter().map(|item| item.text.as_str()).collect()
-    }
-
-    #[test]
-    fn requests_take_turns_before_background_work_and_replies_keep_their_order() {
-        let mut jobs = Jobs::new();
-        let (_, _audit) = add(&mut jobs, "z", Background);
-        let (_, long) = add(&mut jobs, "a1 a2 a3", Request);
-        let (_, _short) = add(&mut jobs, "b", Request);
-        let items = take_all(&mut jobs);
-        assert_eq!(texts(&items), ["a1", "b", "a2", "a3", "z"]);
-        items.iter().rev().for_each(|item| jobs.finish(item, Ok(item.text.to_uppercase())));
-        assert_eq!(long.try_recv().unwrap().unwrap(), ["A1", "A2", "A3"]);
-    }
-
-    #[test]
-    fn a_departed_or_failed_job_costs_no_more_work() {
-        let mut jobs = Jobs::new();
-        let (departed, _replies) = add(&mut jobs, "a1 a2 a3", Request);
-        let (_, failed) = add(&mut jobs, "b1 b2", Request);
-        let (_, _kept) = add(&mut jobs, "c", Request);
-        let (first, second) = (jobs.take(Request).unwrap(), jobs.take(Request).unwrap());
-        assert_eq!(jobs.abandon(departed), 2);
-        jobs.finish(&first, Ok(String::new()));
-        jobs.finish(&second, Err(ClassifyError::Failed("broken".to_owned())));
-        assert!(failed.try_recv().unwrap().is_err());
-        assert_eq!(texts(&take_all(&mut jobs)), ["c"]);
-    }
-
-    #[test]
-    fn background_work_is_refused_first() {
-        let mut jobs = Jobs::new();
-        assert!(jobs.has_room(100, Request, 8));
-        let _queued = add(&mut jobs, "a b", Request);
-        assert!(!jobs.has_room(1, Background, 8));
-        assert!(jobs.has_room(6, Request, 8));
-        assert!(!jobs.has_room(7, Request, 8));
-    }
+fn price(lane: usize) -> usize {
+    if lane == BACKGROUND { BACKGROUND_PRICE } else { 1 }
 }

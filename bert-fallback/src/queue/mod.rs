@@ -4,6 +4,8 @@
 //! wait.
 
 mod jobs;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
 use std::thread::JoinHandle;
@@ -12,8 +14,10 @@ use std::time::Instant;
 use metrics::{counter, gauge, histogram};
 
 use emb_gam_core::calls::Priority;
+use emb_gam_core::pace::{Pace, is_worth_beginning};
+use emb_gam_serving::Vital;
 
-use self::jobs::{Item, JobId, Jobs};
+use self::jobs::{Item, JobId, Jobs, Outputs};
 use crate::checkpoint::Tokens;
 use crate::error::{ClassifyError, Error};
 use crate::inference::{Model, Output};
@@ -21,6 +25,9 @@ use crate::options::{Device, ModelOptions};
 
 /// A GPU is only busy with batches this many times larger.
 const GPU_BATCH_FACTOR: usize = 32;
+/// A text is admitted before it is tokenized, so its tokens are estimated.
+const BYTES_PER_TOKEN: usize = 4;
+const SPECIAL_TOKENS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct QueueLimits {
@@ -49,6 +56,8 @@ struct Shared {
 
 struct State {
     jobs: Jobs<Output>,
+    /// Of one worker, by estimated tokens.
+    pace: Pace,
     idle_workers: usize,
     closed: bool,
 }
@@ -58,7 +67,8 @@ impl Queue {
         if options.device == Device::Cuda {
             limits.batch_tokens = limits.batch_tokens.saturating_mul(GPU_BATCH_FACTOR);
         }
-        let state = Mutex::new(State { jobs: Jobs::new(), idle_workers: 0, closed: false });
+        let pace = first_pace(&model);
+        let state = Mutex::new(State { jobs: Jobs::new(), pace, idle_workers: 0, closed: false });
         let shared = Arc::new(Shared { model, limits, state, work_arrived: Condvar::new() });
         let spawn = |_| {
             let shared = Arc::clone(&shared);
@@ -76,25 +86,36 @@ impl Queue {
         self.shared.lock().jobs.waiting()
     }
 
-    /// Refuses at once when full. Dropping the future drops the texts that have not started.
+    /// Refuses at once when full, or too busy to end by the deadline. At the deadline, it gives the
+    /// part that is finished. Dropping the future drops the texts that have not started.
     pub(crate) async fn run(
         &self,
         texts: Vec<String>,
         priority: Priority,
-    ) -> Result<Vec<Output>, ClassifyError> {
+        deadline: Option<Instant>,
+    ) -> Outputs<Output> {
         if texts.is_empty() {
             return Ok(Vec::new());
         }
-        let (sender, reply) = tokio::sync::oneshot::channel();
+        let texts: Vec<_> = texts.into_iter().map(|text| estimated(self.model(), text)).collect();
+        let tokens = texts.iter().map(|(_, tokens)| tokens).sum();
+        let each = self.shared.lock().pace.seconds_each() / self.workers.len() as f64;
+        let (sender, mut reply) = tokio::sync::oneshot::channel();
         let job = self.shared.change(|jobs| {
-            let has_room =
-                jobs.has_room(texts.len(), priority, self.shared.limits.max_queued_texts);
-            has_room
-                .then(|| jobs.add(texts, priority, Box::new(|outputs| drop(sender.send(outputs)))))
+            let [ahead, own] = [jobs.ahead_of(tokens, priority), tokens].map(|n| n as f64 * each);
+            let fits = jobs.has_room(texts.len(), priority, self.shared.limits.max_queued_texts)
+                && is_worth_beginning(ahead, own, deadline);
+            fits.then(|| jobs.add(texts, priority, Box::new(|outputs| drop(sender.send(outputs)))))
         });
-        let _caller = Caller { shared: &self.shared, job: job.ok_or(ClassifyError::Overloaded)? };
+        let caller = Caller { shared: &self.shared, job: job.ok_or(ClassifyError::Overloaded)? };
         self.shared.work_arrived.notify_one();
-        reply.await.expect("a job is answered unless its caller leaves")
+        if let Some(deadline) = deadline {
+            match tokio::time::timeout_at(deadline.into(), &mut reply).await {
+                Ok(outputs) => return outputs.expect("every job is answered"),
+                Err(_) => drop(caller),
+            }
+        }
+        reply.await.expect("every job is answered")
     }
 
     /// Waits its turn however long the queue is.
@@ -103,12 +124,27 @@ impl Queue {
             return Ok(Vec::new());
         }
         let (sender, reply) = mpsc::channel();
-        let texts = texts.iter().map(|&text| text.to_owned()).collect();
+        let texts = texts.iter().map(|&text| estimated(self.model(), text.to_owned())).collect();
         let answer = Box::new(move |outputs| drop(sender.send(outputs)));
         self.shared.change(|jobs| jobs.add(texts, Priority::Request, answer));
         self.shared.work_arrived.notify_one();
-        reply.recv().expect("a job is answered unless its caller leaves")
+        Ok(reply.recv().expect("every job is answered")?.into_iter().flatten().collect())
     }
+}
+
+fn estimated(model: &Model, text: String) -> (String, usize) {
+    let tokens = text.len() / BYTES_PER_TOKEN + SPECIAL_TOKENS;
+    (text, tokens.min(model.tokenizer.max_tokens()))
+}
+
+/// So that even the first burst of calls is admitted by its deadlines.
+fn first_pace(model: &Model) -> Pace {
+    let (text, tokens) = estimated(model, "the ".repeat(48));
+    let (started, mut pace) = (Instant::now(), Pace::default());
+    if contained(|| model.run(&[&model.tokenizer.encode(&text)?])).is_ok() {
+        pace.record(tokens, started.elapsed());
+    }
+    pace
 }
 
 impl Drop for Queue {
@@ -128,7 +164,7 @@ struct Caller<'a> {
 
 impl Drop for Caller<'_> {
     fn drop(&mut self) {
-        let dropped = self.shared.change(|jobs| jobs.abandon(self.job));
+        let dropped = self.shared.change(|jobs| jobs.cut_short(self.job));
         counter!("embgam_fallback_abandoned_texts_total").increment(dropped as u64);
     }
 }
@@ -148,23 +184,27 @@ impl Shared {
     }
 
     fn work(&self) {
-        while let Some((priority, share)) = self.wait_for_work() {
-            let (items, tokens) = self.form_batch(priority, share);
+        let _vital = Vital::new("a worker of the model");
+        while let Some((lane, share)) = self.wait_for_work() {
+            let started = Instant::now();
+            let (items, tokens) = self.form_batch(lane, share);
             if self.lock().jobs.waiting() > 0 {
                 self.work_arrived.notify_one();
             }
             if !items.is_empty() {
                 self.run_batch(&items, &tokens.iter().collect::<Vec<_>>());
+                let work = items.iter().map(|item| item.tokens).sum();
+                self.lock().pace.record(work, started.elapsed());
             }
         }
     }
 
-    /// What to take next, and how many texts, so that the idle workers get as many.
-    fn wait_for_work(&self) -> Option<(Priority, usize)> {
+    /// The lane to take from next, and how many texts, so that the idle workers get as many.
+    fn wait_for_work(&self) -> Option<(usize, usize)> {
         let mut state = self.lock();
         while !state.closed {
-            if let Some((priority, texts)) = state.jobs.most_urgent() {
-                return Some((priority, texts.div_ceil(state.idle_workers + 1)));
+            if let Some((lane, texts)) = state.jobs.next_lane() {
+                return Some((lane, texts.div_ceil(state.idle_workers + 1)));
             }
             state.idle_workers += 1;
             state = self.work_arrived.wait(state).expect("nothing panics under this lock");
@@ -173,11 +213,11 @@ impl Shared {
         None
     }
 
-    fn form_batch(&self, priority: Priority, share: usize) -> (Vec<Item>, Vec<Tokens>) {
+    fn form_batch(&self, lane: usize, share: usize) -> (Vec<Item>, Vec<Tokens>) {
         let (mut items, mut batch, mut length) = (Vec::new(), Vec::new(), 0);
         while items.len() < share
             && length < self.limits.batch_tokens.max(1)
-            && let Some(item) = self.change(|jobs| jobs.take(priority))
+            && let Some(item) = self.change(|jobs| jobs.take(lane))
         {
             match contained(|| self.model.tokenizer.encode(&item.text)) {
                 Ok(tokens) => {

@@ -1,12 +1,15 @@
 //! `embgam.fallback.v1.FallbackService`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use emb_gam_core::model::{self, Classifier, softmax, top_class};
 use emb_gam_proto::fallback::fallback_service_server::{
     FallbackService, FallbackServiceServer, SERVICE_NAME,
 };
 use emb_gam_proto::fallback::*;
+use emb_gam_serving::deadline::{give_up_at, grpc_timeout};
+use emb_gam_serving::limits::Limits;
 use emb_gam_serving::{GrpcServices, Lifecycle, TraceContext};
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
@@ -17,6 +20,11 @@ use crate::{Answer, ClassifyError, Priority};
 const MAX_TEXTS: usize = 4096;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
+pub(super) const LIMITS: Limits = Limits {
+    max_texts: MAX_TEXTS,
+    max_text_bytes: MAX_TEXT_BYTES,
+    max_message_bytes: MAX_MESSAGE_BYTES,
+};
 
 /// More than the tags, lengths and fixed-size fields of one prediction or label.
 const ITEM_OVERHEAD: usize = 32;
@@ -54,16 +62,26 @@ impl FallbackService for Service {
     ) -> Result<Response<ClassifyResponse>, Status> {
         let _working = self.lifecycle.working();
         let trace = TraceContext::read(request.metadata().as_ref());
+        let patience = request.metadata().get(PATIENCE_HEADER);
+        let patience = patience.and_then(|ms| ms.to_str().ok()?.parse().ok());
+        let patience = patience.map(Duration::from_millis);
+        let deadline = patience.or(grpc_timeout(request.metadata().as_ref())).and_then(give_up_at);
         let ClassifyRequest { texts, background } = request.into_inner();
         tracing::debug!(texts = texts.len(), background, trace_id = trace.trace_id(), "request");
         check(&texts, self.max_texts)?;
         let priority = if background { Priority::Background } else { Priority::Request };
-        let answers = self.model.classify(texts, priority).await.map_err(|error| match error {
+        let answers = self.model.classify(texts, priority, deadline).await;
+        let answers = answers.map_err(|error| match error {
             ClassifyError::Overloaded => Status::resource_exhausted(error.to_string()),
             ClassifyError::Failed(_) => Status::internal("the model failed: its log says why"),
         })?;
+        if patience.is_none() && answers.iter().any(Option::is_none) {
+            return Err(Status::deadline_exceeded("the batch cannot be finished in time"));
+        }
         let labels = self.model.labels();
-        let predictions = answers.into_iter().map(|answer| prediction(answer, labels)).collect();
+        let predicted = |answer: Option<Answer>| Some(prediction(answer?, labels));
+        let predictions =
+            answers.into_iter().map(predicted).map(Option::unwrap_or_default).collect();
         Ok(self.signed(ClassifyResponse { predictions, labels: labels.to_vec() }))
     }
 

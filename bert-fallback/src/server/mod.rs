@@ -15,7 +15,9 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use self::model::{ExplainError, MAX_EXPLAINED_TEXTS, Model};
 use crate::{ModelOptions, QueueLimits};
 
-const REREAD_TOKENS: Duration = Duration::from_secs(2);
+const REREAD_CREDENTIALS: Duration = Duration::from_secs(2);
+/// Long enough for every router's probes to see that it is draining, before its port closes.
+const NOTICE: Duration = Duration::from_millis(600);
 
 #[derive(clap::Args, Debug)]
 pub struct ServeArgs {
@@ -54,12 +56,13 @@ pub struct ServeArgs {
 pub fn serve(args: ServeArgs) -> anyhow::Result<()> {
     args.logs.install();
     emb_gam_serving::install_recorder();
-    tokio::runtime::Runtime::new()?.block_on(run(args))
+    emb_gam_serving::run_server(run(args))
 }
 
 async fn run(args: ServeArgs) -> anyhow::Result<()> {
     // There is nothing to reload, but a SIGHUP meant for a whole deployment must not kill.
     let _hangups = signal(SignalKind::hangup())?;
+    let mut stop = StopSignals::install()?;
     let tokens = args.token_file.as_deref().map(Tokens::load).transpose()?;
     let security = |client_ca| {
         let files = args.tls_cert.as_deref().zip(args.tls_key.as_deref());
@@ -73,36 +76,43 @@ async fn run(args: ServeArgs) -> anyhow::Result<()> {
     let http_port = args.http.map(|address| Listener::bind(address, "--http")).transpose()?;
 
     tracing::info!("loading {}", args.model);
-    let load = || Model::load(&args.model, &args.options, Some(args.max_queued_texts));
-    let model = Arc::new(tokio::task::block_in_place(load)?);
+    let (name, options) = (args.model.clone(), args.options.clone());
+    let load = move || Model::load(&name, &options, Some(args.max_queued_texts));
+    let model = tokio::select! {
+        loaded = tokio::task::spawn_blocking(load) => Arc::new(loaded??),
+        () = stop.next() => return Ok(()),
+    };
 
-    let mut stop = StopSignals::install()?;
-    let mut server = Server::default();
+    let mut server = Server::limited(grpc::LIMITS, emb_gam_serving::protobuf::top_level_fields);
     let lifecycle = server.lifecycle().clone();
     lifecycle.set_ready(true);
-    if let Some((path, tokens)) = args.token_file.zip(tokens) {
-        lifecycle.spawn(follow_tokens(path, tokens));
+    if let Some((path, in_force)) = args.token_file.zip(tokens) {
+        let reread = move || Tokens::load(&path).map(|tokens| in_force.replace(&tokens));
+        lifecycle.spawn(keep_rereading("tokens", reread));
     }
-    server.serve_grpc(grpc_port, grpc::services(model, lifecycle), &grpc_security).await?;
+    for tls in [&grpc_security, &http_security].into_iter().filter_map(|one| one.tls.clone()) {
+        lifecycle.spawn(keep_rereading("TLS files", move || tls.reread()));
+    }
+    server.serve_grpc(grpc_port, grpc::services(model, lifecycle.clone()), &grpc_security).await?;
     if let Some(port) = http_port {
         server.serve_http(port, axum::Router::new(), &http_security, |_| {});
     }
     tracing::info!(threads = args.options.workers(), "ready");
     stop.next().await;
+    lifecycle.set_ready(false);
+    tokio::time::sleep(NOTICE).await;
     server.drain_or_quit(stop).await;
     Ok(())
 }
 
-/// Lets tokens rotate without a restart. While the file is unusable, the old ones stay.
-async fn follow_tokens(path: PathBuf, in_force: Tokens) {
+/// Lets credentials rotate without a restart. While their files are unusable, the old ones stay.
+async fn keep_rereading(what: &str, reread: impl Fn() -> anyhow::Result<()>) {
     let mut was_usable = true;
     loop {
-        tokio::time::sleep(REREAD_TOKENS).await;
-        let read = tokio::task::block_in_place(|| Tokens::load(&path));
-        match &read {
-            Ok(tokens) => in_force.replace(tokens),
-            Err(error) if was_usable => tracing::error!("the old tokens stay: {error:#}"),
-            Err(_) => {}
+        tokio::time::sleep(REREAD_CREDENTIALS).await;
+        let read = tokio::task::block_in_place(&reread);
+        if let (Err(error), true) = (&read, was_usable) {
+            tracing::error!("the old {what} stay: {error:#}");
         }
         was_usable = read.is_ok();
     }

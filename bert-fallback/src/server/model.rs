@@ -1,6 +1,7 @@
 //! A classifier in service, with an explainer that is loaded only if someone asks for one.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use emb_gam_core::model::{Classifier, Saliency, TextSaliency};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
@@ -20,6 +21,9 @@ const MAX_EXPLAIN_CALLS: usize = 16;
 /// Callers take turns, and one that has left costs no more than this.
 const TEXTS_PER_TURN: usize = 8;
 
+/// An explainer that failed to load is tried again after this long.
+const LOAD_AGAIN: Duration = Duration::from_secs(10);
+
 pub struct Model {
     classifier: TextClassifier,
     explainer: Arc<Mutex<LazyExplainer>>,
@@ -30,8 +34,10 @@ pub struct Model {
 struct LazyExplainer {
     model: String,
     options: ModelOptions,
-    /// `None` inside if the model cannot have one.
-    loaded: OnceLock<Option<TextExplainer>>,
+    /// The classifier's fingerprint.
+    serving: String,
+    loaded: Option<TextExplainer>,
+    failed_at: Option<Instant>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,8 +62,13 @@ impl Model {
         limits.max_queued_texts = max_queued_texts.unwrap_or(limits.max_queued_texts);
         let classifier = TextClassifier::load_with(model, options, limits)?;
         let cores = options.workers();
-        let options = ModelOptions { precision: Precision::Fp32, ..options.clone() };
-        let explainer = LazyExplainer { model: model.to_owned(), options, loaded: OnceLock::new() };
+        let explainer = LazyExplainer {
+            model: model.to_owned(),
+            options: options.clone(),
+            serving: classifier.fingerprint().to_owned(),
+            loaded: None,
+            failed_at: None,
+        };
         let explain_calls = Semaphore::new(MAX_EXPLAIN_CALLS);
         Ok(Self { classifier, explainer: Arc::new(explainer.into()), explain_calls, cores })
     }
@@ -79,8 +90,9 @@ impl Model {
         &self,
         texts: Vec<String>,
         priority: Priority,
-    ) -> Result<Vec<Answer>, ClassifyError> {
-        self.classifier.classify(texts, priority).await.inspect_err(|error| {
+        deadline: Option<Instant>,
+    ) -> Result<Vec<Option<Answer>>, ClassifyError> {
+        self.classifier.classify(texts, priority, deadline).await.inspect_err(|error| {
             if let ClassifyError::Failed(why) = error {
                 tracing::error!("{why}");
             }
@@ -91,7 +103,7 @@ impl Model {
         let _place = self.explain_calls.try_acquire().or(Err(ExplainError::Overloaded))?;
         let mut found = Vec::with_capacity(texts.len());
         for texts in texts.chunks(TEXTS_PER_TURN).map(<[_]>::to_vec) {
-            let explainer = self.explainer.clone().lock_owned().await;
+            let mut explainer = self.explainer.clone().lock_owned().await;
             let turn = tokio::task::spawn_blocking(move || explainer.explain(&texts));
             found.extend(turn.await.or(Err(ExplainError::Failed))??);
         }
@@ -100,14 +112,29 @@ impl Model {
 }
 
 impl LazyExplainer {
-    fn explain(&self, texts: &[String]) -> Result<Vec<TextSaliency>, ExplainError> {
-        let explainer = self.loaded.get_or_init(|| {
-            TextExplainer::load(&self.model, Gradient::Relevance, &self.options)
-                .inspect_err(|error| tracing::warn!("answers will lack word importances: {error}"))
-                .ok()
-        });
+    fn load(&self) -> anyhow::Result<TextExplainer> {
+        let options = ModelOptions { precision: Precision::Fp32, ..self.options.clone() };
+        let explainer = TextExplainer::load(&self.model, Gradient::Relevance, &options)?;
+        anyhow::ensure!(
+            crate::model_fingerprint(&self.model, &self.options)? == self.serving,
+            "the files of {} have changed since it was loaded; restart to serve the new ones",
+            self.model
+        );
+        Ok(explainer)
+    }
+
+    fn explain(&mut self, texts: &[String]) -> Result<Vec<TextSaliency>, ExplainError> {
+        if self.loaded.is_none() && self.failed_at.is_none_or(|then| then.elapsed() > LOAD_AGAIN) {
+            match self.load() {
+                Ok(explainer) => self.loaded = Some(explainer),
+                Err(error) if self.failed_at.replace(Instant::now()).is_none() => {
+                    tracing::warn!("answers will lack word importances: {error}");
+                }
+                Err(_) => {}
+            }
+        }
         let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
-        explainer.as_ref().ok_or(ExplainError::Unsupported)?.saliency(&texts).map_err(|error| {
+        self.loaded.as_ref().ok_or(ExplainError::Unsupported)?.saliency(&texts).map_err(|error| {
             tracing::error!("{error}");
             ExplainError::Failed
         })
@@ -121,7 +148,7 @@ fn describe_metrics() {
     describe_histogram!("embgam_fallback_inference_seconds", "Time of each run, on one core");
     describe_counter!(
         "embgam_fallback_abandoned_texts_total",
-        "Texts dropped as their caller left"
+        "Texts dropped as their caller left or their time ran out"
     );
     // An autoscaler needs this before the first request.
     metrics::gauge!("embgam_fallback_queue_texts").increment(0);

@@ -1,8 +1,12 @@
 //! Calls to one replica, cut to fit its limits.
 
-use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority};
+use std::time::Instant;
+
+use emb_gam_cascade::teacher::{Answer, Call, Failure, Outcome, Priority};
 use emb_gam_core::model::{TextSaliency, TokenSaliency};
-use emb_gam_proto::fallback::{ClassifyRequest, ExplainRequest, FINGERPRINT_HEADER};
+use emb_gam_proto::fallback::{
+    ClassifyRequest, ExplainRequest, FINGERPRINT_HEADER, PATIENCE_HEADER, Prediction,
+};
 use emb_gam_serving::dial::status_text;
 use emb_gam_serving::limits::Limits;
 use tonic::{Code, Status};
@@ -11,31 +15,48 @@ use super::{Event, Replica};
 
 impl Replica {
     /// One call, unless the replica's limits are below the router's.
-    pub(crate) async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+    pub(crate) async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {
         let limits = self.limits();
-        let background = matches!(call.priority, Priority::Background);
         let calls = async {
-            let mut answers = Vec::with_capacity(call.texts.len());
+            let mut outcomes = Vec::with_capacity(call.texts.len());
             for texts in limits.split(call.texts) {
-                let message = ClassifyRequest { texts: cut(texts, limits), background };
-                let request = self.connector.request(message, call.headers);
-                let reply = self.client.clone().classify(request).await;
-                let (headers, reply, _) =
-                    reply.map_err(|status| self.failure(&status))?.into_parts();
-                let fingerprint =
-                    headers.get(FINGERPRINT_HEADER).and_then(|value| value.to_str().ok());
-                let order = self.class_order(&reply.labels, fingerprint)?;
-                for (text, answer) in paired(texts, reply.predictions)? {
-                    let truncated = answer.truncated || text.len() > limits.max_text_bytes;
-                    answers.push(Answer {
-                        logits: order.apply(&answer.logits).ok_or(Failure::Failed)?,
-                        truncated,
-                    });
+                match self.classify_once(Call { texts, ..call }, limits).await {
+                    Ok(more) => outcomes.extend(more),
+                    Err(failure @ Failure::Overloaded) if !outcomes.is_empty() => {
+                        outcomes.resize(call.texts.len(), Err(failure));
+                        break;
+                    }
+                    Err(failure) => return Err(failure),
                 }
             }
-            Ok(answers)
+            Ok(outcomes)
         };
         self.attend(call.texts.len(), calls).await
+    }
+
+    async fn classify_once(&self, call: Call<'_>, limits: Limits) -> Result<Vec<Outcome>, Failure> {
+        let background = matches!(call.priority, Priority::Background);
+        let message = ClassifyRequest { texts: cut(call.texts, limits), background };
+        let mut request = self.connector.request(message, call.headers);
+        if let Some(deadline) = call.deadline {
+            let left = deadline.saturating_duration_since(Instant::now());
+            request.metadata_mut().insert(PATIENCE_HEADER, (left.as_millis() as u64).into());
+        }
+        let reply = self.client().classify(request).await;
+        let (headers, reply, _) = reply.map_err(|status| self.failure(&status))?.into_parts();
+        let fingerprint = headers.get(FINGERPRINT_HEADER).and_then(|value| value.to_str().ok());
+        let order = self.class_order(&reply.labels, fingerprint)?;
+        let outcome = |(text, answer): (&str, Prediction)| {
+            if answer.logits.is_empty() && call.deadline.is_some() {
+                return Ok(Err(Failure::TimedOut));
+            }
+            let truncated = answer.truncated || text.len() > limits.max_text_bytes;
+            Ok(Ok(Answer {
+                logits: order.apply(&answer.logits).ok_or(Failure::Failed)?,
+                truncated,
+            }))
+        };
+        paired(call.texts, reply.predictions)?.map(outcome).collect()
     }
 
     pub(crate) async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure> {
@@ -45,7 +66,7 @@ impl Replica {
             for texts in limits.split(call.texts) {
                 let message = ExplainRequest { texts: cut(texts, limits) };
                 let request = self.connector.request(message, call.headers);
-                let reply = self.client.clone().explain(request).await;
+                let reply = self.client().explain(request).await;
                 let reply = reply.map_err(|status| self.failure(&status))?.into_inner();
                 let order = self.class_order(&reply.labels, None)?;
                 for (text, found) in paired(texts, reply.texts)? {
@@ -79,7 +100,9 @@ impl Replica {
         let from_transport = std::error::Error::source(status).is_some();
         match status.code() {
             Code::ResourceExhausted if !from_transport => Failure::Overloaded,
-            Code::Internal | Code::InvalidArgument | Code::Unimplemented if !from_transport => {
+            Code::Internal | Code::InvalidArgument | Code::Unimplemented | Code::OutOfRange
+                if !from_transport =>
+            {
                 Failure::Failed
             }
             _ => {

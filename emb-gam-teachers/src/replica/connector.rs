@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use arc_swap::ArcSwapOption;
@@ -30,21 +30,23 @@ pub(crate) struct Connector {
     pub(crate) expected: ArcSwapOption<Expected>,
     pub(crate) tokens: Option<Tokens>,
     pub(super) hung_after: Duration,
-    tls: Option<ClientTls>,
-    server_name: Option<String>,
+    config: RemoteConfig,
+}
+
+pub(super) struct Dialled {
+    pub(super) channel: Channel,
+    /// When each of the TLS files that it was made from had been written.
+    written: Vec<Option<SystemTime>>,
 }
 
 impl Connector {
     /// Reads the certificates and the token; connects to nothing.
     pub(crate) fn load(config: &RemoteConfig, expected: Option<Expected>) -> anyhow::Result<Self> {
-        let identity = config.identity.as_ref().map(|(cert, key)| (cert.as_path(), key.as_path()));
-        let uses_tls = config.endpoints.iter().any(|url| url.tls);
         let connector = Self {
             expected: expected.map(Arc::new).into(),
             tokens: config.token_file.as_deref().map(Tokens::load).transpose()?,
             hung_after: config.hung_after,
-            tls: uses_tls.then(|| ClientTls::load(config.ca.as_deref(), identity)).transpose()?,
-            server_name: config.server_name.clone(),
+            config: config.clone(),
         };
         // A name that no certificate can have is better refused now than at every lookup.
         for url in &config.endpoints {
@@ -54,10 +56,20 @@ impl Connector {
     }
 
     /// A channel to one of the addresses of `url`, which connects when first used.
-    pub(super) fn channel(&self, url: &Url, address: SocketAddr) -> anyhow::Result<Channel> {
+    pub(super) fn dial(&self, url: &Url, address: SocketAddr) -> anyhow::Result<Dialled> {
         let scheme = if url.tls { "https" } else { "http" };
         let direct = endpoint(format!("{scheme}://{address}").parse()?).origin(url.uri.clone());
-        Ok(self.secure(direct, url)?.connect_lazy())
+        Ok(Dialled { written: self.written(), channel: self.secure(direct, url)?.connect_lazy() })
+    }
+
+    /// Whether the TLS files have changed since.
+    pub(super) fn is_renewed(&self, since: &Dialled) -> bool {
+        self.written() != since.written
+    }
+
+    fn written(&self) -> Vec<Option<SystemTime>> {
+        let identity = self.config.identity.iter().flat_map(|(cert, key)| [cert, key]);
+        identity.chain(&self.config.ca).map(|file| file.metadata().ok()?.modified().ok()).collect()
     }
 
     pub(super) fn request<T>(&self, message: T, passed_on: &HeaderMap) -> tonic::Request<T> {
@@ -71,8 +83,13 @@ impl Connector {
     }
 
     fn secure(&self, endpoint: Endpoint, url: &Url) -> anyhow::Result<Endpoint> {
-        let Some(tls) = self.tls.as_ref().filter(|_| url.tls) else { return Ok(endpoint) };
-        let name = self.server_name.as_deref().unwrap_or(&url.host);
+        if !url.tls {
+            return Ok(endpoint);
+        }
+        let RemoteConfig { ca, identity, server_name, .. } = &self.config;
+        let identity = identity.as_ref().map(|(cert, key)| (cert.as_path(), key.as_path()));
+        let tls = ClientTls::load(ca.as_deref(), identity)?;
+        let name = server_name.as_deref().unwrap_or(&url.host);
         endpoint.tls_config(tls.for_server(name)).with_context(|| format!("TLS to {name:?}"))
     }
 }

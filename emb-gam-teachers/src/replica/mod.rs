@@ -14,6 +14,7 @@ use emb_gam_cascade::teacher::{Facts, Failure};
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_proto::fallback::fallback_service_client::FallbackServiceClient;
 use emb_gam_proto::fallback::{CORES_HEADER, DescribeRequest, DescribeResponse};
+use emb_gam_serving::Vital;
 use emb_gam_serving::dial::{Url, status_text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -23,6 +24,7 @@ use tonic::Code;
 use tonic::transport::Channel;
 
 pub(crate) use self::connector::Connector;
+use self::connector::Dialled;
 pub use self::connector::RemoteConfig;
 use self::health::Event;
 pub(crate) use self::health::Health;
@@ -31,11 +33,14 @@ pub(crate) const OTHER_PROTOCOL: &str = "it speaks another protocol than `bert-f
     another server, use fallback.tei, fallback.kserve or fallback.llm";
 
 const PROBE_EVERY: Duration = Duration::from_millis(250);
+/// The importances of many long texts are far larger than gRPC's usual limit.
+const MAX_REPLY_BYTES: usize = 256 << 20;
 const LATE_AFTER: Duration = Duration::from_millis(400);
 
 pub(crate) struct Replica {
     pub(crate) address: SocketAddr,
-    client: FallbackServiceClient<Channel>,
+    url: Url,
+    channel: ArcSwap<Dialled>,
     connector: Arc<Connector>,
     health: watch::Sender<Health>,
     /// The last line logged about it, so that only changes are.
@@ -57,10 +62,10 @@ impl Replica {
         url: &Url,
         address: SocketAddr,
     ) -> anyhow::Result<Arc<Self>> {
-        let client = FallbackServiceClient::new(connector.channel(url, address)?);
         let replica = Arc::new(Self {
             address,
-            client,
+            url: url.clone(),
+            channel: ArcSwap::from_pointee(connector.dial(url, address)?),
             connector: connector.clone(),
             health: watch::Sender::new(Health::Down),
             last_news: ArcSwap::default(),
@@ -75,6 +80,15 @@ impl Replica {
 
     pub(crate) fn health(&self) -> Health {
         *self.health.borrow()
+    }
+
+    pub(crate) fn has_ever_answered(&self) -> bool {
+        self.described.load().is_some()
+    }
+
+    fn client(&self) -> FallbackServiceClient<Channel> {
+        FallbackServiceClient::new(self.channel.load().channel.clone())
+            .max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
     pub(crate) fn load(&self) -> usize {
@@ -125,7 +139,13 @@ impl Replica {
     }
 
     async fn probe(&self) {
-        let (mut client, hung_after) = (self.client.clone(), self.connector.hung_after);
+        // While a renewal is half written, the old files serve.
+        if self.connector.is_renewed(&self.channel.load())
+            && let Ok(renewed) = self.connector.dial(&self.url, self.address)
+        {
+            self.channel.store(renewed.into());
+        }
+        let (mut client, hung_after) = (self.client(), self.connector.hung_after);
         let request = self.connector.request(DescribeRequest {}, &Default::default());
         let mut reply = std::pin::pin!(timeout(hung_after, client.describe(request)));
         let reply = match timeout(LATE_AFTER, &mut reply).await {
@@ -141,6 +161,9 @@ impl Replica {
                 if status.code() == Code::Unimplemented || self.answers_http_1().await =>
             {
                 self.note(Event::OtherProtocol, OTHER_PROTOCOL);
+            }
+            // It has closed its port, and is finishing our calls.
+            Ok(Err(_)) if self.health() == Health::Draining && self.our_texts.load(Relaxed) > 0 => {
             }
             Ok(Err(status)) => self.note(Event::ConnectionFailed, &status_text(&status)),
             Ok(Ok(described)) => {
@@ -169,7 +192,7 @@ impl Replica {
             stream.read_exact(&mut start).await.map(|_| start == *b"HTTP/1.")
         };
         // One that has ever described itself is ours, and only away.
-        self.described.load().is_none() && matches!(timeout(LATE_AFTER, ask).await, Ok(Ok(true)))
+        !self.has_ever_answered() && matches!(timeout(LATE_AFTER, ask).await, Ok(Ok(true)))
     }
 
     /// Checked on every reply, since another model may start on this address between two probes.
@@ -223,6 +246,7 @@ impl Drop for Loading<'_> {
 }
 
 async fn keep_probing(replica: Weak<Replica>) {
+    let _vital = Vital::new("the probing of a replica");
     loop {
         let Some(replica) = replica.upgrade() else { return };
         replica.probe().await;

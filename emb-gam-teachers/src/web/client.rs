@@ -3,12 +3,11 @@
 //! No message quotes a reply's body, which may hold a user's text or part of a key.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use backon::{ExponentialBuilder, Retryable};
-use emb_gam_cascade::teacher::Failure;
+use emb_gam_cascade::teacher::{Failure, Priority};
 use emb_gam_serving::Tokens;
 use http::header::{AUTHORIZATION, RETRY_AFTER};
 use http::{HeaderMap, Method, StatusCode};
@@ -21,6 +20,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until};
 
 use super::WebConfig;
+use super::line::{Line, Ticket};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// With no byte of the reply in this long, a call has failed.
@@ -30,7 +30,6 @@ const RETRIES: usize = 2;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 /// A call that would wait longer for its turn is refused at once.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const MAX_WAITING_TEXTS: usize = 4096;
 const MAX_REPLY_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -55,14 +54,12 @@ pub(crate) struct Client {
     pub(super) tokens: Option<Tokens>,
     http: reqwest::Client,
     places: Arc<Semaphore>,
-    waiting_texts: AtomicUsize,
+    line: Line,
     /// When the next call may start, by our own pace and by the server's `Retry-After`.
     next_start: Mutex<Instant>,
     pace: Duration,
     classifier: String,
 }
-
-pub(super) struct Waiting<'a>(&'a AtomicUsize, usize);
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
@@ -103,7 +100,7 @@ impl Client {
             tokens: tokens.transpose()?,
             http: http.context("cannot make an HTTP client")?,
             places: Arc::new(Semaphore::new(config.max_concurrent_calls)),
-            waiting_texts: 0.into(),
+            line: Line::new(config.max_concurrent_calls),
             next_start: Instant::now().into(),
             pace: config
                 .max_calls_per_minute
@@ -118,11 +115,16 @@ impl Client {
         Ok(client)
     }
 
-    /// An empty queue takes a batch of any size.
-    pub(super) fn admit(&self, texts: usize) -> Result<Waiting<'_>, Fault> {
-        let before = self.waiting_texts.fetch_add(texts, Relaxed);
-        let waiting = Waiting(&self.waiting_texts, texts);
-        (before == 0 || before + texts <= MAX_WAITING_TEXTS).then_some(waiting).ok_or(Fault::Busy)
+    /// A ticket for each call, unless they could not end by the deadline.
+    pub(super) fn admit(
+        &self,
+        parts: &[&[&str]],
+        priority: Priority,
+        deadline: Option<std::time::Instant>,
+    ) -> Result<Vec<Ticket<'_>>, Fault> {
+        let next_start = *self.next_start.lock().expect("nothing panics under this lock");
+        let pause = next_start.saturating_duration_since(Instant::now());
+        self.line.admit(parts, priority, deadline, [self.pace, pause]).ok_or(Fault::Busy)
     }
 
     pub(super) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
@@ -169,9 +171,13 @@ impl Client {
         while let Some(start) = self.take_turn()? {
             sleep_until(start).await;
         }
+        let sent = Instant::now();
         let response = request.send().await.inspect_err(|_| self.count("failed", 1))?;
         match response.status() {
-            status if status.is_success() => self.count("answered", 1),
+            status if status.is_success() => {
+                self.line.record_call(sent.elapsed());
+                self.count("answered", 1);
+            }
             StatusCode::TOO_MANY_REQUESTS => self.count("throttled", 1),
             _ => self.count("failed", 1),
         }
@@ -200,12 +206,6 @@ impl Client {
 
     fn count(&self, outcome: &'static str, calls: u64) {
         counter!("embgam_teacher_calls_total", "classifier" => self.classifier.clone(), "outcome" => outcome).increment(calls);
-    }
-}
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Relaxed);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod client;
 mod kserve;
+mod line;
 mod llm;
 mod tei;
 
@@ -11,12 +12,14 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use emb_gam_cascade::teacher::{
-    Answer, Call, Expected, Facts, Failure, RULED_OUT, Status, Teacher,
+    Answer, Call, Expected, Facts, Failure, Outcome, RULED_OUT, Status, Teacher,
 };
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_core::model::TextSaliency;
-use futures_util::future::try_join_all;
+use emb_gam_serving::Vital;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http::HeaderMap;
 use sha2::{Digest, Sha256};
 
@@ -146,6 +149,25 @@ impl Web {
         }
     }
 
+    /// One call, with its logits in the expected order.
+    async fn ask(
+        &self,
+        served: &Served,
+        order: &ClassOrder,
+        texts: &[&str],
+        headers: &HeaderMap,
+    ) -> Result<Vec<Answer>, Fault> {
+        let answers = self.protocol.classify(&self.client, served, texts, headers).await?;
+        let reordered = |answer: Answer| match answer.class() {
+            Some(_) => Some(Answer { logits: order.apply(&answer.logits)?, ..answer }),
+            None => Some(answer),
+        };
+        let answers: Option<Vec<_>> = answers.into_iter().map(reordered).collect();
+        answers.filter(|answers| answers.len() == texts.len()).ok_or_else(|| {
+            Fault::WrongProtocol("its answers do not fit the texts or the labels".into())
+        })
+    }
+
     fn message(&self, fault: &Fault) -> String {
         let (url, protocol) = (&self.client.url, self.protocol.name());
         match fault {
@@ -196,27 +218,38 @@ impl Teacher for Web {
         self.expected.store(Some(Arc::new(expected)));
     }
 
-    async fn classify(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
-        let served = self.served.load_full().ok_or(Failure::Unavailable)?;
-        let order = self.order(&served.facts).ok_or(Failure::Unavailable)?;
+    async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {
+        let served = &self.served.load_full().ok_or(Failure::Unavailable)?;
+        let order = &self.order(&served.facts).ok_or(Failure::Unavailable)?;
         let (distinct, positions) = without_repeats(call.texts.iter().copied());
-        let _waiting = self.client.admit(distinct.len())?;
-        let calls = distinct.chunks(served.texts_per_call);
-        let calls: Vec<_> = calls
-            .map(|texts| self.protocol.classify(&self.client, &served, texts, call.headers))
-            .collect();
-        let answers = try_join_all(calls).await.inspect_err(|fault| self.warn(fault))?.concat();
-        let reordered = |answer: &Answer| match answer.class() {
-            Some(_) => Some(Answer { logits: order.apply(&answer.logits)?, ..*answer }),
-            None => Some(answer.clone()),
+        let parts: Vec<&[&str]> = distinct.chunks(served.texts_per_call).collect();
+        let tickets = self.client.admit(&parts, call.priority, call.deadline)?;
+        let mut calls = FuturesUnordered::new();
+        for (at, (texts, ticket)) in parts.iter().zip(tickets).enumerate() {
+            calls.push(async move {
+                let _turn = ticket.turn().await;
+                (at, self.ask(served, order, texts, call.headers).await)
+            });
+        }
+        let (mut answers, mut failure) = (vec![Vec::new(); parts.len()], Failure::TimedOut);
+        // What has been paid for is kept, whether time runs out or a call fails.
+        let collect = async {
+            while let Some((at, outcome)) = calls.next().await {
+                match outcome.inspect_err(|fault| self.warn(fault)) {
+                    Ok(part) => answers[at] = part,
+                    Err(fault) => return failure = fault.into(),
+                }
+            }
         };
-        let answers = positions
-            .into_iter()
-            .map(|at| reordered(answers.get(at).filter(|_| answers.len() == distinct.len())?));
-        let answers = answers
-            .collect::<Option<_>>()
-            .ok_or(Fault::WrongProtocol("its answers do not fit the texts or the labels".into()));
-        crate::if_finite(answers.inspect_err(|fault| self.warn(fault))?)
+        match call.deadline {
+            Some(deadline) => drop(tokio::time::timeout_at(deadline.into(), collect).await),
+            None => collect.await,
+        }
+        let outcome = |at: usize| {
+            let (part, within) = (at / served.texts_per_call, at % served.texts_per_call);
+            answers[part].get(within).cloned().ok_or(failure)
+        };
+        crate::if_finite(positions.into_iter().map(outcome).collect())
     }
 
     async fn explain(&self, _: Call<'_>) -> Result<Vec<TextSaliency>, Failure> {
@@ -237,6 +270,7 @@ impl Teacher for Web {
 }
 
 async fn keep_probing(web: Weak<Web>) {
+    let _vital = Vital::new("the probing of the fallback");
     while let Some(web) = web.upgrade() {
         web.probe().await;
         let pause = if web.fault.load().is_some() { PROBE_EVERY.0 } else { PROBE_EVERY.1 };

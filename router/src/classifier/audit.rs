@@ -27,6 +27,9 @@ const TEXTS_PER_CALL: usize = 16;
 /// Audits gather for this long, which evens out their weights; a refused call waits as long.
 const PAUSE: Duration = Duration::from_millis(200);
 
+/// After this many refusals in a row, audits are shed and their answers judged by earlier ones.
+const TRIES: usize = 10;
+
 pub(super) struct AuditQueue {
     round: Mutex<Round<Audit>>,
     has_work: Notify,
@@ -125,6 +128,7 @@ impl AuditQueue {
 
 impl Classifier {
     pub(crate) async fn run_audits(self: Arc<Self>) {
+        let mut refusals = 0;
         loop {
             self.audits.has_work.notified().await;
             sleep(PAUSE).await;
@@ -136,28 +140,35 @@ impl Classifier {
             for audits in round.audits.chunks(TEXTS_PER_CALL) {
                 let seconds = audits.len() as f64 / self.tuning().settings.audits_per_second;
                 let next_call = Instant::now() + Duration::from_secs_f64(seconds);
-                match self.second_opinions(audits).await {
-                    Some(answers) => self.count_audits(audits, &answers, weight),
-                    None => {
-                        self.audits.shed.increment(audits.len() as u64);
-                        locked(&self.audits.round).answers += weight * audits.len() as f64;
-                    }
-                }
+                let Some(answers) = self.second_opinions(audits, &mut refusals).await else {
+                    self.audits.shed.increment(audits.len() as u64);
+                    audits.iter().for_each(|one| self.tally().add_unchecked(&one.verdict, weight));
+                    continue;
+                };
+                self.count_audits(audits, &answers, weight);
                 sleep_until(next_call).await;
             }
         }
     }
 
-    /// Waits out overload and outages; meanwhile the next round fills up and sheds.
-    async fn second_opinions(&self, audits: &[Audit]) -> Option<Vec<Answer>> {
+    /// Waits out a short overload or outage; meanwhile the next round fills up and sheds.
+    async fn second_opinions(&self, audits: &[Audit], refusals: &mut usize) -> Option<Vec<Answer>> {
         let texts: Vec<&str> = audits.iter().map(|audit| audit.text.as_str()).collect();
-        let call =
-            Call { texts: &texts, priority: Priority::Background, headers: &Default::default() };
+        let headers = &Default::default();
+        let call = Call { texts: &texts, priority: Priority::Background, deadline: None, headers };
         loop {
-            match self.fallback.teacher().ok()?.classify(call).await {
-                Ok(answers) => return Some(answers),
-                Err(Failure::Failed) => return None,
-                Err(_) => sleep(PAUSE).await,
+            match self.fallback.teacher().ok()?.classify_whole(call).await {
+                Ok(answers) => {
+                    *refusals = 0;
+                    return Some(answers);
+                }
+                Err(failure) => {
+                    *refusals += 1;
+                    sleep(PAUSE).await;
+                    if failure == Failure::Failed || *refusals >= TRIES {
+                        return None;
+                    }
+                }
             }
         }
     }

@@ -1,14 +1,13 @@
 //! One request's way through the cascade: the cheap tiers, then the teacher for what is left.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use axum::http::HeaderMap;
-use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority};
+use emb_gam_cascade::teacher::{Answer, Call, Failure, Outcome, Priority};
 use emb_gam_cascade::{Bar, Route, Scores, Verdict};
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use emb_gam_serving::TraceContext;
-use tokio::time::Instant;
 
 use super::{Classifier, Tuning};
 use crate::capture::Labelled;
@@ -21,9 +20,6 @@ use crate::refusal::Refusal;
 /// Scoring gives other requests a turn after this many seconds, by the tiers' own estimates.
 const TURN_SECONDS: f64 = 1e-3;
 const BYTES_PER_WORD: f64 = 6.0;
-
-/// The most of a caller's time that is kept back for the reply to reach it.
-const REPLY_TIME: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -42,9 +38,10 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    pub(crate) fn new(timeout: Option<Duration>, trace: TraceContext) -> Self {
-        let patience = timeout.map(|timeout| timeout - (timeout / 10).min(REPLY_TIME));
-        Self { give_up_at: patience.and_then(|wait| Instant::now().checked_add(wait)), trace }
+    /// Its own, or the configured timeout from now if that is sooner.
+    pub(super) fn deadline(&self, tuning: &Tuning) -> Option<Instant> {
+        let timeout = tuning.settings.fallback_timeout.map(|timeout| Instant::now() + timeout);
+        timeout.into_iter().chain(self.give_up_at).min()
     }
 
     /// What a remote teacher is sent along.
@@ -65,12 +62,8 @@ pub(crate) struct Sifted {
 }
 
 impl Sifted {
-    pub(crate) async fn in_time<T>(
-        &self,
-        caller: &Caller,
-        call: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        in_time(&self.tuning, caller, call).await
+    pub(crate) fn deadline(&self, caller: &Caller) -> Option<Instant> {
+        caller.deadline(&self.tuning)
     }
 }
 
@@ -91,17 +84,15 @@ impl Classifier {
 
     async fn cascade(&self, batch: &Batch) -> Result<ClassifyResponse, Refusal> {
         let mut sifted = self.sift(batch).await?;
-        let answers = match self.forward(batch, &sifted).await {
-            Ok(answers) => answers,
-            Err(failure) if self.may_degrade(&sifted, failure) => Vec::new(),
-            Err(failure) => return Err(failure.into()),
-        };
-        if answers.iter().any(|one| one.class().is_none())
-            && !self.may_degrade(&sifted, Failure::Failed)
-        {
-            return Err(Failure::Failed.into());
+        let outcomes = self.forward(batch, &sifted).await.unwrap_or_else(|all| vec![Err(all)]);
+        let failure = outcomes.iter().find_map(|outcome| match outcome {
+            Ok(answer) => answer.class().is_none().then_some(Failure::Failed),
+            Err(failure) => Some(*failure),
+        });
+        if let Some(failure) = failure.filter(|&failure| !self.may_degrade(&sifted, failure)) {
+            return Err(failure.into());
         }
-        self.settle(batch, &mut sifted, answers);
+        self.settle(batch, &mut sifted, outcomes);
         let Sifted { tuning, bar, verdicts, .. } = sifted;
         let mut predictions: Vec<_> =
             verdicts.iter().map(|one| self.prediction(&tuning, one)).collect();
@@ -131,14 +122,15 @@ impl Classifier {
         Ok(Sifted { tuning, bar, verdicts, unsure, sampled })
     }
 
-    /// Takes the teacher's answers to the unsure texts, or none, and counts the batch.
-    pub(crate) fn settle(&self, batch: &Batch, sifted: &mut Sifted, answers: Vec<Answer>) {
+    /// Takes the teacher's outcomes for the unsure texts, as far as it has any, and counts the batch.
+    pub(crate) fn settle(&self, batch: &Batch, sifted: &mut Sifted, outcomes: Vec<Outcome>) {
         let Sifted { tuning, verdicts, unsure, sampled, .. } = sifted;
+        let answers = unsure.iter().zip(outcomes).filter_map(|(&at, one)| Some((at, one.ok()?)));
+        let answers: Vec<(usize, Answer)> = answers.collect();
         // The sample is for certifying, so nothing may learn from it.
-        let unsampled =
-            unsure.iter().zip(&answers).filter(|(at, _)| sampled.binary_search(at).is_err());
-        self.capture(tuning, unsampled.map(|(&at, answer)| (&*batch.texts[at], answer)));
-        for (&at, answer) in unsure.iter().zip(answers) {
+        let unsampled = answers.iter().filter(|(at, _)| sampled.binary_search(at).is_err());
+        self.capture(tuning, unsampled.map(|(at, answer)| (&*batch.texts[*at], answer)));
+        for (at, answer) in answers {
             verdicts[at].overrule(answer, batch.scores);
         }
         self.record(tuning, verdicts, unsure.len());
@@ -162,16 +154,17 @@ impl Classifier {
         self.limits.check_lengths(&batch.texts)
     }
 
-    async fn forward(&self, batch: &Batch, sifted: &Sifted) -> Result<Vec<Answer>, Failure> {
+    async fn forward(&self, batch: &Batch, sifted: &Sifted) -> Result<Vec<Outcome>, Failure> {
         if sifted.unsure.is_empty() {
             return Ok(Vec::new());
         }
-        let _place = self.fallback.admit(&batch.texts)?;
+        let _place =
+            self.fallback.admit(batch.texts.len(), batch.texts.iter().map(String::len).sum())?;
         let texts: Vec<&str> =
             sifted.unsure.iter().map(|&index| batch.texts[index].as_str()).collect();
-        let headers = &batch.caller.headers();
-        let call = Call { texts: &texts, priority: Priority::Request, headers };
-        sifted.in_time(&batch.caller, self.fallback.teacher()?.classify(call)).await
+        let (headers, deadline) = (&batch.caller.headers(), sifted.deadline(&batch.caller));
+        let call = Call { texts: &texts, priority: Priority::Request, deadline, headers };
+        self.fallback.in_time(deadline, self.fallback.teacher()?.classify(call)).await
     }
 
     fn prediction(&self, tuning: &Tuning, verdict: &Verdict) -> Prediction {
@@ -194,12 +187,12 @@ impl Classifier {
     }
 
     fn record(&self, tuning: &Tuning, verdicts: &[Verdict], unsure: usize) {
-        self.tally().add_batch(verdicts, tuning.settings.shadow);
+        let degraded = self.tally().add_batch(verdicts, tuning.settings.shadow);
         if let Some(controller) = &tuning.controller {
             let compared = verdicts.iter().filter(|one| one.route == Route::Teacher).map(|one| {
                 (bucket_of(one.last_guess().sureness), one.last_guess().class == one.class)
             });
-            controller.add_batch(verdicts.len() - unsure, unsure, compared);
+            controller.add_batch(verdicts.len() - unsure, unsure, compared, degraded);
         }
     }
 
@@ -233,21 +226,6 @@ async fn sift(tuning: &Tuning, bar: Bar, batch: &Batch) -> Vec<Verdict> {
         verdicts.push(verdict);
     }
     verdicts
-}
-
-/// Drops `call`, and the work behind it, at the caller's deadline or the configured timeout.
-pub(super) async fn in_time<T>(
-    tuning: &Tuning,
-    caller: &Caller,
-    call: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
-    let timeout = tuning.settings.fallback_timeout.map(|timeout| Instant::now() + timeout);
-    match timeout.into_iter().chain(caller.give_up_at).min() {
-        Some(deadline) => {
-            tokio::time::timeout_at(deadline, call).await.or(Err(Failure::TimedOut))?
-        }
-        None => call.await,
-    }
 }
 
 /// Measures out the work that one request may do before it yields its thread.

@@ -7,7 +7,7 @@ use emb_gam_proto::v1::{Contribution, Explanation, Prediction, Saliency, WordImp
 use emb_gam_rules::{Pooling, word_importances};
 use prost::Message;
 
-use super::cascade::{Turn, in_time};
+use super::cascade::Turn;
 use super::{Batch, Classifier, Tuning};
 use crate::limits::LimitChecks;
 
@@ -53,10 +53,10 @@ impl Classifier {
         let Some(teacher) = self.fallback.teacher().ok().filter(|_| !texts.is_empty()) else {
             return;
         };
-        let headers = &batch.caller.headers();
-        let call = Call { texts: &texts, priority: Priority::Request, headers };
+        let (headers, deadline) = (&batch.caller.headers(), batch.caller.deadline(tuning));
+        let call = Call { texts: &texts, priority: Priority::Request, deadline, headers };
         // The labels are already decided, so a failure here costs only the importances.
-        let found = in_time(tuning, &batch.caller, teacher.explain(call)).await;
+        let found = self.fallback.in_time(deadline, teacher.explain(call)).await;
         for ((text, answer), found) in forwarded.into_iter().zip(found.unwrap_or_default()) {
             answer.saliency = Some(saliency(text, &found, &self.labels, room_for(text)).into());
         }

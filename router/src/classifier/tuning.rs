@@ -1,5 +1,7 @@
 //! One version of a classifier's tiers and settings.
 
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
@@ -100,12 +102,21 @@ impl Tuning {
 
     /// Makes the capture directory, if there is to be one.
     pub(crate) fn prepare_capture(&self) -> anyhow::Result<()> {
+        self.try_capture(|directory| std::fs::create_dir_all(directory).map(|()| directory))
+    }
+
+    /// Fails where [`Self::prepare_capture`] would, and leaves nothing behind.
+    pub(crate) fn check_capture(&self) -> anyhow::Result<()> {
+        self.try_capture(|directory| {
+            Ok(directory.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new(".")))
+        })
+    }
+
+    fn try_capture(&self, folder: fn(&Path) -> io::Result<&Path>) -> anyhow::Result<()> {
         let Some(capture) = &self.settings.capture else { return Ok(()) };
-        std::fs::create_dir_all(&capture.directory)
-            .and_then(|()| tempfile::tempfile_in(&capture.directory).map(drop))
-            .with_context(|| {
-                format!("cannot write in capture.directory {}", capture.directory.display())
-            })
+        folder(&capture.directory).and_then(tempfile::tempfile_in).map(drop).with_context(|| {
+            format!("cannot write in capture.directory {}", capture.directory.display())
+        })
     }
 
     /// Where the live budget has the thresholds now.

@@ -130,7 +130,11 @@ impl Config {
             !value.is_null(),
             "the file is empty: set `dictionary`, `threshold` and `fallback`"
         );
-        check::config(serde_yaml::from_str(yaml)?, directory, crc32fast::hash(yaml.as_bytes()))
+        let mut merged = value.clone();
+        merged.apply_merge()?;
+        // Without `<<`, errors keep the file's own line numbers.
+        let plain = if merged == value { yaml.to_owned() } else { serde_yaml::to_string(&merged)? };
+        check::config(serde_yaml::from_str(&plain)?, directory, crc32fast::hash(yaml.as_bytes()))
     }
 
     /// Overrides `fallback.precision` for every model that runs in this process.
@@ -152,10 +156,13 @@ impl Config {
         self.classifiers.keys()
     }
 
-    pub(crate) fn token_files(&self) -> impl Iterator<Item = &PathBuf> {
+    /// Those of the tokens, and of the router's own TLS.
+    pub(crate) fn credential_files(&self) -> impl Iterator<Item = &PathBuf> {
         let of_teachers =
             self.classifiers.values().filter_map(|one| one.fallback.as_ref()?.token_file());
-        of_teachers.chain(&self.token_file)
+        let tls =
+            self.tls.iter().flat_map(|tls| [&tls.cert, &tls.key].into_iter().chain(&tls.client_ca));
+        of_teachers.chain(&self.token_file).chain(tls)
     }
 
     /// The first key that differs in `other` and cannot change while the router runs.

@@ -17,7 +17,7 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::caller;
-use super::http::Payload;
+use super::http::{Payload, parse};
 use crate::classifier::{Batch, Classifier, Sifted};
 use crate::config::DEFAULT_CLASSIFIER;
 use crate::service::Service;
@@ -44,12 +44,12 @@ async fn complete(
     headers: HeaderMap,
     Payload(body): Payload,
 ) -> Response {
-    let _working = service.lifecycle.working();
+    let working = service.lifecycle.working();
     let body = match body {
         Ok(body) => body,
-        Err(error) => return refusal(StatusCode::PAYLOAD_TOO_LARGE, &error.to_string()),
+        Err(error) => return refusal(error.status, &error.message),
     };
-    let request: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let request: Value = parse(&body, service.limits).unwrap_or_default();
     let chats = service.classifiers().filter_map(|one| Some((one, one.fallback().chat()?)));
     let best = chats.min_by_key(|(classifier, chat)| {
         (
@@ -66,22 +66,28 @@ async fn complete(
         caller: caller(&headers),
         ..Batch::default()
     };
-    let passed_on = batch.caller.headers();
+    let fallback = classifier.fallback();
+    let relay = async |deadline| {
+        let _place = fallback.admit(1, body.len())?;
+        fallback.in_time(deadline, chat.relay(body.clone(), batch.caller.headers(), deadline)).await
+    };
     let sifted = classifier.sift(&batch).await.ok().filter(|_| !batch.texts.is_empty());
     let Some(mut sifted) = sifted else {
-        return chat
-            .relay(body, passed_on)
-            .await
-            .map_or_else(failed, |reply| unchanged(reply, None));
+        return relay(None).await.map_or_else(failed, |reply| unchanged(reply, None, working));
     };
     if sifted.unsure.is_empty() {
         classifier.settle(&batch, &mut sifted, Vec::new());
         return cheap(&request, classifier, chat, &sifted);
     }
-    match sifted.in_time(&batch.caller, chat.relay(body, passed_on)).await {
+    let relayed = relay(sifted.deadline(&batch.caller)).await;
+    match relayed {
         Ok(reply) => {
             let (classifier, chat) = (classifier.clone(), chat.clone());
-            unchanged(reply, Some(Pending { classifier, chat, batch, sifted, reply: Vec::new() }))
+            unchanged(
+                reply,
+                Some(Pending { classifier, chat, batch, sifted, reply: Vec::new() }),
+                working,
+            )
         }
         Err(failure) if classifier.may_degrade(&sifted, failure) => {
             classifier.settle(&batch, &mut sifted, Vec::new());
@@ -91,10 +97,16 @@ async fn complete(
     }
 }
 
-fn unchanged(Relayed { status, mut headers, body }: Relayed, pending: Option<Pending>) -> Response {
+/// A drain waits for the reply's end, as `working` goes with it.
+fn unchanged(
+    Relayed { status, mut headers, body }: Relayed,
+    pending: Option<Pending>,
+    working: impl Send + 'static,
+) -> Response {
     // The client sends again after an error, and that is when its text is counted.
     let mut pending = pending.filter(|_| status.is_success());
     let body = body.inspect(move |chunk| {
+        let _held_to_the_end = &working;
         if let (Some(pending), Ok(chunk)) =
             (pending.as_mut().filter(|one| one.reply.len() < MAX_READ_BYTES), chunk)
         {
@@ -108,7 +120,7 @@ fn unchanged(Relayed { status, mut headers, body }: Relayed, pending: Option<Pen
 impl Drop for Pending {
     fn drop(&mut self) {
         if let Some(answer) = self.chat.read(&self.reply, self.classifier.labels()) {
-            self.classifier.settle(&self.batch, &mut self.sifted, vec![answer]);
+            self.classifier.settle(&self.batch, &mut self.sifted, vec![Ok(answer)]);
         }
     }
 }

@@ -10,6 +10,7 @@ use emb_gam_proto::v1::{
 };
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
+use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Front, caller};
@@ -63,7 +64,12 @@ impl RouterService for Front {
                 Ok(ClassifyStreamResponse { predictions, version, threshold, labels })
             }
         });
-        Ok(Response::new(answers.buffered(STREAM_DEPTH).boxed()))
+        // Each is a task of its own, so that its deadline holds while the client reads nothing.
+        let tasks = answers.map(|answer| AbortOnDropHandle::new(tokio::spawn(answer)));
+        let answers = tasks.buffered(STREAM_DEPTH).map(|ended| {
+            ended.unwrap_or_else(|_| Err(Status::internal("the router failed: its log says why")))
+        });
+        Ok(Response::new(answers.boxed()))
     }
 
     async fn feedback(

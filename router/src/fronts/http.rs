@@ -1,47 +1,65 @@
 //! What the JSON routes share.
 
-use std::sync::Arc;
-
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
+use tonic::{Code, Status};
 
+use crate::limits::Limits;
 use crate::refusal::Refusal;
-use crate::service::Service;
 
 /// A request's body, or why it was not read. The content type is ignored, as clients often omit it.
 pub(super) struct Payload(pub(super) Result<Bytes, PayloadError>);
 
-#[derive(Debug, thiserror::Error)]
-#[error("the body is incomplete, or longer than limits.max_message_bytes, which is {0}")]
-pub(super) struct PayloadError(usize);
+pub(super) struct PayloadError {
+    pub(super) status: StatusCode,
+    pub(super) message: String,
+}
 
-impl FromRequest<Arc<Service>> for Payload {
+impl<S: Sync> FromRequest<S> for Payload {
     type Rejection = std::convert::Infallible;
 
-    async fn from_request(
-        request: Request,
-        service: &Arc<Service>,
-    ) -> Result<Self, Self::Rejection> {
-        let limit = service.limits.max_message_bytes;
-        Ok(Self(read(request.into_body(), limit).await.ok_or(PayloadError(limit))))
+    /// The server has already put the body under its limits.
+    async fn from_request(request: Request, _: &S) -> Result<Self, Self::Rejection> {
+        let body = axum::body::to_bytes(request.into_body(), usize::MAX).await;
+        Ok(Self(body.map_err(|error| {
+            let refusal = Status::from_error(error.into());
+            let status = match refusal.code() {
+                Code::OutOfRange => StatusCode::PAYLOAD_TOO_LARGE,
+                Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+                Code::DeadlineExceeded => StatusCode::REQUEST_TIMEOUT,
+                _ => StatusCode::BAD_REQUEST,
+            };
+            PayloadError { status, message: refusal.message().to_owned() }
+        })))
     }
 }
 
-async fn read(body: Body, limit: usize) -> Option<Bytes> {
-    // A client that is still sending would see a reset instead of the refusal, so a body that is a
-    // little too long is read first. A far longer one is refused by its stated length.
-    if body.size_hint().lower() > 4 * limit as u64 {
-        return None;
-    }
-    axum::body::to_bytes(body, 4 * limit).await.ok().filter(|bytes| bytes.len() <= limit)
-}
-
-pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Refusal> {
+pub(super) fn parse<T: DeserializeOwned>(json: &[u8], limits: Limits) -> Result<T, Refusal> {
+    limits.check_items(json, count_items).map_err(Refusal::TooLarge)?;
     serde_json::from_slice(json).map_err(|error| {
         // serde quotes the value at fault, which can be a whole text.
         let message = error.to_string();
         let shown = &message[..message.floor_char_boundary(200)];
         Refusal::Invalid(format!("the body is not the JSON that this route takes: {shown}"))
     })
+}
+
+/// About one for each value.
+fn count_items(json: &[u8]) -> usize {
+    let (mut items, mut is_in_text, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_text = !is_in_text,
+            b'\\' => drop(bytes.next()),
+            b',' | b'[' | b'{' if !is_in_text => items += 1,
+            _ => {}
+        }
+    }
+    items
+}
+
+pub(super) fn health(passes: bool) -> StatusCode {
+    if passes { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
 }

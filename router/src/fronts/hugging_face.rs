@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 
 use super::caller;
 use super::explained::Explained;
-use super::http::{Payload, PayloadError, parse};
+use super::http::{Payload, PayloadError, health, parse};
 use crate::classifier::Batch;
 use crate::metrics::{ROUTES, is_always_listed};
 use crate::refusal::Refusal;
@@ -26,12 +26,15 @@ type Name = Option<Path<String>>;
 
 /// `/models/NAME` works as a base URL for either client.
 pub(super) fn routes() -> axum::Router<Arc<Service>> {
+    let ready = async |State(service): State<Arc<Service>>| health(service.lifecycle.is_ready());
     axum::Router::new()
         .route("/predict", post(predict))
+        .route("/invocations", post(predict))
+        .route("/ping", get(ready))
         .route("/models/{name}/predict", post(predict))
         .route("/info", get(info))
         .route("/models/{name}/info", get(info))
-        .route("/", post(text_classification))
+        .route("/", post(text_classification).get(ready))
         .route("/models/{name}", post(text_classification))
 }
 
@@ -97,7 +100,7 @@ async fn predict(
     headers: HeaderMap,
     Payload(body): Payload,
 ) -> Result<Response, Error> {
-    let request: PredictRequest = parse(&body?)?;
+    let request: PredictRequest = parse(&body?, service.limits)?;
     let (is_batch, sequences) = match request.inputs {
         Inputs::One(text) => (false, vec![vec![text]]),
         Inputs::Flat(parts) => (false, vec![parts]),
@@ -142,7 +145,7 @@ async fn text_classification(
     headers: HeaderMap,
     Payload(body): Payload,
 ) -> Result<Response, Error> {
-    let request: HubRequest = parse(&body?)?;
+    let request: HubRequest = parse(&body?, service.limits)?;
     let texts = match request.inputs {
         Inputs::One(text) => vec![text],
         Inputs::Flat(texts) => texts,
@@ -243,7 +246,8 @@ impl From<Refusal> for Error {
 
 impl From<PayloadError> for Error {
     fn from(error: PayloadError) -> Self {
-        Self(StatusCode::PAYLOAD_TOO_LARGE, "Validation", error.to_string())
+        let is_overload = error.status == StatusCode::TOO_MANY_REQUESTS;
+        Self(error.status, if is_overload { "Overloaded" } else { "Validation" }, error.message)
     }
 }
 

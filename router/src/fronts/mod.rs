@@ -8,12 +8,12 @@ mod hugging_face;
 mod inference;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::http::HeaderMap;
 use emb_gam_proto::inference::grpc_inference_service_server::{self, GrpcInferenceServiceServer};
 use emb_gam_proto::v1::router_service_server::{self, RouterServiceServer};
-use emb_gam_serving::{GrpcServices, TraceContext};
+use emb_gam_serving::deadline::{give_up_at, grpc_timeout};
+use emb_gam_serving::{GrpcServices, TraceContext, protobuf};
 use tonic::service::Routes;
 
 use crate::classifier::Caller;
@@ -43,22 +43,15 @@ pub(crate) fn http(service: &Arc<Service>) -> axum::Router {
         .with_state(service.clone())
 }
 
-fn caller(headers: &HeaderMap) -> Caller {
-    let timeout = headers.get("grpc-timeout").and_then(|value| grpc_timeout(value.to_str().ok()?));
-    Caller::new(timeout, TraceContext::read(headers))
+/// What decoding a gRPC request would allocate.
+pub(crate) fn count_items(path: &str, message: &[u8]) -> usize {
+    match path.ends_with("/ModelInfer") {
+        true => inference::count_items(message),
+        false => protobuf::top_level_fields(path, message),
+    }
 }
 
-/// tonic reads this header too, but tells the handler nothing and ends the call as CANCELLED.
-fn grpc_timeout(header: &str) -> Option<Duration> {
-    let (digits, unit) = header.split_at_checked(header.len().checked_sub(1)?)?;
-    let unit = match unit {
-        "H" => Duration::from_secs(3600),
-        "M" => Duration::from_secs(60),
-        "S" => Duration::from_secs(1),
-        "m" => Duration::from_millis(1),
-        "u" => Duration::from_micros(1),
-        "n" => Duration::from_nanos(1),
-        _ => return None,
-    };
-    unit.checked_mul(digits.parse().ok()?)
+fn caller(headers: &HeaderMap) -> Caller {
+    let give_up_at = grpc_timeout(headers).and_then(give_up_at);
+    Caller { give_up_at, trace: TraceContext::read(headers) }
 }

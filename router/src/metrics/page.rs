@@ -105,22 +105,18 @@ const FAMILIES: &[Family] = &[
     (
         "embgam_disagreements_total",
         "counter",
-        "Estimated cheap answers that the fallback would have changed",
+        "Estimated cheap or degraded answers that the fallback would have changed",
         |view, out| {
-            out.put(&[], view.tally.tiers.iter().map(|tier| tier.changed_answers).sum::<f64>())
+            let of_tiers: f64 = view.tally.tiers.iter().map(|tier| tier.changed_answers).sum();
+            out.put(&[], of_tiers + view.tally.changed_degraded)
         },
     ),
-    (
-        "embgam_tier_disagreements_total",
-        "counter",
-        "The same, by the tier that answered",
-        |view, out| {
-            for (kind, tier) in TierKind::ALL.iter().zip([Some(view.dictionary()), view.student()])
-            {
-                tier.inspect(|tier| out.put(&[("route", &kind.name())], tier.changed_answers));
-            }
-        },
-    ),
+    ("embgam_tier_disagreements_total", "counter", "The same, by route", |view, out| {
+        out.put(&[("route", &Route::Degraded.name())], view.tally.changed_degraded);
+        for (kind, tier) in TierKind::ALL.iter().zip([Some(view.dictionary()), view.student()]) {
+            tier.inspect(|tier| out.put(&[("route", &kind.name())], tier.changed_answers));
+        }
+    }),
     (
         "embgam_student_curve_texts_total",
         "counter",

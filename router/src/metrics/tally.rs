@@ -10,6 +10,11 @@ use super::{ROUTES, on_the_wire, route_index};
 /// answer would otherwise draw a spike in the curve.
 const MAX_DEGRADED_WEIGHT: f64 = 20.0;
 
+/// In each bucket, comparisons fade by a factor of e over this many.
+const REMEMBERED: f64 = 1000.0;
+/// A tier's own confidence counts for this many comparisons.
+const TRUST: f64 = 3.0;
+
 /// The texts that one tier saw, by its confidence.
 #[derive(Clone, Copy)]
 pub(super) struct TierTally {
@@ -18,6 +23,8 @@ pub(super) struct TierTally {
     pub(super) agreement: [[f64; 2]; BUCKETS],
     /// Estimated answers that the teacher would have changed.
     pub(super) changed_answers: f64,
+    /// The latest comparisons of its guesses, and the disagreements among them.
+    recent: [[f64; 2]; BUCKETS],
 }
 
 #[derive(Clone)]
@@ -36,6 +43,8 @@ pub(crate) struct Tally {
     pub(super) shadow: [[u64; 2]; ROUTES.len()],
     /// Wrong and right answers by route, then the dictionary's confidence.
     pub(super) feedback: [[[u64; 2]; BUCKETS]; ROUTES.len()],
+    /// Estimated degraded answers that the teacher would have changed.
+    pub(super) changed_degraded: f64,
     /// Degraded texts that no comparison stands for yet.
     uncompared: f64,
 }
@@ -49,15 +58,22 @@ impl Tally {
             words: 0,
             unknown_words: 0,
             truncated: 0,
-            tiers: [TierTally { scored: [0; _], agreement: [[0.0; _]; _], changed_answers: 0.0 };
-                _],
+            tiers: [TierTally {
+                scored: [0; _],
+                agreement: [[0.0; _]; _],
+                changed_answers: 0.0,
+                recent: [[0.0; _]; _],
+            }; _],
             shadow: [[0; _]; _],
             feedback: [[[0; _]; _]; _],
+            changed_degraded: 0.0,
             uncompared: 0.0,
         }
     }
 
-    pub(crate) fn add_batch(&mut self, verdicts: &[Verdict], in_shadow: bool) {
+    /// Returns the estimated losses among the degraded answers, if there are any such.
+    pub(crate) fn add_batch(&mut self, verdicts: &[Verdict], in_shadow: bool) -> Option<f64> {
+        let mut degraded = None;
         let forwarded = verdicts.iter().filter(|verdict| verdict.route == Route::Teacher).count();
         let mut weight = 1.0;
         if forwarded > 0 {
@@ -67,7 +83,10 @@ impl Tally {
         for verdict in verdicts {
             match verdict.route {
                 Route::Teacher => self.compare(verdict, verdict.class, weight),
-                Route::Degraded => self.uncompared += 1.0,
+                Route::Degraded => {
+                    self.uncompared += 1.0;
+                    *degraded.get_or_insert(0.0) += self.chance_of_loss(verdict);
+                }
                 Route::Tier(_) | Route::Abstained => {}
             }
             if in_shadow && verdict.route == Route::Teacher {
@@ -86,6 +105,24 @@ impl Tally {
             self.words += verdict.words as u64;
             self.unknown_words += verdict.unknown_words as u64;
         }
+        self.changed_degraded += degraded.unwrap_or(0.0);
+        degraded
+    }
+
+    /// For an audit that could not be made.
+    pub(crate) fn add_unchecked(&mut self, verdict: &Verdict, weight: f64) {
+        self.tiers[verdict.guesses().len() - 1].changed_answers +=
+            weight * self.chance_of_loss(verdict);
+    }
+
+    /// By how often the teacher has lately changed guesses that were as sure.
+    fn chance_of_loss(&self, verdict: &Verdict) -> f64 {
+        if verdict.is_unlabelled {
+            return 1.0;
+        }
+        let tier = &self.tiers[verdict.guesses().len() - 1];
+        let [compared, disagreed] = tier.recent[bucket_of(verdict.last_guess().sureness)];
+        (disagreed + TRUST * f64::from(1.0 - verdict.confidence)) / (compared + TRUST)
     }
 
     /// `class` is the teacher's, and `weight` is how many cheap answers this one stands for.
@@ -99,6 +136,9 @@ impl Tally {
     fn compare(&mut self, verdict: &Verdict, class: usize, weight: f64) {
         for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
             tier.agreement[bucket_of(guess.sureness)][usize::from(guess.class == class)] += weight;
+            let recent = &mut tier.recent[bucket_of(guess.sureness)];
+            let [compared, disagreed] = recent.map(|count| count * (1.0 - 1.0 / REMEMBERED));
+            *recent = [compared + 1.0, disagreed + f64::from(guess.class != class)];
         }
     }
 

@@ -1,7 +1,7 @@
 //! Passes a client's own chat requests on, and recognises those that ask for our classification.
 
 use bytes::Bytes;
-use emb_gam_cascade::teacher::{Answer, Failure};
+use emb_gam_cascade::teacher::{Answer, Failure, Priority};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::header::CONTENT_TYPE;
@@ -70,9 +70,14 @@ impl Chat {
 
     /// Sends the body once, with our key and none of the client's headers but `passed_on`. The
     /// client does its own retrying.
-    pub async fn relay(&self, body: Bytes, passed_on: HeaderMap) -> Result<Relayed, Failure> {
+    pub async fn relay(
+        &self,
+        body: Bytes,
+        passed_on: HeaderMap,
+        deadline: Option<std::time::Instant>,
+    ) -> Result<Relayed, Failure> {
         let request = self.client.request(Method::POST, &COMPLETIONS).headers(passed_on);
-        let _waiting = self.client.admit(1)?;
+        let _waiting = self.client.admit(&[&[""]], Priority::Request, deadline)?;
         let (response, place) =
             self.client.send(request.header(CONTENT_TYPE, "application/json").body(body)).await?;
         let (status, mut headers) = (response.status(), response.headers().clone());

@@ -3,6 +3,9 @@
 //! Forwarded texts show what a looser threshold would cost, and audits what the present one does.
 //! Together they estimate the loss at every threshold, so the controller steps straight to the
 //! loosest that fits, with a standard deviation to spare.
+//!
+//! Degraded answers are charged too, and paid back once the fallback has room again. Tightening
+//! sooner would only send it more texts to refuse.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
@@ -10,6 +13,11 @@ use std::sync::{Arc, Mutex};
 use super::locked;
 use crate::config::Budget;
 use crate::metrics::buckets::{BUCKETS, EDGES, first_above};
+
+/// Paying back takes at most this share of the budget, and begins this share of a window after the
+/// last degraded answer.
+const MOST_REPAID: f64 = 0.5;
+const CALM_WINDOW: f64 = 0.05;
 
 pub(crate) struct Controller {
     budget: Budget,
@@ -25,6 +33,9 @@ pub(crate) struct Controller {
 struct Evidence {
     answered: Stratum,
     unsure: Stratum,
+    /// Estimated losses among degraded answers, and the texts since the last such answer.
+    debt: f64,
+    calm_texts: f64,
     /// What each text counts for.
     pace: f64,
 }
@@ -47,7 +58,13 @@ impl Controller {
     pub(super) fn new(budget: Budget, initial: f32) -> Self {
         let start = initial.clamp(budget.min_threshold, budget.max_threshold);
         let empty = Stratum { texts: 0.0, compared: 0.0, disagreed: [0.0; _] };
-        let evidence = Mutex::new(Evidence { answered: empty.clone(), unsure: empty, pace: 1.0 });
+        let evidence = Mutex::new(Evidence {
+            answered: empty.clone(),
+            unsure: empty,
+            debt: 0.0,
+            calm_texts: 0.0,
+            pace: 1.0,
+        });
         Self { budget, initial, threshold: start.to_bits().into(), evidence }
     }
 
@@ -65,18 +82,21 @@ impl Controller {
     }
 
     /// `forwarded` gives the bucket of each unsure text that the fallback answered, and whether
-    /// it agreed.
+    /// it agreed. `degraded` is the estimated loss among the others, if there are any.
     pub(super) fn add_batch(
         &self,
         answered: usize,
         unsure: usize,
         forwarded: impl Iterator<Item = (usize, bool)>,
+        degraded: Option<f64>,
     ) {
         let mut evidence = locked(&self.evidence);
         let [answered, unsure] = [answered, unsure].map(|texts| texts as f64 * evidence.pace);
         let fading = (-(answered + unsure) / self.budget.window_texts).exp();
         evidence.answered.fade_and_add(fading, answered);
         evidence.unsure.fade_and_add(fading, unsure);
+        evidence.debt = faded(evidence.debt, fading) + degraded.unwrap_or(0.0) * evidence.pace;
+        evidence.calm_texts = degraded.map_or(evidence.calm_texts + answered + unsure, |_| 0.0);
         let mut learnt = false;
         for (bucket, agreed) in forwarded {
             evidence.unsure.compare(bucket, agreed);
@@ -100,8 +120,11 @@ impl Controller {
     }
 
     fn adjust(&self, evidence: &Evidence) {
-        let Budget { max_disagreement, min_threshold, max_threshold, .. } = self.budget;
-        let allowed = max_disagreement * (evidence.answered.texts + evidence.unsure.texts);
+        let Budget { max_disagreement, min_threshold, max_threshold, window_texts } = self.budget;
+        let mut allowed = max_disagreement * (evidence.answered.texts + evidence.unsure.texts);
+        if evidence.calm_texts > CALM_WINDOW * window_texts {
+            allowed -= evidence.debt.min(MOST_REPAID * allowed);
+        }
         // What one more disagreement would add. It is large while comparisons are few.
         let step = evidence.answered.weight().max(evidence.unsure.weight());
         let fits = |threshold: f32, spare: f64| {
@@ -146,9 +169,7 @@ impl Stratum {
     fn fade_and_add(&mut self, fading: f64, texts: f64) {
         self.texts = self.texts * fading + texts;
         self.compared *= fading;
-        // Arithmetic on subnormal numbers is slow, so a count that has faded away becomes zero.
-        let fade = |count: f64| if count > 1e-9 { count * fading } else { 0.0 };
-        self.disagreed = self.disagreed.map(fade);
+        self.disagreed = self.disagreed.map(|count| faded(count, fading));
     }
 
     fn compare(&mut self, bucket: usize, agreed: bool) {
@@ -160,6 +181,11 @@ impl Stratum {
     fn weight(&self) -> f64 {
         self.texts / self.compared.max(1.0)
     }
+}
+
+/// Arithmetic on subnormal numbers is slow, so a count that has faded away becomes zero.
+fn faded(count: f64, fading: f64) -> f64 {
+    if count > 1e-9 { count * fading } else { 0.0 }
 }
 
 #[cfg(test)]

@@ -36,8 +36,11 @@ fn run(controller: &Controller, traffic: Traffic, texts: usize) -> f64 {
             }
         }
         let unsure = forwarded.len();
-        let forwarded = forwarded.into_iter().filter(|_| traffic.fallback_answers);
-        controller.add_batch(100 - unsure, unsure, forwarded);
+        let degraded = (!traffic.fallback_answers)
+            .then(|| forwarded.drain(..).filter(|(_, agreed)| !agreed).count());
+        lost += degraded.unwrap_or(0);
+        let degraded = degraded.map(|losses| losses as f64);
+        controller.add_batch(100 - unsure, unsure, forwarded.into_iter(), degraded);
         audits.into_iter().for_each(|(bucket, agreed)| controller.add_audit(bucket, agreed));
     }
     lost as f64 / texts as f64
@@ -91,10 +94,16 @@ fn it_does_not_loosen_without_audits() {
 }
 
 #[test]
-fn an_outage_is_not_taken_for_agreement() {
+fn an_outage_is_paid_back_afterwards_and_not_while_it_lasts() {
     fastrand::seed(3);
     let controller = Controller::new(BUDGET, 0.9);
     run(&controller, USUAL, 200_000);
-    run(&controller, Traffic { audit_share: 0.0, fallback_answers: false, ..USUAL }, 500_000);
-    assert!(run(&controller, USUAL, 50_000) < 0.025);
+    let (usual, before) = (run(&controller, USUAL, 200_000), controller.threshold());
+    let outage = Traffic { audit_share: 0.0, fallback_answers: false, ..USUAL };
+    assert!(run(&controller, outage, 20_000) > 0.2);
+    assert_eq!(controller.threshold(), before);
+    let repaying = run(&controller, USUAL, 80_000);
+    assert!(repaying < 0.7 * usual, "{repaying} after the outage, and {usual} before");
+    run(&controller, USUAL, 300_000);
+    assert!((0.012..=0.021).contains(&run(&controller, USUAL, 200_000)));
 }

@@ -5,6 +5,7 @@ use emb_gam_proto::inference::infer_parameter::ParameterChoice;
 use emb_gam_proto::inference::model_infer_response::InferOutputTensor;
 use emb_gam_proto::inference::model_metadata_response::TensorMetadata;
 use emb_gam_proto::inference::*;
+use emb_gam_serving::protobuf::fields;
 use tonic::{Request, Response, Status};
 
 use super::{
@@ -15,10 +16,33 @@ use crate::fronts::{Front, caller};
 
 type Reply<T> = Result<Response<T>, Status>;
 
+/// The items of an encoded `ModelInferRequest`. Each byte of a packed list may be one.
+pub(in crate::fronts) fn count_items(request: &[u8]) -> usize {
+    const INPUTS: u32 = 5;
+    const OUTPUTS: u32 = 6;
+    const SHAPE: u32 = 3;
+    const CONTENTS: u32 = 5;
+    const BYTES_CONTENTS: u32 = 8;
+    let of_contents = |(number, bytes): (u32, &[u8])| match number {
+        BYTES_CONTENTS => 1,
+        _ => 1 + bytes.len(),
+    };
+    let of_tensor = |(number, bytes): (u32, &[u8])| match number {
+        SHAPE => 1 + bytes.len(),
+        CONTENTS => 1 + fields(bytes).map(of_contents).sum::<usize>(),
+        _ => 1,
+    };
+    let of_request = |(number, bytes)| match number {
+        INPUTS | OUTPUTS => 1 + fields(bytes).map(of_tensor).sum::<usize>(),
+        _ => 1,
+    };
+    fields(request).map(of_request).sum()
+}
+
 #[tonic::async_trait]
 impl GrpcInferenceService for Front {
     async fn server_live(&self, _: Request<ServerLiveRequest>) -> Reply<ServerLiveResponse> {
-        Ok(Response::new(ServerLiveResponse { live: true }))
+        Ok(Response::new(ServerLiveResponse { live: self.0.lifecycle.is_live() }))
     }
 
     async fn server_ready(&self, _: Request<ServerReadyRequest>) -> Reply<ServerReadyResponse> {

@@ -7,6 +7,7 @@ mod rest;
 use emb_gam_cascade::Scores;
 use emb_gam_proto::v1::ClassifyResponse;
 
+pub(super) use self::grpc::count_items;
 use self::outputs::Output;
 pub(super) use self::rest::routes;
 use super::explained::reasons;
@@ -92,16 +93,17 @@ fn only_input<T>(inputs: Vec<T>) -> Result<T, Refusal> {
 
 /// Each element is its length, in four little-endian bytes, and then its bytes.
 fn read_raw_texts(mut raw: &[u8], limits: Limits) -> Result<Vec<String>, Refusal> {
-    let mut texts = Vec::new();
+    let (mut texts, mut count) = (Vec::new(), 0);
     while !raw.is_empty() {
         let element = raw
             .split_first_chunk()
             .and_then(|(length, rest)| rest.split_at_checked(u32::from_le_bytes(*length) as usize));
         let (text, rest) = element.ok_or_else(|| invalid("the input ends inside an element"))?;
-        texts.push(text);
+        count += 1;
+        texts.extend((count <= limits.max_texts).then_some(text));
         raw = rest;
     }
-    limits.check_count(texts.len(), "texts")?;
+    limits.check_count(count, "texts")?;
     decode_texts(texts.into_iter().map(Vec::from))
 }
 

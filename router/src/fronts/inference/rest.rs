@@ -18,7 +18,7 @@ use super::{
 };
 use crate::classifier::Classifier;
 use crate::fronts::caller;
-use crate::fronts::http::{Payload, PayloadError, parse};
+use crate::fronts::http::{Payload, PayloadError, health, parse};
 use crate::refusal::Refusal;
 use crate::service::Service;
 
@@ -31,11 +31,8 @@ pub(in crate::fronts) fn routes() -> axum::Router<Arc<Service>> {
     let server = json!({"name": SERVER_NAME, "version": env!("CARGO_PKG_VERSION"), "extensions": EXTENSIONS});
     let mut routes = axum::Router::new()
         .route("/v2", get(Json(server)))
-        .route("/v2/health/live", get(StatusCode::OK))
-        .route(
-            "/v2/health/ready",
-            get(async |State(service): State<Arc<Service>>| ready(&service)),
-        );
+        .route("/v2/health/live", get(live))
+        .route("/v2/health/ready", get(ready));
     for model in ["/v2/models/{name}", "/v2/models/{name}/versions/{version}"] {
         routes = routes
             .route(model, get(metadata))
@@ -85,8 +82,14 @@ struct Parameters {
 
 struct Error(StatusCode, String);
 
-fn ready(service: &Service) -> StatusCode {
-    if service.lifecycle.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+async fn live(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    let live = service.lifecycle.is_live();
+    (health(live), Json(json!({ "live": live })))
+}
+
+async fn ready(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    let ready = service.lifecycle.is_ready();
+    (health(ready), Json(json!({ "ready": ready })))
 }
 
 fn named<'a>(service: &'a Service, Path(path): &Segments) -> Result<&'a Classifier, Refusal> {
@@ -96,9 +99,9 @@ fn named<'a>(service: &'a Service, Path(path): &Segments) -> Result<&'a Classifi
 async fn model_ready(
     State(service): State<Arc<Service>>,
     path: Segments,
-) -> Result<StatusCode, Error> {
-    named(&service, &path)?;
-    Ok(ready(&service))
+) -> Result<impl IntoResponse, Error> {
+    let (name, ready) = (named(&service, &path)?.name(), service.lifecycle.is_ready());
+    Ok((health(ready), Json(json!({"name": name, "ready": ready}))))
 }
 
 async fn metadata(
@@ -127,7 +130,7 @@ async fn infer(
     let (classifier, body) = (named(&service, &path)?, body?);
     let (json, raw) = split_body(&headers, &body)
         .ok_or_else(|| invalid(format!("{JSON_LENGTH} must be a length within the body")))?;
-    let request: InferRequest = parse(json)?;
+    let request: InferRequest = parse(json, service.limits)?;
     let input = only_input(request.inputs)?;
     let texts = match (input.data, input.parameters.unwrap_or_default().binary_data_size) {
         (Some(Data::Flat(texts)), None) => texts,
@@ -205,7 +208,7 @@ impl From<Refusal> for Error {
 
 impl From<PayloadError> for Error {
     fn from(error: PayloadError) -> Self {
-        Self(StatusCode::PAYLOAD_TOO_LARGE, error.to_string())
+        Self(error.status, error.message)
     }
 }
 
