@@ -2,6 +2,7 @@
 
 mod cli;
 mod demo;
+mod fuzz;
 mod paper;
 mod rules;
 mod serve;

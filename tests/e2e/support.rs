@@ -15,6 +15,11 @@ pub(crate) fn bert_fallback() -> Command {
     Command::new(env!("CARGO_BIN_EXE_bert-fallback"))
 }
 
+/// A setting of a test, from the environment.
+pub(crate) fn number_from(variable: &str, usual: u64) -> u64 {
+    std::env::var(variable).map_or(usual, |number| number.parse().unwrap())
+}
+
 const WIDTH: usize = 32;
 const WORDS: &str = "the a is was and but not very film plot good great fine bad dull awful";
 

@@ -21,6 +21,8 @@ const STEADY_LOSSES: f64 = 25.0;
 /// benefit of the doubt: on 200 it is kept unless it seems to cost 7% more.
 const WORTH_A_TIER: f64 = 0.96;
 const DOUBT: f64 = 1.5;
+/// A pretrained encoder is seldom truly worse, and goes on to learn from the tuning texts too.
+const DOUBT_OF_ENCODER: f64 = 5.0;
 
 pub(super) struct Choice<'a> {
     texts: Vec<&'a str>,
@@ -60,8 +62,24 @@ impl<'a> Choice<'a> {
         Ok(choice)
     }
 
-    /// Keeps the student if it makes a cheaper cascade, and says whether it did.
-    pub(super) fn offer(&mut self, student: Arc<dyn Tier>) -> anyhow::Result<bool> {
+    /// Keeps the student if it makes a cheaper cascade.
+    pub(super) fn offer(&mut self, student: Arc<dyn Tier>) -> anyhow::Result<()> {
+        self.weigh(student, DOUBT).map(drop)
+    }
+
+    /// The same, but keeps `whole` in its place: one that has learned from the tuning texts too.
+    pub(super) fn offer_encoder(
+        &mut self,
+        student: Arc<dyn Tier>,
+        whole: impl FnOnce() -> Arc<dyn Tier>,
+    ) -> anyhow::Result<()> {
+        if self.weigh(student, DOUBT_OF_ENCODER)? {
+            self.cascade.stages_mut()[1].tier = self.student.insert(whole()).clone();
+        }
+        Ok(())
+    }
+
+    fn weigh(&mut self, student: Arc<dyn Tier>, doubt: f64) -> anyhow::Result<bool> {
         let cascade = Cascade::new(self.dictionary.labels(), true)
             .then(self.dictionary.clone(), &0.0.into())?
             .then(student.clone(), &1.0.into())?;
@@ -72,18 +90,12 @@ impl<'a> Choice<'a> {
         });
         let (floor, cost) =
             costs.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are floors");
-        let pays = cost < self.cost * (WORTH_A_TIER + DOUBT / (self.texts.len() as f64).sqrt());
+        let pays = cost < self.cost * (WORTH_A_TIER + doubt / (self.texts.len() as f64).sqrt());
         if pays {
             evaluation.cascade.stages_mut()[0].threshold = floor;
             (self.cascade, self.student, self.cost) = (evaluation.cascade, Some(student), cost);
         }
         Ok(pays)
-    }
-
-    /// Puts a student that has learned from the tuning texts too in the place of the chosen one.
-    pub(super) fn upgrade(&mut self, student: Arc<dyn Tier>) {
-        self.cascade.stages_mut()[1].tier = student.clone();
-        self.student = Some(student);
     }
 
     fn cost_of(&self, evaluation: &Evaluation<'_>) -> f64 {

@@ -79,11 +79,9 @@ impl Learner<'_> {
             lessons.add(lesson.text, lesson.logits);
         }
         match Plan::larger(&lessons).find(|plan| is_worth_trying(plan, choice)) {
-            Some(plan) => choice.offer(Arc::new(self.train(&lessons, plan, tuning))).map(drop),
+            Some(plan) => choice.offer(Arc::new(self.train(&lessons, plan, tuning))),
             None if made.is_empty() => Ok(()),
-            None => choice
-                .offer(Arc::new(self.train(&lessons, Plan::small(&lessons), tuning)))
-                .map(drop),
+            None => choice.offer(Arc::new(self.train(&lessons, Plan::small(&lessons), tuning))),
         }
     }
 
@@ -110,10 +108,8 @@ impl Learner<'_> {
             training.len(),
             self.progress,
         )?;
-        if choice.offer(Arc::new(trainer.student(training.len())))? {
-            choice.upgrade(Arc::new(trainer.student(texts.len())));
-        }
-        Ok(())
+        let whole = || Arc::new(trainer.student(texts.len())) as _;
+        choice.offer_encoder(Arc::new(trainer.student(training.len())), whole)
     }
 
     fn train(&self, lessons: &Lessons<'_>, plan: Plan, tuning: &[Lesson<'_>]) -> Student {

@@ -1,43 +1,59 @@
 //! A linear head over any vectors, by the regression that dictionaries use.
 
-use ndarray::{Array2, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::Progress;
-use super::regression::{STRENGTHS, Search, cross_validate};
+use super::regression::{STRENGTHS, Search, cross_validate, rows_of};
+
+/// Vectors are centred and given this mean length. Their main directions then vary about as much as
+/// the intercept's column, without which the descent stops far from its minimum.
+const LENGTH: f32 = 4.0;
 
 pub struct HeadSearch {
     search: Search,
-    width: usize,
+    scaling: Scaling,
     classes: usize,
+}
+
+struct Scaling {
+    centre: Array1<f32>,
+    factor: f32,
 }
 
 impl HeadSearch {
     /// Finds the penalty. `vectors` and `targets` hold a row for each text, in a random order.
     pub fn new(vectors: &[f32], width: usize, targets: &[f32], progress: &dyn Progress) -> Self {
-        let classes = targets.len() / (vectors.len() / width);
-        let (features, targets) = matrices(vectors, width, targets, classes);
+        let vectors = rows_of(vectors, width);
+        let (classes, scaling) = (targets.len() / vectors.nrows(), Scaling::of(vectors));
         progress.start("Fitting a head", STRENGTHS);
-        Self { search: cross_validate(&features, &targets, progress), width, classes }
+        let targets = rows_of(targets, classes).to_owned();
+        Self {
+            search: cross_validate(&scaling.features(vectors), &targets, progress),
+            scaling,
+            classes,
+        }
     }
 
-    /// A row of intercepts, then a row for each of a vector's numbers.
+    /// For the vectors as they are: a row of intercepts, then a row for each of their numbers.
     pub fn weights(&self, vectors: &[f32], targets: &[f32]) -> Vec<f32> {
-        let (features, targets) = matrices(vectors, self.width, targets, self.classes);
-        self.search.finish(&features, &targets).into_iter().collect()
+        let Scaling { centre, factor } = &self.scaling;
+        let features = self.scaling.features(rows_of(vectors, centre.len()));
+        let fitted = self.search.finish(&features, &rows_of(targets, self.classes).to_owned());
+        let slopes = &fitted.slice(s![1.., ..]) * *factor;
+        (&fitted.row(0) - centre.dot(&slopes)).into_iter().chain(slopes).collect()
     }
 }
 
-fn matrices(
-    vectors: &[f32],
-    width: usize,
-    targets: &[f32],
-    classes: usize,
-) -> (Array2<f32>, Array2<f32>) {
-    let rows = |values: &[f32], columns| {
-        Array2::from_shape_vec((values.len() / columns, columns), values.to_vec())
-            .expect("the rows are whole")
-    };
-    let mut features = Array2::ones((vectors.len() / width, 1 + width));
-    features.slice_mut(s![.., 1..]).assign(&rows(vectors, width));
-    (features, rows(targets, classes))
+impl Scaling {
+    fn of(vectors: ArrayView2<'_, f32>) -> Self {
+        let centre = vectors.mean_axis(Axis(0)).expect("there are texts");
+        let spread = vectors.var_axis(Axis(0), 0.0).sum().sqrt();
+        Self { centre, factor: LENGTH / spread.max(1e-2) }
+    }
+
+    fn features(&self, vectors: ArrayView2<'_, f32>) -> Array2<f32> {
+        let mut features = Array2::ones((vectors.nrows(), 1 + vectors.ncols()));
+        features.slice_mut(s![.., 1..]).assign(&((&vectors - &self.centre) * self.factor));
+        features
+    }
 }

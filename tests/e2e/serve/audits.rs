@@ -88,3 +88,32 @@ fn the_threshold_tightens_under_drift_and_loosens_afterwards() {
     assert_eq!((router.metric("threshold"), router.metric("max_disagreement")), (0.99, 0.05));
     settles_at(0.6, 0);
 }
+
+#[test]
+fn audits_go_on_behind_a_queue_shorter_than_their_calls() {
+    let site = Site::new();
+    let audit = "audit: { share: 1, max_per_second: 1000 }";
+    let router = site.router(&format!("{IN_PROCESS}  max_queued_texts: 8\n{audit}"));
+    router.classify(&(0..100).map(|n| format!("great {n}")).collect::<Vec<_>>());
+    all_are_stood_for(&router, 100.0);
+}
+
+#[test]
+fn an_outage_is_charged_by_what_the_teacher_said_before_it() {
+    let (site, fake) = (Site::new(), Fake::start());
+    let audit = "audit: { share: 1, max_per_second: 100000 }";
+    let router = site.router(&format!("{}{audit}", remote(&[&fake.url])));
+    // The dictionary claims to be wrong on 38% and 2% of these, and is on 10% and 20%.
+    let unsure = (0..100).map(|n| if n % 10 == 0 { "fine twist" } else { UNSURE });
+    let texts: Vec<_> = unsure.chain(sure_texts(20)).collect::<Vec<_>>().repeat(5);
+    router.classify(&texts);
+    all_are_stood_for(&router, 1000.0);
+    assert_eq!(router.metric("disagreements_total"), 100.0);
+
+    fake.fail_with(Some(Code::Unavailable));
+    router.classify(&texts);
+    assert!((router.metric("tier_disagreements_total route=degraded") - 50.0).abs() < 3.0);
+    eventually("the cheap answers are charged too", || {
+        (router.metric("disagreements_total") - 250.0).abs() < 8.0
+    });
+}

@@ -180,7 +180,7 @@ fn sigterm_closes_the_ports_and_finishes_the_requests_under_way() {
 
     router.process.signal("TERM");
     for protocol in ["gRPC", "HTTP"] {
-        let address = router.process.url(protocol).replace("http://", "");
+        let address = router.process.address(protocol);
         eventually("the port is closed", || std::net::TcpStream::connect(&address).is_err());
     }
     fake.hold_calls(false);
@@ -201,6 +201,7 @@ fn a_replica_finishes_its_calls_after_sigterm() {
     let answer = router.begin(batch(&slow));
     replica.logs("texts=100");
     replica.signal("TERM");
+    router.process.logs("is draining");
     assert_eq!(routes(&RUNTIME.block_on(answer).unwrap().unwrap().predictions), ["fallback"; 100]);
     assert!(replica.exit_status().success());
 }

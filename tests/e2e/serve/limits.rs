@@ -1,6 +1,9 @@
 //! Requests past a limit are refused by name, and those within them are always answered.
 
+use std::io::Read;
+
 use emb_gam_proto::v1::ClassifyRequest;
+use flate2::read::{GzDecoder, GzEncoder};
 use serde_json::json;
 use tonic::Code;
 
@@ -73,4 +76,38 @@ fn explanations_shrink_to_fit_the_response_and_still_add_up() {
         let shown: f32 = why.contributions.iter().map(|part| part.weight).sum();
         assert_eq!(why.intercept + shown + why.omitted_weight, why.margin);
     }
+}
+
+#[test]
+fn gzip_is_taken_and_given_within_the_same_limits() {
+    let site = Site::new();
+    let router = site.router(ALONE);
+    let send = |body: &[u8]| {
+        let mut packed = Vec::new();
+        GzEncoder::new(body, Default::default()).read_to_end(&mut packed).unwrap();
+        let call = router.post("/").header("content-encoding", "gzip");
+        call.header("accept-encoding", "br, gzip").body(packed).send().unwrap()
+    };
+    let reply = send(json!({ "inputs": vec![SURE; 100] }).to_string().as_bytes());
+    let rows: Vec<serde_json::Value> = serde_json::from_reader(GzDecoder::new(reply)).unwrap();
+    assert_eq!((rows.len(), &rows[99][0]["label"]), (100, &json!("POSITIVE")));
+    assert_eq!(send(&vec![b' '; 50 << 20]).status(), 413);
+    let broken = router.post("/").header("content-encoding", "gzip").body("no").send().unwrap();
+    assert_mentions(&broken.text().unwrap(), &["cannot unpack"]);
+}
+
+#[test]
+fn fuzzed_binary_tensors_are_answered_or_refused() {
+    let site = Site::new();
+    let router = site.router(ALONE);
+    crate::fuzz::fuzz(b"\x04\0\0\0good\0\0\0\0\x09\0\0\0not \xc3\xa9 ok", |raw| {
+        let sizes = json!({ "binary_data_size": raw.len() });
+        let input = json!({"name": "text", "datatype": "BYTES", "shape": [3], "parameters": sizes});
+        let head = json!({ "inputs": [input] }).to_string();
+        let call = router.post("/v2/models/default/infer");
+        let call = call.header("inference-header-content-length", head.len());
+        let status = call.body([head.as_bytes(), raw].concat()).send().unwrap().status();
+        assert!(status == 200 || status == 400, "{status}");
+        status == 200
+    });
 }

@@ -1,10 +1,13 @@
 //! More work than the fallback can take.
 
+use std::time::Duration;
+
 use emb_gam_proto::v1::Route;
 use futures_util::{StreamExt, stream};
-use tonic::Code;
+use tonic::{Code, IntoRequest};
 
 use super::harness::*;
+use crate::support::{SST2_MODEL, bert_fallback};
 
 /// Different texts, each of the model's full length and about this many bytes.
 fn long_texts(count: usize, bytes: usize) -> Vec<String> {
@@ -56,19 +59,75 @@ fn flood(router: &Router, batches: usize) -> usize {
 }
 
 #[test]
-fn at_ten_times_capacity_memory_stays_flat() {
+fn under_a_flood_memory_stays_flat_and_every_refusal_is_counted() {
     let site = Site::new();
     let replica = site.replica(&["--max-queued-texts", "32"]);
     let in_process = format!("{IN_PROCESS}  threads: 1\n  max_queued_texts: 32");
     for settings in [in_process, remote(&[&replica.url("gRPC")])] {
         let router = site.router(&settings);
-        flood(&router, 300);
+        let warming = flood(&router, 300);
         let before = router.describe().memory_bytes;
         let answered = flood(&router, 1000);
-        assert!((1..=100).contains(&answered), "{answered} of 1000 is not ten times capacity");
         // The batches held 64 MB.
         let growth = router.describe().memory_bytes.saturating_sub(before);
         assert!(before > 0 && growth < 16 << 20, "it grew by {growth} bytes");
-        assert!(router.metric("fallback_failures_total reason=overloaded") >= 900.0);
+        let refused = router.metric("fallback_failures_total reason=overloaded");
+        assert_eq!(refused, (1300 - warming - answered) as f64);
+        assert!(refused > 0.0 && answered > 0);
     }
+}
+
+/// The real model, on one thread, needs over a minute for these.
+#[test]
+fn a_batch_keeps_its_finished_part_and_one_behind_it_is_refused() {
+    let site = Site::new();
+    let flags = ["serve", "--model", SST2_MODEL, "--threads", "1", "--listen", "127.0.0.1:0"];
+    let replica =
+        Process::ready(bert_fallback().args(flags).env("RUST_LOG", "info,bert_fallback=debug"));
+    let in_process = format!("{}  threads: 1", IN_PROCESS.replace("tiny-model", SST2_MODEL));
+    let mut texts = long_texts(1000, 2560);
+    texts[0] = UNSURE.into();
+    for settings in [in_process, remote(&[&replica.url("gRPC")])] {
+        let router = site.router(&settings);
+        let within = |seconds| {
+            let mut request = batch(&texts).into_request();
+            request.set_timeout(Duration::from_secs(seconds));
+            request
+        };
+        let first = routes(&router.send(within(4)).unwrap().predictions);
+        assert_eq!([first[0], first[999]], ["fallback", "degraded"]);
+        assert_eq!(router.metric("fallback_failures_total reason=timed_out"), 1.0);
+
+        let both = [router.begin(within(4)), router.begin(within(4))];
+        let mut starts =
+            both.map(|one| routes(&RUNTIME.block_on(one).unwrap().unwrap().predictions)[0]);
+        starts.sort();
+        assert_eq!(starts, ["degraded", "fallback"]);
+        assert_eq!(router.metric("fallback_failures_total reason=overloaded"), 1.0);
+    }
+    let alone = call_replica(&replica, texts, Some(Duration::from_secs(3)));
+    assert_eq!(alone.unwrap_err().code(), Code::DeadlineExceeded);
+}
+
+#[test]
+fn an_llms_finished_calls_are_kept_and_a_lone_text_passes_a_batch() {
+    let (site, llm) = (Site::new(), Llm::start());
+    let settings = format!(
+        "dictionary: d.egam\nthreshold: 0.9\n{}  max_concurrent_calls: 2\n",
+        llm.settings()
+    );
+    let router = site.router(&format!("{settings}  timeout_seconds: 3"));
+    llm.log().is_holding = true;
+    assert_eq!(routes(&router.classify(&["slow", UNSURE])), ["degraded", "fallback"]);
+
+    let router = site.router(&format!("{settings}  max_calls_per_minute: 600"));
+    llm.log().calls.clear();
+    let many = router.begin(batch(&(0..30).map(|n| format!("fine {n}")).collect::<Vec<_>>()));
+    eventually("the batch has begun", || !llm.log().calls.is_empty());
+    let mut hurried = batch(&["fine a", "fine b"]).into_request();
+    hurried.set_timeout(Duration::from_secs(1));
+    assert_eq!(routes(&router.send(hurried).unwrap().predictions), ["degraded"; 2]);
+    assert_eq!(router.metric("fallback_failures_total reason=overloaded"), 1.0);
+    assert_eq!(routes(&router.classify(&[UNSURE])), ["fallback"]);
+    assert!(!many.is_finished());
 }

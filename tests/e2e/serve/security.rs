@@ -130,4 +130,35 @@ fn tokens_guard_all_but_the_probes_and_rotate_without_a_restart() {
     router.process.signal("HUP");
     eventually("the old token is refused", || admits("Bearer first") == refused);
     assert_eq!(admits("Bearer third"), admitted);
+
+    site.write("router.yaml", "threshold: [");
+    site.write("tokens", "third");
+    eventually("a broken YAML holds up no revocation", || admits("Bearer second") == refused);
+}
+
+#[test]
+fn renewed_certificates_need_no_restart() {
+    let site = with_certificates();
+    let flags = "--tls-cert server.pem --tls-key server.key --tls-client-ca client-ca.pem";
+    let replica = site.replica(&flags.split(' ').collect::<Vec<_>>());
+    let to_replica = "  tls: { ca: server-ca.pem, cert: client.pem, key: client.key }\n";
+    let own = "tls: { cert: server.pem, key: server.key }";
+    site.configure(&format!("{}{to_replica}{own}", remote(&[&replica.url("gRPC")])));
+    let router = Process::ready(&mut site.with_config("serve"));
+
+    // Each has a new authority too, so nothing old is trusted any more.
+    ["server", "client"].iter().for_each(|name| write_certificates(&site, name));
+    eventually("both ports have the new one", || {
+        answers(&site, &router, "server", None) == [true; 2]
+    });
+    let fresh = site.router_beside(&format!("{}{to_replica}", remote(&[&replica.url("gRPC")])));
+    assert_eq!(routes(&fresh.classify(&[UNSURE])), ["fallback"]);
+
+    let listen = replica.url("gRPC").replace("https://", "");
+    drop(replica);
+    let _replica = Process::ready(site.replica_command(&listen).args(flags.split(' ')));
+    let client = format!("classify --addr {} --ca-file server-ca.pem fine", router.url("gRPC"));
+    eventually("the router uses its new one", || {
+        site.json_lines(&client)[0]["route"] == "fallback"
+    });
 }

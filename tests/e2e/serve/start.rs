@@ -83,3 +83,33 @@ fn a_router_is_alive_but_not_ready_until_a_replica_answers() {
     assert_eq!(router.get("/readyz").status(), 200);
     assert_eq!(routes(&router.classify(&[UNSURE])), ["fallback"]);
 }
+
+#[test]
+fn check_refuses_a_capture_directory_that_serve_would() {
+    let site = Site::new();
+    site.configure(&format!("{ALONE}capture: {{ directory: /proc/capture }}"));
+    for subcommand in ["check", "serve"] {
+        assert_fails(&site, subcommand, &["cannot write in capture.directory"]);
+    }
+    site.configure(&format!("{ALONE}capture: {{ directory: new/folder }}"));
+    site.run("check --config router.yaml");
+    assert!(!site.path("new").exists());
+}
+
+#[test]
+fn merge_keys_and_the_probes_of_other_servers_work() {
+    let site = Site::new();
+    let first = "a: &base { dictionary: d.egam, threshold: 0 }";
+    let router = site.router(&format!("{ALONE}classifiers: {{ {first}, b: {{ <<: *base }} }}"));
+    for (path, body) in [
+        ("/", ""),
+        ("/ping", ""),
+        ("/v2/health/live", r#"{"live":true}"#),
+        ("/v2/health/ready", r#"{"ready":true}"#),
+        ("/v2/models/b/ready", r#"{"name":"b","ready":true}"#),
+    ] {
+        assert_eq!(router.get(path).error_for_status().unwrap().text().unwrap(), body, "{path}");
+    }
+    let reply = router.post("/invocations").body(r#"{"inputs": "bad"}"#).send().unwrap();
+    assert_eq!(reply.json::<serde_json::Value>().unwrap()[0]["label"], "NEGATIVE");
+}

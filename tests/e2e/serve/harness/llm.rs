@@ -29,6 +29,8 @@ pub(crate) struct Log {
     pub(crate) throttled: usize,
     /// After this many calls in all, every one gets a 401.
     pub(crate) key_expires_after: Option<usize>,
+    /// A text with "slow" waits while this is set.
+    pub(crate) is_holding: bool,
     under_way: usize,
     pub(crate) most_under_way: usize,
 }
@@ -83,6 +85,9 @@ async fn complete(
         log.most_under_way = log.most_under_way.max(log.under_way);
     }
     tokio::time::sleep(Duration::from_millis(5)).await;
+    while text.contains("slow") && log.lock().unwrap().is_holding {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
     log.lock().unwrap().under_way -= 1;
     let label = if Fake::is_negative(text) { "Negative" } else { "positive" };
     let content = match request["response_format"].is_null() {

@@ -3,6 +3,7 @@
 mod fake;
 mod llm;
 mod load;
+mod peers;
 mod process;
 mod router;
 
@@ -18,6 +19,7 @@ use tokio::runtime::Runtime;
 pub(super) use self::fake::Fake;
 pub(super) use self::llm::Llm;
 pub(super) use self::load::Load;
+pub(super) use self::peers::{call_replica, stalled_upload};
 pub(super) use self::process::Process;
 pub(super) use self::router::Router;
 use crate::support::{bert_fallback, emb_gam, tiny_model};
@@ -92,6 +94,12 @@ impl Site {
     pub(super) fn router(&self, settings: &str) -> Router {
         self.configure(settings);
         self.serve()
+    }
+
+    /// Leaves `router.yaml` alone.
+    pub(super) fn router_beside(&self, settings: &str) -> Router {
+        self.write("beside.yaml", &format!("{ANY_PORTS}{settings}"));
+        Router::ready(&mut self.command("serve --config beside.yaml"))
     }
 
     pub(super) fn replica_command(&self, listen: &str) -> Command {

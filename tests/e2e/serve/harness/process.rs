@@ -22,6 +22,11 @@ impl Process {
         Self { child, log }
     }
 
+    /// One whose log goes elsewhere.
+    pub(crate) fn of(child: Child) -> Self {
+        Self { child, log: NamedTempFile::new().unwrap() }
+    }
+
     pub(crate) fn ready(command: &mut Command) -> Self {
         let mut process = Self::spawn(command);
         process.starts_up_to(&[" ready", "\"ready\""]);
@@ -50,6 +55,17 @@ impl Process {
         let log = self.log();
         let (_, rest) = log.split_once(&format!("{protocol} on ")).unwrap();
         rest.split(['\n', '"']).next().unwrap().to_owned()
+    }
+
+    pub(crate) fn address(&self, protocol: &str) -> String {
+        self.url(protocol).replace("http://", "")
+    }
+
+    /// In bytes.
+    pub(crate) fn peak_memory(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        rest.split_whitespace().next().unwrap().parse::<u64>().unwrap() << 10
     }
 
     pub(crate) fn signal(&self, name: &str) {

@@ -244,39 +244,4 @@ async fn keep_resolving(pool: Weak<Pool>, endpoint: usize, mut worked: bool) {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::Mutex;
-
-    use tokio::net::TcpListener;
-
-    use super::*;
-    use crate::RemoteConfig;
-
-    #[tokio::test]
-    async fn the_pool_follows_dns_and_outlives_a_failed_lookup() {
-        let remote = &RemoteConfig {
-            endpoints: vec![Url::parse("replicas.invalid:1").unwrap()],
-            ca: None,
-            identity: None,
-            server_name: None,
-            token_file: None,
-            hung_after: Duration::from_secs(5),
-        };
-        let listen = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let ports = [listen().await, listen().await, listen().await];
-        let [old, kept, new] = ports.each_ref().map(|port| port.local_addr().unwrap());
-        let answers = Mutex::new(vec![[kept, new], [old, kept]]);
-        let lookup: Lookup = Box::new(move |_| {
-            let answer = answers.lock().unwrap().pop().map(BTreeSet::from);
-            Box::pin(async { answer.ok_or_else(|| io::Error::other("DNS is down")) })
-        });
-        let connector = Connector::load(remote, None).unwrap();
-        let pool = Pool::start_with("default", &remote.endpoints, connector, lookup).await;
-        let addresses = || pool.replicas().map(|replica| replica.address).collect::<BTreeSet<_>>();
-        assert_eq!(addresses(), [old, kept].into());
-
-        timeout(30 * RESOLVE_EVERY, ports[2].accept()).await.expect("it is probed").unwrap();
-        assert!(!pool.resolve(0, true).await);
-        assert_eq!(addresses(), [kept, new].into());
-    }
-}
+mod tests;
