@@ -1,16 +1,15 @@
 """Classify over gRPC, then report a true label.
 
-pip install grpcio grpcio-tools
+pip install '.[grpc]'
 python examples/classify.py 127.0.0.1:50051
 """
 
 import sys
-from pathlib import Path
 
 import grpc
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "proto"))
-messages, services = grpc.protos_and_services("embgam/v1/router.proto")
+from embgam.v1 import router_pb2 as messages
+from embgam.v1 import router_pb2_grpc as services
 
 router = services.RouterServiceStub(grpc.insecure_channel(sys.argv[1]))
 texts = ["A wonderful, moving and beautiful film.", "It is a film."]

@@ -76,7 +76,8 @@ def measure(work: Work, data: Path, stack: ExitStack) -> dict[str, str]:
 
     def variant(name: str, settings: Json) -> Path:
         del settings["fallback"]
-        (path := work.folder / name).write_text(json.dumps(settings | {"on_unsure": "abstain"}))
+        path: Path = work.folder / name
+        path.write_text(json.dumps(settings | {"on_unsure": "abstain"}))
         return path
 
     # The dictionary as certified, and the student on all that it leaves.

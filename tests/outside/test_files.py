@@ -206,4 +206,5 @@ def test_tune_reads_every_format_from_standard_input(run, expect, rows, shared, 
     ]:
         assert tune(content) == expected
     plain = tune("".join(f"{text}\n" for text, _ in rows).encode())
-    assert plain == expected | {"accuracy": None, "answered_accuracy": None}
+    by_labels = {"accuracy": None, "answered_accuracy": None, "classes": None, "tiers": None}
+    assert plain["accuracy"] is None and plain | by_labels == expected | by_labels

@@ -1,0 +1,169 @@
+//! A cascade or a router, called without the GIL and in a way that Ctrl-C can stop.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use emb_gam_batch::{Asked, Local, Remote, Source};
+use emb_gam_router::ClientOptions;
+use emb_gam_router::rollout::Served;
+use emb_gam_teachers::ModelOptions;
+use pyo3::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::answers::Answers;
+use crate::texts::{Texts, texts_in};
+use crate::{Error, raise};
+
+const BETWEEN_SIGNALS: Duration = Duration::from_millis(50);
+
+#[pyclass(frozen, module = "embgam._native")]
+pub(crate) struct Engine {
+    shared: Arc<Shared>,
+    #[pyo3(get)]
+    warning: Option<String>,
+    /// The process that has its threads.
+    #[pyo3(get)]
+    pid: u32,
+}
+
+struct Shared {
+    source: Box<dyn Source + Send + Sync>,
+    /// For a cascade. Rayon's global pool would have no threads after a fork.
+    pool: Option<ThreadPool>,
+}
+
+#[pymethods]
+impl Engine {
+    #[staticmethod]
+    fn load(
+        py: Python<'_>,
+        config: PathBuf,
+        classifier: Option<String>,
+        threads: Option<usize>,
+    ) -> PyResult<Self> {
+        interruptibly(py, move |_| {
+            emb_gam_serving::log_warnings();
+            let options = ModelOptions { threads, ..ModelOptions::default() };
+            let pool =
+                ThreadPoolBuilder::new().num_threads(options.workers()).build().map_err(raise)?;
+            let load = || {
+                let mut served = Served::load(&config, classifier.as_deref())?;
+                if served.teacher_config().is_some() {
+                    refuse_after_fork()?;
+                }
+                Local::serving(&mut served, &options)
+            };
+            let mut local = pool.install(load).map_err(raise)?;
+            Ok(Self::new(local.warning.take(), local, Some(pool)))
+        })
+    }
+
+    #[staticmethod]
+    fn connect(
+        py: Python<'_>,
+        address: String,
+        classifier: Option<String>,
+        token_file: Option<PathBuf>,
+        ca_file: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let options =
+            ClientOptions { classifier: classifier.unwrap_or_default(), token_file, ca_file };
+        interruptibly(py, move |_| {
+            Ok(Self::new(None, Remote::connect(&address, &options).map_err(raise)?, None))
+        })
+    }
+
+    #[getter]
+    fn labels(&self) -> &[String] {
+        self.shared.source.labels()
+    }
+
+    #[getter]
+    fn identity(&self) -> String {
+        self.shared.source.identity()
+    }
+
+    fn classify(
+        &self,
+        py: Python<'_>,
+        texts: &Texts,
+        explain: bool,
+        at_least: f64,
+    ) -> PyResult<Answers> {
+        let (shared, chunks) = (self.shared.clone(), texts.0.clone());
+        interruptibly(py, move |is_abandoned| {
+            let (source, mut answers) = (&*shared.source, Answers::default());
+            let step = source.step();
+            let parts = chunks.iter().flat_map(|chunk| {
+                let starts = (0..chunk.len()).step_by(step);
+                starts.map(move |start| chunk.slice(start, step.min(chunk.len() - start)))
+            });
+            for part in parts.take_while(|_| !is_abandoned.load(Ordering::Relaxed)) {
+                let texts = texts_in(&part)?;
+                let answer = || source.answer_rows(&texts, Asked { explain, at_least });
+                let rows = shared.pool.as_ref().map_or_else(answer, |pool| pool.install(answer));
+                let classes = source.labels().len();
+                rows.and_then(|rows| answers.add(rows, classes, explain.then_some(&texts)))
+                    .map_err(raise)?;
+            }
+            Ok(answers)
+        })
+    }
+}
+
+impl Engine {
+    fn new(
+        warning: Option<String>,
+        source: impl Source + Send + Sync + 'static,
+        pool: Option<ThreadPool>,
+    ) -> Self {
+        let shared = Arc::new(Shared { source: Box::new(source), pool });
+        Self { shared, warning, pid: std::process::id() }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // After a fork, it would wait for threads that only the parent has.
+        if self.pid != std::process::id() {
+            std::mem::forget(self.shared.clone());
+        }
+    }
+}
+
+/// All of a process's teachers share one runtime, whose threads a fork does not copy.
+fn refuse_after_fork() -> anyhow::Result<()> {
+    static FIRST: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
+    anyhow::ensure!(
+        *FIRST.get_or_init(std::process::id) == std::process::id(),
+        "this process was forked from one that had loaded a fallback, and cannot load another; \
+         start workers with multiprocessing.get_context(\"spawn\")"
+    );
+    Ok(())
+}
+
+/// Runs `work` on another thread, while this one watches for signals. If one raises, the flag tells
+/// `work` to stop.
+fn interruptibly<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce(&AtomicBool) -> PyResult<T> + Send + 'static,
+) -> PyResult<T> {
+    let (is_abandoned, (sender, mut outcome)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
+    let flag = is_abandoned.clone();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work(&flag))))?;
+    loop {
+        let outcome = &mut outcome;
+        match py.detach(move || outcome.recv_timeout(BETWEEN_SIGNALS)) {
+            Ok(outcome) => return outcome,
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(Error::new_err("emb-gam has panicked; standard error says where"));
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                py.check_signals().inspect_err(|_| is_abandoned.store(true, Ordering::Relaxed))?
+            }
+        }
+    }
+}
