@@ -16,7 +16,6 @@ from typing import Any
 
 import grpc
 
-
 from .contenders import Arena
 from .files import ROOT, read_tsv
 from .report import table
