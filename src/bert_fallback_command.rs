@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use bert_fallback::Precision;
 use bert_fallback::server::{ServeArgs, serve};
+use bert_fallback::{ModelOptions, Precision};
 use clap::Parser;
 
 /// Runs a finetuned BERT classifier in ONNX Runtime.
@@ -19,7 +19,10 @@ enum Command {
         /// A Hugging Face id or a folder
         #[arg(long)]
         model: String,
-        /// Where model.onnx, config.json and tokenizer.json go
+        /// Its commit, tag or branch on Hugging Face
+        #[arg(long, value_name = "COMMIT")]
+        revision: Option<String>,
+        /// Where model.onnx, config.json and the tokenizer go
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
         /// Number format of the matrix products; auto is int8
@@ -36,8 +39,9 @@ pub fn bert_fallback(arguments: Vec<OsString>) -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(args) => serve(*args),
-        Command::Export { model, out, precision } => {
-            bert_fallback::export(&model, precision, &out)?;
+        Command::Export { model, revision, out, precision } => {
+            let options = ModelOptions { revision, precision, ..ModelOptions::default() };
+            bert_fallback::export_with(&model, &options, &out)?;
             eprintln!("Wrote {}", out.join("model.onnx").display());
             Ok(())
         }

@@ -23,10 +23,14 @@ pub(crate) fn parse_threshold(value: &str) -> Result<f64, &'static str> {
 pub(crate) fn from_flags(
     dictionary: Option<Arc<Dictionary>>,
     model: Option<&str>,
+    options: &ModelOptions,
     threshold: Option<f64>,
 ) -> anyhow::Result<Cascade> {
     let own_labels = dictionary.iter().flat_map(|dictionary| dictionary.labels()).cloned();
-    let labels = model.map_or_else(|| Ok(own_labels.collect()), bert_fallback::model_labels)?;
+    let labels = match model {
+        Some(model) => bert_fallback::model_labels_with(model, options)?,
+        None => own_labels.collect(),
+    };
     let threshold = threshold.or(model.map(|_| DEFAULT_THRESHOLD)).unwrap_or(0.0);
     let cascade = Cascade::new(&labels, model.is_some());
     dictionary.into_iter().try_fold(cascade, |cascade, tier| cascade.then(tier, &threshold.into()))

@@ -46,7 +46,8 @@ pub(crate) fn load_encoder(
         PoolingArg::Mean => Pooling::Mean,
         PoolingArg::Pooler => Pooling::Pooler,
     };
-    LoadedEncoder::load(name, pooling, cache.folder(), options)
+    let options = if is_classifier { options.clone() } else { options.unpinned() };
+    LoadedEncoder::load(name, pooling, cache.folder(), &options)
 }
 
 /// Gives the dictionary the n-grams of `texts` that it lacks, and returns how many those were.

@@ -25,9 +25,15 @@ fn main() -> Result<(), ModelError> {
     let texts: Vec<&str> = rows.iter().filter_map(|row| row["text"].as_str()).collect();
 
     let mut results = Vec::new();
-    for mut scores in TextClassifier::load(&model, &options)?.logits(&texts)? {
-        softmax(&mut scores);
-        results.push(json!({ "probabilities": scores }));
+    let classifier = TextClassifier::load(&model, &options)?;
+    for (text, logits) in texts.iter().zip(classifier.logits(&texts)?) {
+        let mut probabilities = logits.clone();
+        match classifier.multi_label() {
+            true => probabilities.iter_mut().for_each(|z| *z = (1.0 + (-*z).exp()).recip()),
+            false => softmax(&mut probabilities),
+        }
+        let ids = classifier.token_ids(text)?;
+        results.push(json!({ "ids": ids, "logits": logits, "probabilities": probabilities }));
     }
     if details > 0 {
         let texts = &texts[..details];

@@ -3,7 +3,7 @@
 use emb_gam_core::calls::{Answer, Priority, without_repeats};
 use emb_gam_core::model::{Classifier, ModelError};
 
-use crate::checkpoint::{Checkpoint, Use};
+use crate::checkpoint::{Checkpoint, Head, HeadKind, Use};
 use crate::error::{ClassifyError, Error};
 use crate::graph::Task;
 use crate::inference::Model;
@@ -12,7 +12,7 @@ use crate::queue::{Queue, QueueLimits};
 
 pub struct TextClassifier {
     queue: Queue,
-    labels: Vec<String>,
+    head: Head,
 }
 
 impl TextClassifier {
@@ -26,19 +26,15 @@ impl TextClassifier {
         options: &ModelOptions,
         limits: QueueLimits,
     ) -> Result<Self, Error> {
-        let checkpoint = Checkpoint::open(model, Use::Classify)?;
-        let labels = checkpoint.labels()?;
+        let checkpoint = Checkpoint::open(model, options, Use::Classify)?;
         let model = Model::load(&checkpoint, Task::Classify, options)?;
-        match model.probe()?.per_text.len() {
-            logits if logits == labels.len() => {
-                Ok(Self { queue: Queue::start(model, options, limits), labels })
-            }
-            1 => Err(checkpoint.refuse("it has one logit; two or more classes are needed")),
-            logits => Err(checkpoint.refuse(format!(
-                "it gives {logits} logits, but config.json has {} labels; correct id2label",
-                labels.len()
-            ))),
-        }
+        model.probe_classifier(&checkpoint)?;
+        Ok(Self { head: checkpoint.head()?, queue: Queue::start(model, options, limits) })
+    }
+
+    /// Whether each logit has a sigmoid of its own, in place of one softmax over them all.
+    pub fn multi_label(&self) -> bool {
+        self.head.kind == HeadKind::MultiLabel
     }
 
     /// Refuses at once when the queue is too long. A text that is not finished by the deadline has
@@ -75,6 +71,11 @@ impl TextClassifier {
         self.queue.waiting()
     }
 
+    /// What the model reads of a text.
+    pub fn token_ids(&self, text: &str) -> Result<Vec<u32>, Error> {
+        Ok(self.queue.model().tokenizer.encode(text)?.ids().to_vec())
+    }
+
     /// Longer texts are cut to this many tokens, special ones included.
     pub fn max_tokens(&self) -> usize {
         self.queue.model().tokenizer.max_tokens()
@@ -91,7 +92,7 @@ impl Classifier for TextClassifier {
     }
 
     fn labels(&self) -> &[String] {
-        &self.labels
+        &self.head.labels
     }
 
     fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {

@@ -30,7 +30,11 @@ pub struct TextEncoder {
 impl TextEncoder {
     pub fn load(model: &str, pooling: Pooling, options: &ModelOptions) -> Result<Self, Error> {
         let purpose = if pooling == Pooling::MeanAndLogits { Use::Classify } else { Use::Embed };
-        let model = Model::load(&Checkpoint::open(model, purpose)?, Task::Embed(pooling), options)?;
+        let model = Model::load(
+            &Checkpoint::open(model, options, purpose)?,
+            Task::Embed(pooling),
+            options,
+        )?;
         let sample = model.probe()?;
         let width = sample.per_token.len() + sample.per_text.len();
         Ok(Self { queue: Queue::start(model, options, QueueLimits::default()), width })
@@ -72,9 +76,9 @@ pub struct InlineEncoder {
 
 impl InlineEncoder {
     pub fn load(model: &str) -> Result<Self, Error> {
-        let checkpoint = Checkpoint::open(model, Use::Embed)?;
-        let mut model =
-            Model::load(&checkpoint, Task::Embed(Pooling::Mean), &ModelOptions::default())?;
+        let options = &ModelOptions::default();
+        let checkpoint = Checkpoint::open(model, options, Use::Embed)?;
+        let mut model = Model::load(&checkpoint, Task::Embed(Pooling::Mean), options)?;
         let width = model.probe()?.per_token.len();
         model.keeps_tokens = true;
         Ok(Self { model, width })

@@ -20,6 +20,8 @@ pub enum Error {
          or use --device cpu"
     )]
     Cuda(String),
+    #[error("{0}")]
+    Setting(String),
     #[error("the model failed: {0}")]
     Inference(String),
 }

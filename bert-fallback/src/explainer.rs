@@ -27,10 +27,10 @@ impl TextExplainer {
     pub fn load(model: &str, gradient: Gradient, options: &ModelOptions) -> Result<Self, Error> {
         // This graph's attention is quadratic in the batch, so a GPU's large batches do not suit it.
         let options = &ModelOptions { device: Device::Cpu, ..options.clone() };
-        let checkpoint = Checkpoint::open(model, Use::Classify)?;
+        let checkpoint = Checkpoint::open(model, options, Use::Classify)?;
         let model = Model::load(&checkpoint, Task::Explain(gradient), options)?;
         let queue = Queue::start(model, options, QueueLimits::default());
-        Ok(Self { queue, labels: checkpoint.labels()? })
+        Ok(Self { queue, labels: checkpoint.head()?.labels })
     }
 }
 

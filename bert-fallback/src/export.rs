@@ -2,30 +2,40 @@
 
 use std::path::Path;
 
-use crate::checkpoint::{CONFIG, Checkpoint, ONNX, TextTokenizer, Use};
+use crate::checkpoint::{CONFIG, Checkpoint, ONNX, TextTokenizer, Use, WEIGHTS};
 use crate::error::{Error, InFile};
-use crate::graph::{Plan, Task, write_graph};
-use crate::options::{Device, Precision};
+use crate::graph::{Design, Plan, Task};
+use crate::onnx::{Storage, is_ours};
+use crate::options::{Device, ModelOptions, Precision};
 
 /// Protobuf stops at 2 GiB, and a checkpoint of halves doubles in fp32.
 const LARGEST_INLINE_WEIGHTS: u64 = 1_000_000_000;
 
-/// Writes `model.onnx`, `config.json` and `tokenizer.json`. The folder is itself a valid model.
+/// Writes `model.onnx`, `config.json` and the tokenizer. The folder is itself a valid model.
 pub fn export(model: &str, precision: Precision, folder: &Path) -> Result<(), Error> {
-    let checkpoint = Checkpoint::open(model, Use::Classify)?;
-    let weights = checkpoint.weights_file()?;
-    if folder.join("model.safetensors").exists() {
-        return Err("it holds a checkpoint, whose files would be replaced; export to a new folder")
+    export_with(model, &ModelOptions { precision, ..ModelOptions::default() }, folder)
+}
+
+/// At the options' revision and precision.
+pub fn export_with(model: &str, options: &ModelOptions, folder: &Path) -> Result<(), Error> {
+    let checkpoint = Checkpoint::open(model, options, Use::Classify)?;
+    let has = |name: &&str| folder.join(name).exists();
+    let would_replace = [ONNX, CONFIG, "tokenizer.json", "tokenizer_config.json"].iter().any(has);
+    if WEIGHTS.iter().any(has) || (would_replace && !is_ours(&folder.join(ONNX))) {
+        return Err("it holds a model, whose files would be replaced; export to a new folder")
             .in_file(folder);
     }
-    let tokenizer = TextTokenizer::load(&checkpoint, checkpoint.config.max_tokens())?;
-    let is_large = weights.metadata().in_file(&weights)?.len() > LARGEST_INLINE_WEIGHTS;
+    let tokenizer = TextTokenizer::load(&checkpoint)?;
+    let weights = checkpoint.weight_files()?.into_iter().filter_map(|file| file.metadata().ok());
+    let is_large = weights.map(|file| file.len()).sum::<u64>() > LARGEST_INLINE_WEIGHTS;
 
     std::fs::create_dir_all(folder).in_file(folder)?;
     let staging = tempfile::tempdir_in(folder).in_file(folder)?;
-    let plan = Plan::new(Task::Classify, precision, Device::Cpu).portable();
-    write_graph(&checkpoint, plan, &staging.path().join(ONNX), is_large)?;
-    tokenizer.save(&staging.path().join("tokenizer.json"))?;
+    let plan = Plan::new(Task::Classify, options.precision, Device::Cpu)?.portable();
+    let storage = if is_large { Storage::Beside } else { Storage::Within };
+    let design = Design { checkpoint: &checkpoint, tokenizer: &tokenizer, plan };
+    design.write(&staging.path().join(ONNX), storage)?;
+    tokenizer.save(staging.path())?;
     let config = std::fs::read(checkpoint.folder.join(CONFIG)).in_file(&checkpoint.folder)?;
     std::fs::write(staging.path().join(CONFIG), config).in_file(folder)?;
     for file in staging.path().read_dir().in_file(folder)? {

@@ -30,6 +30,10 @@ pub enum Device {
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Transformer")]
 pub struct ModelOptions {
+    /// The commit, tag or branch of a model on Hugging Face [default: the cached one, or main]
+    #[arg(long, value_name = "COMMIT")]
+    pub revision: Option<String>,
+
     /// Number format of the transformer's matrix products
     #[arg(long, value_enum, default_value_t)]
     pub precision: Precision,
@@ -48,6 +52,11 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
+    /// For another model than the one whose revision these hold.
+    pub fn unpinned(&self) -> Self {
+        Self { revision: None, ..self.clone() }
+    }
+
     /// One per core, within the cgroup's CPU limit. A GPU is fed by one.
     pub fn workers(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);

@@ -20,6 +20,18 @@ pub fn gelu(input: &[f32], output: &mut [f32]) {
     );
 }
 
+/// [`gelu`] of the first half of each row of `width` values, times the second half.
+pub fn gated_gelu(input: &[f32], width: usize, output: &mut [f32]) {
+    for (row, output) in input.chunks_exact(width).zip(output.chunks_exact_mut(width / 2)) {
+        gelu(row, output);
+        let factors = output.iter_mut().zip(&row[width / 2..]);
+        vectorized(
+            #[inline(always)]
+            || factors.for_each(|(output, factor)| *output *= factor),
+        );
+    }
+}
+
 /// [`gelu`] and then [`quantize_rows`], a row at a time, so that the floats stay in the cache.
 pub fn quantize_gelu(input: &[f32], width: usize, bytes: &mut [u8], scales: &mut [RowScale]) {
     let mut activated = vec![0.0; width];

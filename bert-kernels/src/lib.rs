@@ -5,17 +5,19 @@
 
 mod attention;
 #[cfg(target_arch = "x86_64")]
-mod avx2;
+pub mod avx2;
 pub mod floats;
 mod gelu;
 pub mod int8;
+mod mean;
 mod norm;
 mod quantize;
 #[cfg(target_arch = "x86_64")]
-mod vnni;
+pub mod vnni;
 
-pub use attention::attend;
-pub use gelu::{gelu, quantize_gelu};
+pub use attention::{Attention, Distances, Embedded, attend, in_vectors};
+pub use gelu::{gated_gelu, gelu, quantize_gelu};
+pub use mean::mean_of_texts;
 pub use norm::add_and_norm;
 pub use quantize::{Columns, QuantizedWeights, RowScale, dequantize_rows, quantize_rows};
 

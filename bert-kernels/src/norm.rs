@@ -2,7 +2,7 @@
 
 use crate::{reduce, vectorized};
 
-/// `output = norm(input + skip) × scales + shifts`, row by row.
+/// `output = norm(input + skip) × scales + shifts`, row by row. A `skip` of one row is repeated.
 pub fn add_and_norm(
     [input, skip]: [&[f32]; 2],
     [scales, shifts]: [&[f32]; 2],
@@ -11,7 +11,7 @@ pub fn add_and_norm(
 ) {
     let width = scales.len();
     let mut squares = vec![0.0; width];
-    let rows = input.chunks_exact(width).zip(skip.chunks_exact(width));
+    let rows = input.chunks_exact(width).zip(skip.chunks_exact(width).cycle());
     vectorized(
         #[inline(always)]
         || {

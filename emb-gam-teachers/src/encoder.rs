@@ -37,13 +37,15 @@ impl LoadedEncoder {
         options: &ModelOptions,
     ) -> anyhow::Result<Self> {
         let options = config.and_then(TeacherConfig::local).map_or(options, |local| &local.options);
-        let load = |name, pooling| Self::load(name, pooling, cache_folder.clone(), options);
+        let load =
+            |name, pooling, options| Self::load(name, pooling, cache_folder.clone(), options);
         let could_be_here = config.is_some() && teacher.metered.is_none();
         let is_here = could_be_here
-            && bert_fallback::model_labels(&teacher.name).is_ok_and(|l| l == teacher.labels);
-        match is_here.then(|| load(&teacher.name, Pooling::MeanAndLogits)) {
+            && bert_fallback::model_labels_with(&teacher.name, options)
+                .is_ok_and(|l| l == teacher.labels);
+        match is_here.then(|| load(&teacher.name, Pooling::MeanAndLogits, options)) {
             Some(Ok(own)) => Ok(own),
-            _ => load(GENERAL_ENCODER, Pooling::Mean),
+            _ => Self::load(GENERAL_ENCODER, Pooling::Mean, cache_folder, &options.unpinned()),
         }
     }
 

@@ -55,7 +55,8 @@ impl TeacherConfig {
     /// Gives a model in this process those of `options` that are not the default.
     pub fn override_options(&mut self, options: &ModelOptions) {
         let Self::Local(LocalConfig { options: own, .. }) = self else { return };
-        let ModelOptions { precision, device, threads, ort_library } = options.clone();
+        let ModelOptions { revision, precision, device, threads, ort_library } = options.clone();
+        own.revision = revision.or(own.revision.take());
         own.precision = if precision == Precision::default() { own.precision } else { precision };
         own.device = if device == Device::default() { own.device } else { device };
         own.threads = threads.or(own.threads);
@@ -75,7 +76,7 @@ impl TeacherConfig {
     pub fn facts(&self, with_fingerprint: bool) -> anyhow::Result<Option<Facts>> {
         match self {
             Self::Local(LocalConfig { model, options, .. }) => {
-                let labels = bert_fallback::model_labels(model)?;
+                let labels = bert_fallback::model_labels_with(model, options)?;
                 let fingerprint =
                     with_fingerprint.then(|| bert_fallback::model_fingerprint(model, options));
                 let fingerprint = fingerprint.transpose()?.unwrap_or_default();
@@ -86,10 +87,10 @@ impl TeacherConfig {
         }
     }
 
-    /// Reads its credentials, and connects to nothing.
+    /// Reads its model or its credentials, and calls no teacher.
     pub fn check_files(&self) -> anyhow::Result<()> {
         match self {
-            Self::Local(_) => Ok(()),
+            Self::Local(local) => Ok(bert_fallback::check_model(&local.model, &local.options)?),
             Self::Remote(remote) => Connector::load(remote, None).map(drop).context("fallback"),
             Self::Web(web) => web::Client::new(web, "").map(drop).context("fallback"),
         }

@@ -32,6 +32,11 @@ impl LocalConfig {
     pub fn new(model: &str, options: &ModelOptions) -> Self {
         Self { model: model.to_owned(), options: options.clone(), max_queued_texts: None }
     }
+
+    /// The commit on Hugging Face that it is loaded from; `None` for a folder.
+    pub fn commit(&self) -> anyhow::Result<Option<String>> {
+        Ok(bert_fallback::model_commit(&self.model, &self.options)?)
+    }
 }
 
 impl LocalModels {

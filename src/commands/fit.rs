@@ -156,7 +156,7 @@ fn read_scopes(path: &Path) -> anyhow::Result<Vec<Scope>> {
 fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dictionary> {
     let (texts, model) = (table.text_refs(), args.model.as_deref());
     let labels = match model {
-        Some(model) => bert_fallback::model_labels(model)?,
+        Some(model) => bert_fallback::model_labels_with(model, &args.options)?,
         None => table.own_labels()?,
     };
     let classes = (!args.teacher_labels).then(|| file_classes(table, &labels)).transpose()?;

@@ -1,7 +1,12 @@
 //! A Hugging Face checkpoint on disk: its settings, weights and tokenizer.
 
+pub(crate) mod architecture;
 mod config;
+mod families;
+mod files;
+mod head;
 mod hub;
+mod settings;
 mod tokenizer;
 mod weights;
 
@@ -11,22 +16,17 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-pub(crate) use self::config::{Activation, Architecture, Config, Family};
+use self::architecture::Architecture;
+use self::config::Config;
+pub(crate) use self::files::{CONFIG, ONNX, WEIGHTS, parts_of};
+use self::files::{GRAPHS, first_present};
+pub(crate) use self::head::{Head, HeadKind};
+use self::hub::Snapshot;
+use self::settings::Settings;
 pub(crate) use self::tokenizer::{TextTokenizer, Tokens};
 pub(crate) use self::weights::Weights;
 use crate::error::{Error, InFile};
-
-pub(crate) const CONFIG: &str = "config.json";
-pub(crate) const ONNX: &str = "model.onnx";
-const SAFETENSORS: &str = "model.safetensors";
-const TOKENIZER_FILES: [&str; 6] = [
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "added_tokens.json",
-    "vocab.txt",
-    "vocab.json",
-    "merges.txt",
-];
+use crate::options::ModelOptions;
 
 /// What a checkpoint is opened for, which decides what is refused.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,76 +39,158 @@ pub(crate) struct Checkpoint {
     pub(crate) name: String,
     pub(crate) folder: PathBuf,
     pub(crate) config: Config,
+    /// `None` for a folder.
+    commit: Option<String>,
 }
 
 /// A classifier's labels, without loading it.
 pub fn model_labels(model: &str) -> Result<Vec<String>, Error> {
-    Checkpoint::open(model, Use::Classify)?.labels()
+    model_labels_with(model, &ModelOptions::default())
+}
+
+/// At the options' revision.
+pub fn model_labels_with(model: &str, options: &ModelOptions) -> Result<Vec<String>, Error> {
+    Ok(Checkpoint::open(model, options, Use::Classify)?.head()?.labels)
+}
+
+/// Whether a classifier's labels are independent, without loading it.
+pub fn model_is_multi_label(model: &str, options: &ModelOptions) -> Result<bool, Error> {
+    Ok(Checkpoint::open(model, options, Use::Classify)?.head()?.kind == HeadKind::MultiLabel)
+}
+
+/// The commit on the Hub that a classifier is loaded from; `None` for a folder.
+pub fn model_commit(model: &str, options: &ModelOptions) -> Result<Option<String>, Error> {
+    Ok(Checkpoint::open(model, options, Use::Classify)?.commit)
 }
 
 impl Checkpoint {
-    pub(crate) fn open(model: &str, purpose: Use) -> Result<Self, Error> {
+    pub(crate) fn open(model: &str, options: &ModelOptions, purpose: Use) -> Result<Self, Error> {
+        let refuse = |reason| Error::Unsupported { model: model.to_owned(), reason };
+        let revision = options.revision.as_deref();
         let is_local = Path::new(model).exists() || !hub::is_id(model);
-        let folder = if is_local { local_folder(model)? } else { hub::fetch_config(model)? };
-        let config = Config::read(&folder.join(CONFIG))?;
-        let checkpoint = Self { name: model.to_owned(), folder, config };
-        // Refuse before the weights are downloaded.
-        if purpose == Use::Classify {
-            checkpoint.config.check_classifier().map_err(|reason| checkpoint.refuse(reason))?;
+        let snapshot = (!is_local).then(|| Snapshot::open(model, revision)).transpose()?;
+        let folder = match &snapshot {
+            Some(snapshot) => snapshot.folder.clone(),
+            None => local_folder(model)?,
+        };
+        if is_local && revision.is_some() {
+            return Err(refuse(
+                "it is a folder, and a revision goes with a Hugging Face id".into(),
+            ));
         }
-        if !is_local {
-            hub::fetch_rest(model, &checkpoint.folder)?;
+        let config = Config::new(Settings::read(&folder.join(CONFIG))?).map_err(refuse)?;
+        let commit = snapshot.as_ref().map(|snapshot| snapshot.commit.clone());
+        let checkpoint = Self { name: model.to_owned(), folder, config, commit };
+        if purpose == Use::Classify {
+            checkpoint.head()?;
+        }
+        if let Some(snapshot) = snapshot {
+            checkpoint.download(&snapshot, purpose)?;
+        }
+        if purpose == Use::Embed || checkpoint.own_graph().is_none() {
+            checkpoint.architecture()?;
         }
         Ok(checkpoint)
+    }
+
+    /// The weights come last: all that can be refused is refused before, and having them means
+    /// having everything.
+    fn download(&self, snapshot: &Snapshot, purpose: Use) -> Result<(), Error> {
+        let weights = match self.architecture() {
+            Err(error) if purpose == Use::Embed => return Err(error),
+            Err(_) => &[][..],
+            Ok(_) => &WEIGHTS,
+        };
+        let forms = [weights, if purpose == Use::Classify { &GRAPHS } else { &[] }].concat();
+        let is_whole = |file: PathBuf| {
+            parts_of(&file).is_ok_and(|parts| parts.iter().all(|part| part.exists()))
+        };
+        let _turn = snapshot.take_turn();
+        if tokenizer::is_in(&self.folder)
+            && first_present(&self.folder, &forms).is_some_and(is_whole)
+        {
+            return Ok(());
+        }
+        let fetch_model = || {
+            for form in &forms {
+                if snapshot.fetch(form)? {
+                    for part in parts_of(&self.folder.join(form))? {
+                        let name = part.strip_prefix(&self.folder).unwrap_or(&part);
+                        snapshot.fetch(&name.to_string_lossy())?;
+                    }
+                    return Ok(true);
+                }
+            }
+            Ok::<_, Error>(false)
+        };
+        // Only a published graph can serve a family that we do not build.
+        if weights.is_empty() && !fetch_model()? {
+            self.architecture()?;
+        }
+        eprintln!("Downloading {}", self.name);
+        tokenizer::download(self, snapshot)?;
+        fetch_model().map(drop)
     }
 
     pub(crate) fn refuse(&self, reason: impl Into<String>) -> Error {
         Error::Unsupported { model: self.name.clone(), reason: reason.into() }
     }
 
-    pub(crate) fn labels(&self) -> Result<Vec<String>, Error> {
-        self.config.labels().map_err(|reason| self.refuse(reason))
+    pub(crate) fn head(&self) -> Result<Head, Error> {
+        Head::read(&self.config.settings, &self.name).map_err(|reason| self.refuse(reason))
     }
 
     pub(crate) fn architecture(&self) -> Result<Architecture, Error> {
-        self.config.architecture().map_err(|reason| self.refuse(reason))
+        let Config { model_type, settings, .. } = &self.config;
+        families::describe(model_type, settings).map_err(|reason| self.refuse(reason))
     }
 
-    /// The user's own graph, if the folder has one.
+    /// The graph that classifies in place of ours: one that the user put in their folder, or any
+    /// where we can build none.
     pub(crate) fn own_graph(&self) -> Option<PathBuf> {
-        Some(self.folder.join(ONNX)).filter(|path| path.exists())
+        let builds = first_present(&self.folder, &WEIGHTS).is_some() && self.architecture().is_ok();
+        let candidates = match (builds, &self.commit) {
+            (false, _) => &GRAPHS[..],
+            (true, None) => &[ONNX],
+            (true, Some(_)) => &[],
+        };
+        first_present(&self.folder, candidates)
     }
 
-    pub(crate) fn weights_file(&self) -> Result<PathBuf, Error> {
-        let path = self.folder.join(SAFETENSORS);
-        match (path.exists(), self.own_graph()) {
-            (true, _) => Ok(path),
-            (false, Some(_)) => {
-                Err(self.refuse(format!("this needs {SAFETENSORS}; a bare {ONNX} only classifies")))
-            }
-            (false, None) => Err(self.refuse(format!(
-                "it has neither {SAFETENSORS} nor {ONNX}; transformers' `save_pretrained` turns a \
-                 pytorch_model.bin or shards into one {SAFETENSORS}"
-            ))),
-        }
+    /// One, or the shards.
+    pub(crate) fn weight_files(&self) -> Result<Vec<PathBuf>, Error> {
+        let Some(file) = first_present(&self.folder, &WEIGHTS) else {
+            let forms = "model.safetensors, pytorch_model.bin or shards of either";
+            return Err(self.refuse(match self.own_graph() {
+                Some(_) => format!("this needs {forms}; a bare {ONNX} only classifies"),
+                None => format!("it has neither weights ({forms}) nor a {ONNX}"),
+            }));
+        };
+        let shards = parts_of(&file)?;
+        Ok(if shards.is_empty() { vec![file] } else { shards })
     }
 
-    /// Names the content of `weights`, the settings and the tokenizer, together with `variant`.
-    pub(crate) fn fingerprint(&self, weights: &Path, variant: &str) -> Result<String, Error> {
-        let mut hash = Sha256::new_with_prefix(variant);
-        let small_files =
-            TOKENIZER_FILES.iter().chain(&[CONFIG]).map(|name| self.folder.join(name));
-        let mut chunk = Vec::new();
-        for path in small_files.filter(|path| path.exists()).chain([weights.to_owned()]) {
-            let mut file = File::open(&path).in_file(&path)?;
-            // A CRC per chunk is ten times quicker than SHA-256, and a restart waits for this.
-            while file.by_ref().take(1 << 18).read_to_end(&mut chunk).in_file(&path)? > 0 {
-                hash.update(crc32fast::hash(&chunk).to_le_bytes());
-                chunk.clear();
-            }
-        }
-        Ok(hash.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect())
+    /// Names the content of `files`, the settings and the tokenizer, together with `variant`.
+    pub(crate) fn fingerprint(&self, files: &[PathBuf], variant: &str) -> Result<String, Error> {
+        let small = tokenizer::FILES.iter().chain(&[CONFIG]).map(|name| self.folder.join(name));
+        digest(variant, small.filter(|path| path.exists()).chain(files.iter().cloned()))
     }
+}
+
+pub(crate) fn digest(
+    prefix: &str,
+    files: impl IntoIterator<Item = PathBuf>,
+) -> Result<String, Error> {
+    let (mut hash, mut chunk) = (Sha256::new_with_prefix(prefix), Vec::new());
+    for path in files {
+        let mut file = File::open(&path).in_file(&path)?;
+        // A CRC per chunk is ten times quicker than SHA-256, and a restart waits for this.
+        while file.by_ref().take(1 << 18).read_to_end(&mut chunk).in_file(&path)? > 0 {
+            hash.update(crc32fast::hash(&chunk).to_le_bytes());
+            chunk.clear();
+        }
+    }
+    Ok(hash.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 fn local_folder(model: &str) -> Result<PathBuf, Error> {

@@ -1,14 +1,21 @@
-//! The graph that classifies or embeds. Hidden states are `[tokens, width]` in either layout.
+//! The graph that classifies or embeds.
 
-use super::linear::{float_linear, linear, linear_after_gelu};
-use super::parameters::{Layer, Norm, Parameters};
-use super::{Layout, PER_TEXT, PER_TOKEN, POSITIONS, Plan, STARTS, TOKEN_IDS, Task, embeddings};
+use bert_kernels::in_vectors;
+
+use super::attention::PlainAttention;
+use super::distances::{Kind, Tables};
+use super::linear::{Linears, float_linear};
+use super::network::{Blocks, Network, SelfAttention, look_up};
+use super::parameters::{Linear, Norm, Parameters};
+use super::texts::{Bounds, Texts};
+use super::{Layout, PER_TEXT, PER_TOKEN, Task};
 use crate::Pooling;
-use crate::checkpoint::{Activation, Architecture};
+use crate::checkpoint::architecture::{Activation, Architecture};
 use crate::error::Error;
 use crate::onnx::{Element, Graph, Value, float, int};
 
-pub(super) fn build(graph: &Graph, parameters: &Parameters, plan: Plan) -> Result<(), Error> {
+pub(super) fn build(linears: &Linears, parameters: &Parameters) -> Result<(), Error> {
+    let (graph, plan, model) = (linears.graph, linears.plan, &parameters.model);
     let (needs_tokens, needs_logits) = match plan.task {
         Task::Embed(pooling) => (pooling != Pooling::Pooler, pooling == Pooling::MeanAndLogits),
         _ => (false, true),
@@ -17,131 +24,146 @@ pub(super) fn build(graph: &Graph, parameters: &Parameters, plan: Plan) -> Resul
     let classifier = needs_logits.then(|| parameters.classifier()).transpose()?;
     let pooler = (needs_logits || !needs_tokens).then(|| parameters.pooler()).transpose()?;
 
-    let (lookups, texts) = match plan.layout {
-        Layout::Packed => packed_inputs(graph),
-        Layout::Padded => padded_inputs(graph, parameters.checkpoint.config.positions_after()),
-    };
-    let encoder = Encoder { graph, model: parameters.model, plan, texts };
+    let texts = Texts::new(graph, plan.layout, parameters.checkpoint.config.positions_after);
+    let network = Network { blocks: &Forward { graph, model, linears, texts }, parameters };
     // Rounding the table to fp16 halves its memory, and is lost in int8's own rounding.
-    let [words, places] = embeddings(graph, parameters, lookups, plan.is_int8())?;
-    let mut hidden = encoder.add_and_norm(words, places, &parameters.embedding_norm()?);
-    for index in 0..parameters.model.layers {
-        let first_tokens_only = !needs_tokens && index + 1 == parameters.model.layers;
-        hidden = encoder.layer(hidden, parameters.layer(index)?, first_tokens_only);
-    }
-    if needs_tokens {
-        graph.output(PER_TOKEN, hidden, &["all_tokens", &parameters.model.width.to_string()]);
+    let embeddings = look_up(graph, parameters, &texts, plan.is_int8())?;
+    let (tokens, of_texts) = network.encode(embeddings, needs_tokens)?;
+    if let Some(tokens) = tokens {
+        graph.output(PER_TOKEN, tokens, &["all_tokens", &model.width.to_string()]);
     }
     if let Some(pooler) = pooler {
-        let first = if needs_tokens { encoder.first_tokens(hidden) } else { hidden };
-        let pooled =
-            activate(graph, float_linear(graph, first, &pooler.linear).0, pooler.activation);
+        let pooled = network.pool(of_texts(), pooler)?;
         let output = classifier.as_ref().map_or(pooled, |head| float_linear(graph, pooled, head).0);
-        let width = classifier.unwrap_or(pooler.linear).outputs();
+        let width = classifier.map_or(model.width, |head| head.outputs());
         graph.output(PER_TEXT, output, &["texts", &width.to_string()]);
     }
     Ok(())
 }
 
-/// Where the texts lie among the tokens.
-#[derive(Clone, Copy)]
-enum Texts {
-    Packed { starts: Value },
-    Padded { mask: Value, count: Value },
-}
-
-fn packed_inputs(graph: &Graph) -> ([Value; 2], Texts) {
-    let lookups = [TOKEN_IDS, POSITIONS].map(|name| graph.input(name, Element::I64, &["tokens"]));
-    (lookups, Texts::Packed { starts: graph.input(STARTS, Element::I64, &["texts"]) })
-}
-
-fn padded_inputs(graph: &Graph, positions_after: Option<u32>) -> ([Value; 2], Texts) {
-    let [ids, mask] = [TOKEN_IDS, "attention_mask"]
-        .map(|name| graph.input(name, Element::I64, &["texts", "tokens"]));
-    let running_count = |counted| graph.op("CumSum", &[counted, graph.integer(1)]);
-    let positions = match positions_after.map(|pad| graph.integer(pad.into())) {
-        None => graph.mul(graph.sub(running_count(mask), mask), mask),
-        Some(pad) => {
-            let is_word = graph.op("Not", &[graph.op("Equal", &[ids, pad])]);
-            let is_word = graph.mul(graph.cast(is_word, Element::I64), mask);
-            graph.add(graph.mul(running_count(is_word), is_word), pad)
-        }
-    };
-    let count = graph.op_with("Shape", &[ids], [int("end", 1)]);
-    let lookups = [ids, positions].map(|value| graph.reshape(value, &[-1]));
-    (lookups, Texts::Padded { mask: graph.cast(mask, Element::I32), count })
-}
-
-struct Encoder<'a> {
+struct Forward<'a> {
     graph: &'a Graph,
-    model: Architecture,
-    plan: Plan,
-    texts: Texts,
+    model: &'a Architecture,
+    linears: &'a Linears<'a>,
+    texts: Texts<'a>,
 }
 
-impl Encoder<'_> {
-    /// With `first_tokens_only`, the other tokens only give their keys and values.
-    fn layer(&self, input: Value, layer: Layer, first_tokens_only: bool) -> Value {
-        let apply = |input, layer| linear(self.graph, self.plan, input, layer);
-        let rows = if first_tokens_only { self.first_tokens(input) } else { input };
-        let key_and_value = layer.key.beside(layer.value);
-        let mixed = self.attention(apply(rows, &layer.query), apply(input, &key_and_value));
-        let attended =
-            self.add_and_norm(apply(mixed, &layer.attention_output), rows, &layer.attention_norm);
-        let expanded = apply(attended, &layer.expand);
-        let contracted = match (self.plan.layout, self.model.activation) {
-            (Layout::Packed, Activation::Gelu) => {
-                linear_after_gelu(self.graph, self.plan, expanded, &layer.contract)
-            }
-            (_, activation) => apply(activate(self.graph, expanded, activation), &layer.contract),
-        };
-        self.add_and_norm(contracted, attended, &layer.output_norm)
+impl Blocks for Forward<'_> {
+    fn linear(&self, input: Value, layer: Linear) -> Value {
+        self.linears.add(input, layer, false)
     }
 
-    fn attention(&self, queries: Value, keys_values: Value) -> Value {
-        let (graph, heads) = (self.graph, int("num_heads", self.model.heads as i64));
-        match self.texts {
-            Texts::Packed { starts } => {
-                graph.op_with("embgam:Attention", &[queries, keys_values, starts], [heads])
+    fn float_linear(&self, input: Value, layer: Linear) -> Value {
+        float_linear(self.graph, input, &layer).0
+    }
+
+    fn activate(&self, input: Value, activation: Activation) -> Value {
+        activate(self.graph, input, activation)
+    }
+
+    fn activated_linear(&self, input: Value, activation: Activation, layer: Linear) -> Value {
+        match self.has_kernel(activation) {
+            true => self.linears.add(input, layer, true),
+            false => self.linear(self.activate(input, activation), layer),
+        }
+    }
+
+    fn gate(&self, input: Value, activation: Activation) -> Value {
+        if self.has_kernel(activation) {
+            return self.graph.op("embgam:GatedGelu", &[input]);
+        }
+        let [gates, values] = self.graph.split(input);
+        self.graph.mul(self.activate(gates, activation), values)
+    }
+
+    fn add(&self, one: Value, other: Value) -> Value {
+        self.graph.add(one, other)
+    }
+
+    fn norm(&self, input: Value, skip: Option<Value>, norm: Norm) -> Value {
+        let (graph, width) = (self.graph, norm.scales.len());
+        let [scales, shifts] =
+            [&norm.scales, &norm.shifts].map(|values| graph.floats(&[width], values));
+        let epsilon = [float("epsilon", self.model.norm_epsilon)];
+        match (self.linears.plan.layout, skip) {
+            (Layout::Packed, _) => {
+                let skip = skip.unwrap_or_else(|| graph.floats(&[1, width], &vec![0.0; width]));
+                graph.op_with("embgam:AddAndNorm", &[input, skip, scales, shifts], epsilon)
             }
-            Texts::Padded { mask, count } => {
-                let halves = [int("axis", 1), int("num_outputs", 2)];
-                let [keys, values] = graph.op_outputs("Split", &[keys_values], halves);
-                let [queries, keys, values] =
-                    [queries, keys, values].map(|v| self.by_text(v, count));
-                let inputs = [queries, keys, values, Value::ABSENT, mask];
-                let mixed = graph.op_with("com.microsoft:MultiHeadAttention", &inputs, [heads]);
-                graph.reshape(mixed, &[-1, self.model.width as i64])
+            (Layout::Padded, None) => {
+                graph.op_with("LayerNormalization", &[input, scales, shifts], epsilon)
+            }
+            (Layout::Padded, Some(skip)) => {
+                let inputs = [input, skip, scales, shifts];
+                graph.op_with("com.microsoft:SkipLayerNormalization", &inputs, epsilon)
             }
         }
+    }
+
+    fn attend(&self, rows: Value, input: Value, attention: SelfAttention) -> Value {
+        let SelfAttention { query_key_value: [query, key, value], tables, is_short } = attention;
+        let (graph, width) = (self.graph, self.model.width as i64);
+        let (queries, keys_values) =
+            (self.linear(rows, query), self.linear(input, key.beside(value)));
+        let mask = match self.texts.bounds {
+            Bounds::Packed { starts } => {
+                return self.own_attention([queries, keys_values, starts], &tables);
+            }
+            Bounds::Padded { mask, .. } => mask,
+        };
+        let [keys, values] = graph.split(keys_values);
+        if !matches!(tables.kind, Kind::Unseen) {
+            return PlainAttention::new(self.texts, [queries, keys, values], &tables, is_short)
+                .output();
+        }
+        let [queries, keys, values] =
+            [queries, keys, values].map(|it| self.texts.by_text(it, &[width]));
+        let inputs = [queries, keys, values, Value::ABSENT, graph.cast(mask, Element::I32)];
+        let heads = [int("num_heads", tables.heads as i64)];
+        graph.reshape(
+            graph.op_with("com.microsoft:MultiHeadAttention", &inputs, heads),
+            &[-1, width],
+        )
     }
 
     fn first_tokens(&self, hidden: Value) -> Value {
-        match self.texts {
-            Texts::Packed { starts } => self.graph.op("Gather", &[hidden, starts]),
-            Texts::Padded { count, .. } => {
-                let inputs = [self.by_text(hidden, count), self.graph.integer(0)];
-                self.graph.op_with("Gather", &inputs, [int("axis", 1)])
+        self.texts.first_tokens(hidden, self.model.width)
+    }
+
+    fn mean_of_texts(&self, hidden: Value) -> Value {
+        self.texts.mean(hidden, self.model.width)
+    }
+
+    fn neighbours(&self, hidden: Value, distance: i64) -> Value {
+        self.texts.neighbours(hidden, distance)
+    }
+}
+
+impl Forward<'_> {
+    fn has_kernel(&self, activation: Activation) -> bool {
+        (self.linears.plan.layout, activation) == (Layout::Packed, Activation::Gelu)
+    }
+
+    fn own_attention(&self, inputs: [Value; 3], tables: &Tables) -> Value {
+        let graph = self.graph;
+        let flat = |values: &[f32]| graph.floats(&[values.len()], values);
+        let (operator, more) = match &tables.kind {
+            Kind::Unseen => ("embgam:Attention", Vec::new()),
+            Kind::Biased(biases) => ("embgam:BiasedAttention", vec![flat(biases)]),
+            &Kind::Rotary { theta } => ("embgam:RotaryAttention", vec![tables.turns(graph, theta)]),
+            Kind::Disentangled { rows, count, keys, queries } => {
+                let [keys, queries] =
+                    [keys, queries].map(|it| flat(&in_vectors(it, tables.size, *count)));
+                let rows = graph.tensor(Element::I32, &[rows.len()], rows);
+                ("embgam:DisentangledAttention", vec![rows, keys, queries])
             }
-        }
-    }
-
-    /// `[texts, tokens, width]`.
-    fn by_text(&self, hidden: Value, count: Value) -> Value {
-        let rest = self.graph.integers(&[-1, self.model.width as i64]);
-        let shape = self.graph.op_with("Concat", &[count, rest], [int("axis", 0)]);
-        self.graph.op("Reshape", &[hidden, shape])
-    }
-
-    fn add_and_norm(&self, input: Value, skip: Value, norm: &Norm) -> Value {
-        let [scales, shifts] =
-            [&norm.scales, &norm.shifts].map(|values| self.graph.floats(&[values.len()], values));
-        let operator = match self.texts {
-            Texts::Packed { .. } => "embgam:AddAndNorm",
-            Texts::Padded { .. } => "com.microsoft:SkipLayerNormalization",
         };
-        let epsilon = float("epsilon", self.model.norm_epsilon);
-        self.graph.op_with(operator, &[input, skip, scales, shifts], [epsilon])
+        let attributes = [
+            int("num_heads", tables.heads as i64),
+            float("scale", tables.scale),
+            int("reach", tables.window.map_or(0, |window| window as i64 + 1)),
+        ];
+        graph.op_with(operator, &[&inputs[..], &more].concat(), attributes)
     }
 }
 

@@ -7,19 +7,22 @@ use super::parameters::Linear;
 use super::{Layout, Numbers, Plan};
 use crate::onnx::{Element, Graph, Value, int};
 
-pub(super) fn linear(graph: &Graph, plan: Plan, input: Value, layer: &Linear) -> Value {
-    if !plan.is_int8() {
-        return float_linear(graph, input, layer).0;
-    }
-    int8_linear(graph, plan, input, layer, false)
+/// Adds the encoder's linear layers to a graph.
+pub(super) struct Linears<'a> {
+    pub(super) graph: &'a Graph,
+    pub(super) plan: Plan,
 }
 
-/// [`linear`] of GELU of the input, in a packed graph.
-pub(super) fn linear_after_gelu(graph: &Graph, plan: Plan, input: Value, layer: &Linear) -> Value {
-    if plan.is_int8() {
-        return int8_linear(graph, plan, input, layer, true);
+impl Linears<'_> {
+    /// Only a packed graph can apply GELU to the input first.
+    pub(super) fn add(&self, input: Value, layer: Linear, after_gelu: bool) -> Value {
+        let graph = self.graph;
+        if self.plan.is_int8() {
+            return int8_linear(graph, self.plan, input, &layer, after_gelu);
+        }
+        let input = if after_gelu { graph.op("embgam:Gelu", &[input]) } else { input };
+        float_linear(graph, input, &layer).0
     }
-    linear(graph, plan, graph.op("embgam:Gelu", &[input]), layer)
 }
 
 fn int8_linear(graph: &Graph, plan: Plan, input: Value, layer: &Linear, after_gelu: bool) -> Value {

@@ -1,18 +1,22 @@
 //! Turns a checkpoint into an ONNX graph.
 
+mod attention;
 mod backward;
 mod cache;
+mod distances;
 mod forward;
 mod linear;
+mod network;
 mod parameters;
+mod texts;
 
 use std::path::Path;
 
-pub(crate) use self::cache::{cached_graph, fingerprint};
+use self::linear::Linears;
 use self::parameters::Parameters;
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, TextTokenizer};
 use crate::error::{Error, InFile};
-use crate::onnx::{Element, Graph, Value};
+use crate::onnx::{Element, Graph, Storage};
 use crate::{Device, Gradient, Pooling, Precision};
 
 /// The output with a row per text, and the one with a row per token.
@@ -59,17 +63,17 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(task: Task, precision: Precision, device: Device) -> Self {
+    pub(crate) fn new(task: Task, precision: Precision, device: Device) -> Result<Self, Error> {
         let numbers = match (precision, device) {
             _ if matches!(task, Task::Explain(_)) => {
-                return Self { task, layout: Layout::Packed, numbers: Numbers::Fp32 };
+                return Ok(Self { task, layout: Layout::Packed, numbers: Numbers::Fp32 });
             }
             (Precision::Fp32, _) => Numbers::Fp32,
             (Precision::Fp16, _) | (Precision::Auto, Device::Cuda) => Numbers::Fp16,
-            (Precision::Int8 | Precision::Auto, _) => fastest_int8(),
+            (Precision::Int8 | Precision::Auto, _) => fastest_int8()?,
         };
         let packed = device == Device::Cpu && numbers != Numbers::Fp16;
-        Self { task, layout: if packed { Layout::Packed } else { Layout::Padded }, numbers }
+        Ok(Self { task, layout: if packed { Layout::Packed } else { Layout::Padded }, numbers })
     }
 
     /// The plan that gives the same answers on any machine, with ONNX Runtime's operators alone.
@@ -84,42 +88,33 @@ impl Plan {
 }
 
 /// The variable lets one machine test and time our kernel beside ONNX Runtime's.
-fn fastest_int8() -> Numbers {
-    match std::env::var("EMBGAM_INT8_KERNEL").as_deref() {
-        Ok("onnxruntime") => Numbers::Int8,
-        _ => bert_kernels::int8::fastest().map_or(Numbers::Int8, Numbers::Int8Own),
+fn fastest_int8() -> Result<Numbers, Error> {
+    match std::env::var("EMBGAM_INT8_KERNEL").unwrap_or_default().as_str() {
+        "onnxruntime" => Ok(Numbers::Int8),
+        "" | "own" => Ok(bert_kernels::int8::fastest().map_or(Numbers::Int8, Numbers::Int8Own)),
+        other => Err(Error::Setting(format!(
+            "EMBGAM_INT8_KERNEL is `{other}`; it can be `own` or `onnxruntime`"
+        ))),
     }
 }
 
-pub(crate) fn write_graph(
-    checkpoint: &Checkpoint,
-    plan: Plan,
-    path: &Path,
-    external_data: bool,
-) -> Result<(), Error> {
-    let parameters = Parameters::open(checkpoint)?;
-    let float = if plan.numbers == Numbers::Fp16 { Element::F16 } else { Element::F32 };
-    let graph = Graph::new(path, float, external_data);
-    match plan.task {
-        Task::Explain(gradient) => backward::build(&graph, &parameters, gradient)?,
-        _ => forward::build(&graph, &parameters, plan)?,
-    }
-    graph.save().in_file(path)
+/// A checkpoint with all that decides its graph.
+#[derive(Clone, Copy)]
+pub(crate) struct Design<'a> {
+    pub(crate) checkpoint: &'a Checkpoint,
+    pub(crate) tokenizer: &'a TextTokenizer,
+    pub(crate) plan: Plan,
 }
 
-/// Each token's word embedding, and what is added to it for its position and type.
-fn embeddings(
-    graph: &Graph,
-    parameters: &Parameters,
-    [ids, positions]: [Value; 2],
-    half_table: bool,
-) -> Result<[Value; 2], Error> {
-    let shape = |table: &[f32]| [table.len() / parameters.model.width, parameters.model.width];
-    let (words, places) = (parameters.word_embeddings()?, parameters.place_embeddings()?);
-    let words = if half_table {
-        graph.cast(graph.op("Gather", &[graph.halves(&shape(&words), &words), ids]), graph.float)
-    } else {
-        graph.op("Gather", &[graph.floats(&shape(&words), &words), ids])
-    };
-    Ok([words, graph.op("Gather", &[graph.floats(&shape(&places), &places), positions])])
+impl Design<'_> {
+    pub(crate) fn write(self, path: &Path, storage: Storage) -> Result<(), Error> {
+        let parameters = Parameters::open(self.checkpoint, self.tokenizer.max_tokens())?;
+        let float = if self.plan.numbers == Numbers::Fp16 { Element::F16 } else { Element::F32 };
+        let graph = Graph::new(path, float, storage);
+        match self.plan.task {
+            Task::Explain(gradient) => backward::build(&graph, &parameters, gradient)?,
+            _ => forward::build(&Linears { graph: &graph, plan: self.plan }, &parameters)?,
+        }
+        graph.save().in_file(path)
+    }
 }

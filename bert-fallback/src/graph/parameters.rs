@@ -1,9 +1,14 @@
-//! Finds each family's tensors under their names, so that the builders see one architecture.
+//! Reads a checkpoint's tensors under the names that its family gives them.
 
-use crate::checkpoint::{Activation, Architecture, Checkpoint, Family, Weights};
+use crate::checkpoint::architecture::{Architecture, Convolution};
+use crate::checkpoint::{Checkpoint, Weights};
 use crate::error::Error;
 
+/// Stands for any size in a shape.
+const ANY: usize = 0;
+
 /// `weights` is `[outputs, inputs]`.
+#[derive(Clone)]
 pub(super) struct Linear {
     pub(super) weights: Vec<f32>,
     pub(super) biases: Vec<f32>,
@@ -24,6 +29,12 @@ impl Linear {
         self.biases.extend(other.biases);
         self
     }
+
+    /// Keeps the first `outputs`, and returns the rest.
+    fn split_off(&mut self, outputs: usize) -> Self {
+        let weights = self.weights.split_off(outputs * self.inputs());
+        Self { weights, biases: self.biases.split_off(outputs) }
+    }
 }
 
 pub(super) struct Norm {
@@ -31,142 +42,154 @@ pub(super) struct Norm {
     pub(super) shifts: Vec<f32>,
 }
 
-pub(super) struct Layer {
-    pub(super) query: Linear,
-    pub(super) key: Linear,
-    pub(super) value: Linear,
-    pub(super) attention_output: Linear,
-    pub(super) attention_norm: Norm,
-    pub(super) expand: Linear,
-    pub(super) contract: Linear,
-    pub(super) output_norm: Norm,
-}
-
-/// What reads the first token before the classes do.
-pub(super) struct Pooler {
-    pub(super) linear: Linear,
-    pub(super) activation: Activation,
-}
-
 pub(super) struct Parameters<'a> {
     pub(super) checkpoint: &'a Checkpoint,
     pub(super) model: Architecture,
+    /// The longest text that the graph is to read.
+    pub(super) max_tokens: usize,
     weights: Weights,
-    /// Empty for a bare encoder.
-    prefix: &'static str,
 }
 
 impl<'a> Parameters<'a> {
-    pub(super) fn open(checkpoint: &'a Checkpoint) -> Result<Self, Error> {
+    pub(super) fn open(checkpoint: &'a Checkpoint, max_tokens: usize) -> Result<Self, Error> {
         let model = checkpoint.architecture()?;
-        let weights = Weights::open(&checkpoint.weights_file()?)?;
-        let has_words =
-            |prefix: &&str| weights.has(&format!("{prefix}embeddings.word_embeddings.weight"));
-        let prefix = ["bert.", "distilbert.", "roberta."].into_iter().find(has_words).unwrap_or("");
-        Ok(Self { checkpoint, model, weights, prefix })
+        let weights = Weights::open(&checkpoint.weight_files()?)?;
+        Ok(Self { checkpoint, model, max_tokens, weights })
     }
 
-    fn embedding_table(&self, kind: &str) -> Result<Vec<f32>, Error> {
-        let name = format!("{}embeddings.{kind}_embeddings.weight", self.prefix);
-        Ok(self.weights.read(&name, self.model.width)?.values)
+    /// A classifier keeps its encoder under a prefix, and a bare encoder has none.
+    fn full_name(&self, name: &str) -> String {
+        let prefixed = format!("{}{name}", self.model.prefix);
+        let is_bare = self.weights.has(&format!("{}.weight", self.model.embeddings.words));
+        let is_prefixed = self.weights.has(&prefixed) || !(is_bare || self.weights.has(name));
+        if is_prefixed { prefixed } else { name.to_owned() }
     }
 
-    pub(super) fn word_embeddings(&self) -> Result<Vec<f32>, Error> {
-        self.embedding_table("word")
+    fn has(&self, name: &str) -> bool {
+        self.weights.has(&self.full_name(&format!("{name}.weight")))
     }
 
-    /// Position embeddings, with the type embedding of a single text added.
-    pub(super) fn place_embeddings(&self) -> Result<Vec<f32>, Error> {
-        let mut places = self.embedding_table("position")?;
-        if self.model.family != Family::DistilBert {
-            let types = self.embedding_table("token_type")?;
-            let first_type = types[..self.model.width].iter().cycle();
+    fn read(&self, name: &str, part: &str, shape: &[usize]) -> Result<Vec<f32>, Error> {
+        self.weights.read(&self.full_name(&format!("{name}.{part}")), shape)
+    }
+
+    fn biases(&self, name: &str, part: &str, count: usize) -> Result<Vec<f32>, Error> {
+        match self.model.unbiased.iter().any(|ending| name.ends_with(ending)) {
+            true => Ok(vec![0.0; count]),
+            false => self.read(name, part, &[count]),
+        }
+    }
+
+    /// Of at least `rows` rows.
+    pub(super) fn table(&self, name: &str, rows: usize, width: usize) -> Result<Vec<f32>, Error> {
+        let table = self.read(name, "weight", &[ANY, width])?;
+        if table.len() < rows * width {
+            let reason =
+                format!("`{name}` has fewer than the {rows} rows that config.json implies");
+            return Err(self.checkpoint.refuse(reason));
+        }
+        Ok(table)
+    }
+
+    /// What is added to a word's embedding at each position, with the type of a single text.
+    pub(super) fn place_embeddings(&self) -> Result<Option<Vec<f32>>, Error> {
+        let embeddings = self.model.embeddings;
+        let skipped = self.checkpoint.config.positions_after.map_or(0, |pad| pad as usize + 1);
+        let (rows, width) = (skipped + self.max_tokens, embeddings.width);
+        let mut places = match (embeddings.has_positions, embeddings.has_types) {
+            (true, _) => self.table("embeddings.position_embeddings", rows, width)?,
+            (false, true) => vec![0.0; rows * width],
+            (false, false) => return Ok(None),
+        };
+        if embeddings.has_types {
+            let types = self.table("embeddings.token_type_embeddings", 1, width)?;
+            let first_type = types[..width].iter().cycle();
             places.iter_mut().zip(first_type).for_each(|(place, kind)| *place += kind);
         }
-        Ok(places)
+        Ok(Some(places))
     }
 
-    pub(super) fn embedding_norm(&self) -> Result<Norm, Error> {
-        self.norm(&format!("{}embeddings.LayerNorm", self.prefix))
+    pub(super) fn linear(
+        &self,
+        name: &str,
+        inputs: usize,
+        outputs: usize,
+    ) -> Result<Linear, Error> {
+        let weights = self.read(name, "weight", &[outputs, inputs])?;
+        Ok(Linear { biases: self.biases(name, "bias", weights.len() / inputs)?, weights })
     }
 
-    pub(super) fn layer(&self, index: usize) -> Result<Layer, Error> {
-        let name = |bert: &str, distilbert: &str| match self.model.family {
-            Family::DistilBert => format!("{}transformer.layer.{index}.{distilbert}", self.prefix),
-            _ => format!("{}encoder.layer.{index}.{bert}", self.prefix),
-        };
-        let width = self.model.width;
-        let square = |bert, distilbert| self.linear(&name(bert, distilbert), width, Some(width));
-        let expand = self.linear(&name("intermediate.dense", "ffn.lin1"), width, None)?;
-        Ok(Layer {
-            query: square("attention.self.query", "attention.q_lin")?,
-            key: square("attention.self.key", "attention.k_lin")?,
-            value: square("attention.self.value", "attention.v_lin")?,
-            attention_output: square("attention.output.dense", "attention.out_lin")?,
-            attention_norm: self.norm(&name("attention.output.LayerNorm", "sa_layer_norm"))?,
-            contract: self.linear(
-                &name("output.dense", "ffn.lin2"),
-                expand.outputs(),
-                Some(width),
-            )?,
-            expand,
-            output_norm: self.norm(&name("output.LayerNorm", "output_layer_norm"))?,
+    /// From the model's width to whatever width the tensor has.
+    pub(super) fn widening(&self, name: &str) -> Result<Linear, Error> {
+        self.linear(name, self.model.width, ANY)
+    }
+
+    pub(super) fn square(&self, name: &str) -> Result<Linear, Error> {
+        self.linear(name, self.model.width, self.model.width)
+    }
+
+    pub(super) fn norm(&self, name: &str, width: usize) -> Result<Norm, Error> {
+        let is_old = self.weights.has(&self.full_name(&format!("{name}.gamma")));
+        let (scales, shifts) = if is_old { ("gamma", "beta") } else { ("weight", "bias") };
+        Ok(Norm {
+            scales: self.read(name, scales, &[width])?,
+            shifts: self.biases(name, shifts, width)?,
         })
     }
 
-    pub(super) fn pooler(&self) -> Result<Pooler, Error> {
-        let own = format!("{}pooler.dense", self.prefix);
-        let (name, activation) = match self.model.family {
-            Family::DistilBert => ("pre_classifier", Activation::Relu),
-            Family::Roberta if self.has("classifier.dense") => {
-                ("classifier.dense", Activation::Tanh)
-            }
-            Family::Roberta | Family::Bert => (own.as_str(), Activation::Tanh),
-        };
-        if !self.has(name) {
-            return Err(self.checkpoint.refuse("it has no pooler; it can embed with mean pooling"));
+    /// The full name of a layer's part.
+    pub(super) fn in_layer(&self, index: usize, part: &str) -> String {
+        format!("{}.{index}.{part}", self.model.names.layer)
+    }
+
+    pub(super) fn query_key_value(&self, index: usize) -> Result<[Linear; 3], Error> {
+        let (names, width) = (self.model.names.query_key_value, self.model.width);
+        let name = |part: usize| self.in_layer(index, names[part]);
+        if names.len() == 3 {
+            return Ok([self.square(&name(0))?, self.square(&name(1))?, self.square(&name(2))?]);
         }
-        let width = self.model.width;
-        Ok(Pooler { linear: self.linear(name, width, Some(width))?, activation })
+        let mut query = self.linear(&name(0), width, 3 * width)?;
+        let (value, key) = (query.split_off(2 * width), query.split_off(width));
+        Ok([query, key, value])
+    }
+
+    /// A layer for each tap; the first has the biases.
+    pub(super) fn convolution(&self, shape: Convolution) -> Result<Vec<Linear>, Error> {
+        let (name, width) = ("encoder.conv.conv", self.model.width);
+        if !width.is_multiple_of(shape.groups) {
+            return Err(self.checkpoint.refuse("its conv_groups does not divide its hidden_size"));
+        }
+        let group = width / shape.groups;
+        let weights = self.read(name, "weight", &[width, group, shape.taps])?;
+        let empty = Linear { weights: vec![0.0; width * width], biases: vec![0.0; width] };
+        let mut taps = vec![empty; shape.taps];
+        for (at, weights) in weights.chunks_exact(shape.taps).enumerate() {
+            let (output, input) = (at / group, at % group);
+            for (tap, &weight) in taps.iter_mut().zip(weights) {
+                tap.weights[output * width + output / group * group + input] = weight;
+            }
+        }
+        taps[0].biases = self.biases(name, "bias", width)?;
+        Ok(taps)
+    }
+
+    /// What reads a text's one vector before the classes do.
+    pub(super) fn pooler(&self) -> Result<Linear, Error> {
+        match self.model.top.pooler.iter().find(|name| self.has(name)) {
+            Some(name) => self.square(name),
+            None => Err(self.checkpoint.refuse("it has no pooler; it can embed with mean pooling")),
+        }
     }
 
     pub(super) fn classifier(&self) -> Result<Linear, Error> {
-        let is_roberta = self.model.family == Family::Roberta;
-        let name = if is_roberta { "classifier.out_proj" } else { "classifier" };
-        if !self.has(name) {
+        if !self.has(self.model.top.classifier) {
             return Err(self.checkpoint.refuse(
                 "it has no classifier head; give a finetuned classifier, and use an encoder such as \
                  this one with --embedder",
             ));
         }
-        let classifier = self.linear(name, self.model.width, None)?;
-        match (classifier.outputs(), self.checkpoint.labels()?.len()) {
-            (logits, labels) if logits == labels => Ok(classifier),
-            (1, _) => Err(self.checkpoint.refuse("it has one logit; two or more classes are needed")),
-            (logits, labels) => Err(self.checkpoint.refuse(format!(
-                "its head has {logits} logits, but config.json has {labels} labels; correct id2label"
-            ))),
-        }
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.weights.has(&format!("{name}.weight"))
-    }
-
-    fn linear(&self, name: &str, inputs: usize, outputs: Option<usize>) -> Result<Linear, Error> {
-        let weights = self.weights.read(&format!("{name}.weight"), inputs)?;
-        let outputs = outputs.unwrap_or(weights.shape[0]);
-        let biases = self.weights.read(&format!("{name}.bias"), outputs)?;
-        if weights.shape != [outputs, inputs] || biases.shape != [outputs] {
-            return Err(self.checkpoint.refuse(format!("`{name}` is not {outputs} by {inputs}")));
-        }
-        Ok(Linear { weights: weights.values, biases: biases.values })
-    }
-
-    fn norm(&self, name: &str) -> Result<Norm, Error> {
-        let is_old = self.weights.has(&format!("{name}.gamma"));
-        let (scales, shifts) = if is_old { ("gamma", "beta") } else { ("weight", "bias") };
-        let read = |part| self.weights.read(&format!("{name}.{part}"), self.model.width);
-        Ok(Norm { scales: read(scales)?.values, shifts: read(shifts)?.values })
+        let classifier = self.widening(self.model.top.classifier)?;
+        let fits = self.checkpoint.head()?.check_logits(classifier.outputs());
+        fits.map(|()| classifier).map_err(|reason| self.checkpoint.refuse(reason))
     }
 }

@@ -127,19 +127,27 @@ impl Call<'_> {
     }
 
     /// With a row for each of the first input's.
-    #[expect(clippy::mut_from_ref, reason = "`taken` lets each output out once")]
     pub(super) fn output<T: PrimitiveTensorElementType>(
         &self,
         index: usize,
         width: usize,
     ) -> ort::Result<&mut [T]> {
+        self.output_of(index, [self.shape[0], width])
+    }
+
+    #[expect(clippy::mut_from_ref, reason = "`taken` lets each output out once")]
+    pub(super) fn output_of<T: PrimitiveTensorElementType>(
+        &self,
+        index: usize,
+        [rows, width]: [usize; 2],
+    ) -> ort::Result<&mut [T]> {
         assert_eq!(self.operator.outputs[index], T::into_tensor_element_type());
         assert_eq!(self.taken.replace(self.taken.get() | 1 << index) & 1 << index, 0);
-        let (shape, mut value) = ([self.shape[0] as i64, width as i64], ptr::null_mut());
+        let (shape, mut value) = ([rows as i64, width as i64], ptr::null_mut());
         // SAFETY: the runtime allocates the output with this shape and type, for this call alone.
         unsafe {
             call!(KernelContext_GetOutput(self.context, index, shape.as_ptr(), 2, &mut value))?;
-            Ok(&mut *elements(value, self.shape[0] * width)?)
+            Ok(&mut *elements(value, rows * width)?)
         }
     }
 }

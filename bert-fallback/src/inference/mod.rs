@@ -12,15 +12,38 @@ use ort::value::DynValue;
 
 use self::padded::Padding;
 use self::session::SharedSession;
-use crate::checkpoint::{Checkpoint, TextTokenizer, Tokens, Use};
+use crate::Pooling;
+use crate::checkpoint::{Checkpoint, HeadKind, TextTokenizer, Tokens, Use};
 use crate::error::Error;
-use crate::graph::{Layout, PER_TEXT, PER_TOKEN, Plan, Task, cached_graph, fingerprint};
+use crate::graph::{Design, Layout, PER_TEXT, PER_TOKEN, Plan, Task};
+use crate::onnx::Storage;
 use crate::options::{Device, ModelOptions, Precision};
 
-/// The fingerprint that the classifier would have, without building or running it.
+/// The fingerprint that the classifier would have.
 pub fn model_fingerprint(model: &str, options: &ModelOptions) -> Result<String, Error> {
-    let plan = Plan::new(Task::Classify, options.precision, options.device);
-    fingerprint(&Checkpoint::open(model, Use::Classify)?, plan)
+    let checkpoint = &Checkpoint::open(model, options, Use::Classify)?;
+    let plan = plan(checkpoint, Task::Classify, options)?;
+    Design { checkpoint, tokenizer: &TextTokenizer::load(checkpoint)?, plan }.fingerprint()
+}
+
+/// Refuses the classifier if loading would, whatever devices and runtime this machine has.
+pub fn check_model(model: &str, options: &ModelOptions) -> Result<(), Error> {
+    let checkpoint = &Checkpoint::open(model, options, Use::Classify)?;
+    let plan = plan(checkpoint, Task::Classify, options)?;
+    if checkpoint.own_graph().is_some() {
+        // Only running a user's graph shows what it takes and gives.
+        let options = ModelOptions { device: Device::Cpu, ..options.clone() };
+        return Model::load(checkpoint, Task::Classify, &options)?.probe_classifier(checkpoint);
+    }
+    let design = Design { checkpoint, tokenizer: &TextTokenizer::load(checkpoint)?, plan };
+    design.write(&checkpoint.folder, Storage::Nowhere)
+}
+
+fn plan(checkpoint: &Checkpoint, task: Task, options: &ModelOptions) -> Result<Plan, Error> {
+    if (options.device, options.precision) == (Device::Cuda, Precision::Int8) {
+        return Err(checkpoint.refuse("int8 is for CPUs; on CUDA use --precision fp16 or fp32"));
+    }
+    Plan::new(task, options.precision, options.device)
 }
 
 /// What the graph gave for one text.
@@ -41,6 +64,8 @@ pub(crate) struct Model {
     session: SharedSession,
     /// Whether an output has a row for each token, and not their mean.
     pub(crate) keeps_tokens: bool,
+    /// Whether a logit of 0 goes before the graph's.
+    has_one_logit: bool,
     /// `None` for a packed graph.
     padding: Option<Padding>,
     positions_after: Option<u32>,
@@ -54,40 +79,52 @@ impl Model {
         task: Task,
         options: &ModelOptions,
     ) -> Result<Self, Error> {
-        if (options.device, options.precision) == (Device::Cuda, Precision::Int8) {
-            return Err(checkpoint.refuse("int8 is for CPUs; on CUDA use --precision fp16 or fp32"));
-        }
-        let plan = Plan::new(task, options.precision, options.device);
+        let (plan, tokenizer) =
+            (plan(checkpoint, task, options)?, TextTokenizer::load(checkpoint)?);
         // A missing runtime should not wait behind the building of a graph.
         crate::runtime::environment(options)?;
-        let own_graph = checkpoint.own_graph().filter(|_| task == Task::Classify);
-        let fingerprint = fingerprint(checkpoint, plan)?;
+        let design = Design { checkpoint, tokenizer: &tokenizer, plan };
+        let (own_graph, fingerprint) = (design.own_graph(), design.fingerprint()?);
         let graph = match &own_graph {
             Some(graph) => graph.clone(),
-            None => cached_graph(checkpoint, plan, &fingerprint)?,
+            None => design.cached(&fingerprint)?,
         };
+        if own_graph.is_some()
+            && checkpoint.weight_files().is_ok()
+            && checkpoint.architecture().is_ok()
+        {
+            let shown = graph.display();
+            tracing::warn!(
+                "{shown} classifies, whatever the precision and the weights beside it are"
+            );
+        }
         let session = SharedSession::open(&graph, options, own_graph.is_none())?;
-        let config = &checkpoint.config;
+        let (config, refuse) = (&checkpoint.config, |reason| checkpoint.refuse(reason));
         let padding = (own_graph.is_some() || plan.layout == Layout::Padded)
-            .then(|| Padding::declared(session.inputs(), config.pad_token()))
+            .then(|| Padding::declared(session.inputs(), config.pad_token))
             .transpose()
-            .map_err(|reason| checkpoint.refuse(reason))?;
+            .map_err(refuse)?;
         let fixed_tokens = padding.as_ref().and_then(|padding| padding.fixed_tokens);
         let output = |name| session.outputs().iter().position(|output| output.name() == name);
+        let gives_logits = !matches!(task, Task::Embed(Pooling::Mean | Pooling::Pooler));
         Ok(Self {
             name: checkpoint.name.clone(),
             fingerprint,
-            tokenizer: TextTokenizer::load(
-                checkpoint,
-                fixed_tokens.unwrap_or(config.max_tokens()),
-            )?,
+            tokenizer: tokenizer.limited(fixed_tokens.unwrap_or(usize::MAX)).map_err(refuse)?,
             per_text: output(PER_TEXT).or(own_graph.map(|_| 0)),
             per_token: output(PER_TOKEN),
             session,
             keeps_tokens: matches!(task, Task::Explain(_)),
+            has_one_logit: gives_logits && checkpoint.head()?.kind == HeadKind::OneLogit,
             padding,
-            positions_after: config.positions_after(),
+            positions_after: config.positions_after,
         })
+    }
+
+    /// Warms the session up, and refuses a graph whose logits are not those of its labels.
+    pub(crate) fn probe_classifier(&self, checkpoint: &Checkpoint) -> Result<(), Error> {
+        let logits = self.probe()?.per_text.len() - usize::from(self.has_one_logit);
+        checkpoint.head()?.check_logits(logits).map_err(|reason| checkpoint.refuse(reason))
     }
 
     /// Runs one text, which warms the session up and shows the sizes of its outputs.
@@ -134,13 +171,11 @@ impl Model {
             let tokens = &per_token[start * token_width..][..text.ids().len() * token_width];
             start += length;
             let (per_token, spans) = match self.keeps_tokens {
-                true => {
-                    let offsets = text.encoding.get_offsets();
-                    (tokens.to_vec(), offsets.iter().map(|&(start, end)| start..end).collect())
-                }
+                true => (tokens.to_vec(), text.spans()),
                 false => (mean_row(tokens, token_width), Vec::new()),
             };
-            let per_text = per_text[row * text_width..][..text_width].to_vec();
+            let own = per_text[row * text_width..][..text_width].iter().copied();
+            let per_text = self.has_one_logit.then_some(0.0).into_iter().chain(own).collect();
             Output { per_text, per_token, spans, truncated: text.truncated }
         };
         Ok(texts.iter().zip(lengths).enumerate().map(output).collect())

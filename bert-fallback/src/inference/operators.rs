@@ -1,14 +1,35 @@
 //! Offers `bert-kernels` to ONNX Runtime as the operators of the `embgam` domain.
 
 use bert_kernels::int8::{KERNELS, Layer};
-use bert_kernels::{Columns, RowScale, quantize_gelu, quantize_rows};
+use bert_kernels::{
+    Attention, Columns, Distances, Embedded, RowScale, quantize_gelu, quantize_rows,
+};
 use bytemuck::{cast_slice, cast_slice_mut};
 use ort::value::TensorElementType::{Float32, Int32, Int64, Uint8};
 
 use super::custom::{Call, Node, Operator};
 
 pub(super) static OPERATORS: &[Operator] = &[
-    Operator::new(c"Attention", &[Float32, Float32, Int64], &[Float32], attention),
+    Operator::new(c"Attention", &[Float32, Float32, Int64], &[Float32], |call| {
+        attention(call, Distances::Unseen)
+    }),
+    Operator::new(c"BiasedAttention", &[Float32, Float32, Int64, Float32], &[Float32], |call| {
+        attention(call, Distances::Biased(call.input(3)?))
+    }),
+    Operator::new(c"RotaryAttention", &[Float32, Float32, Int64, Float32], &[Float32], |call| {
+        attention(call, Distances::Rotary(call.input(3)?))
+    }),
+    Operator::new(
+        c"DisentangledAttention",
+        &[Float32, Float32, Int64, Int32, Float32, Float32],
+        &[Float32],
+        |call| {
+            let (rows, keys, queries) = (call.input(3)?, call.input(4)?, call.input(5)?);
+            attention(call, Distances::Disentangled(Embedded { rows, keys, queries }))
+        },
+    ),
+    Operator::new(c"MeanOfTexts", &[Float32, Int64], &[Float32], mean_of_texts),
+    Operator::new(c"GatedGelu", &[Float32], &[Float32], gated_gelu),
     Operator::new(c"AddAndNorm", &[Float32; 4], &[Float32], add_and_norm),
     Operator::new(c"Gelu", &[Float32], &[Float32], gelu),
     Operator::new(c"QuantizeRows", &[Float32], &[Uint8, Float32], |call| {
@@ -27,8 +48,11 @@ pub(super) static OPERATORS: &[Operator] = &[
 ];
 
 /// Those of every operator; a node has the ones that its own reads.
+#[derive(Clone, Copy)]
 pub(super) struct Attributes {
     heads: usize,
+    scale: f32,
+    window: Option<usize>,
     epsilon: f32,
     kernel: usize,
     after_gelu: bool,
@@ -38,6 +62,8 @@ impl Attributes {
     pub(super) fn of(node: &Node) -> Self {
         Self {
             heads: node.integer(c"num_heads"),
+            scale: node.float(c"scale"),
+            window: node.integer(c"reach").checked_sub(1),
             epsilon: node.float(c"epsilon"),
             kernel: node.integer(c"kernel"),
             after_gelu: node.integer(c"after_gelu") == 1,
@@ -50,10 +76,22 @@ fn columns<'a>(call: &'a Call) -> ort::Result<Columns<'a>> {
     Ok(Columns { scales: call.input(1)?, sums: call.input(2)?, biases: call.input(3)? })
 }
 
-fn attention(call: &Call) -> ort::Result<()> {
-    let (queries, keys_values, starts) = (call.input(0)?, call.input(1)?, call.input(2)?);
-    let (width, heads) = (call.width(), call.attributes.heads);
-    bert_kernels::attend(queries, keys_values, starts, width, heads, call.output(0, width)?);
+fn attention(call: &Call, distances: Distances) -> ort::Result<()> {
+    let (width, Attributes { heads, scale, window, .. }) = (call.width(), *call.attributes);
+    let attention = Attention { width, heads, scale, window, distances };
+    attention.attend(call.input(0)?, call.input(1)?, call.input(2)?, call.output(0, width)?);
+    Ok(())
+}
+
+fn mean_of_texts(call: &Call) -> ort::Result<()> {
+    let starts = call.input(1)?;
+    let output = call.output_of(0, [starts.len(), call.width()])?;
+    bert_kernels::mean_of_texts(call.input(0)?, starts, output);
+    Ok(())
+}
+
+fn gated_gelu(call: &Call) -> ort::Result<()> {
+    bert_kernels::gated_gelu(call.input(0)?, call.width(), call.output(0, call.width() / 2)?);
     Ok(())
 }
 

@@ -92,18 +92,21 @@ mod tests {
     use ort::value::Tensor;
 
     use super::*;
-    use crate::onnx::{Element, Graph, int};
+    use crate::onnx::{Element, Graph, Storage, float, int};
 
     #[test]
     fn a_kernels_panic_fails_only_its_own_run() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("model.onnx");
-        let graph = Graph::new(&path, Element::F32, false);
+        let graph = Graph::new(&path, Element::F32, Storage::Within);
         let rows = graph.input("rows", Element::F32, &["tokens", "width"]);
         let pairs = graph.input("pairs", Element::F32, &["tokens", "twice"]);
         let starts = graph.input("starts", Element::I64, &["texts"]);
-        let mixed =
-            graph.op_with("embgam:Attention", &[rows, pairs, starts], [int("num_heads", 1)]);
+        let mixed = graph.op_with(
+            "embgam:Attention",
+            &[rows, pairs, starts],
+            [int("num_heads", 1), float("scale", 1.0)],
+        );
         graph.output("mixed", mixed, &["tokens", "width"]);
         graph.save().unwrap();
         let session = SharedSession::open(&path, &ModelOptions::default(), true).unwrap();

@@ -3,7 +3,7 @@
 mod proto;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use prost::Message;
 
 use self::proto::Attribute;
 
+const PRODUCER: &str = "emb-gam";
 const OPSET: i64 = 18;
 /// Smaller tensors stay in the graph, where shape inference can read them.
 const SMALLEST_EXTERNAL: usize = 16 * 1024;
@@ -30,8 +31,18 @@ pub(crate) enum Element {
     F16 = 10,
 }
 
+/// Where a graph's large tensors go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Storage {
+    Within,
+    /// In a file beside the graph, which ONNX Runtime maps.
+    Beside,
+    /// Nothing is written, for a build that only shows whether one would succeed.
+    Nowhere,
+}
+
 /// A tensor in a [`Graph`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Value(usize);
 
 impl Value {
@@ -51,6 +62,26 @@ pub(crate) fn float(name: &str, value: f32) -> Attribute {
     Attribute { name: name.to_owned(), float: Some(value), kind: 1, ..Attribute::default() }
 }
 
+pub(crate) fn text(name: &str, value: &str) -> Attribute {
+    Attribute { name: name.to_owned(), text: Some(value.into()), kind: 3, ..Attribute::default() }
+}
+
+fn outline(graph: &Path) -> io::Result<proto::ModelOutline> {
+    Ok(Message::decode(&std::fs::read(graph)?[..])?)
+}
+
+/// Whether we wrote the graph.
+pub(crate) fn is_ours(graph: &Path) -> bool {
+    outline(graph).is_ok_and(|model| model.producer_name == PRODUCER)
+}
+
+/// The files that hold the tensors that a graph keeps outside itself.
+pub(crate) fn external_files(graph: &Path) -> io::Result<BTreeSet<String>> {
+    let places = outline(graph)?.graph.into_iter().flat_map(|graph| graph.initializer);
+    let places = places.flat_map(|tensor| tensor.external_data);
+    Ok(places.filter(|entry| entry.key == "location").map(|entry| entry.value).collect())
+}
+
 /// Methods take `&self` so that calls nest like the formula that they build.
 pub(crate) struct Graph {
     path: PathBuf,
@@ -58,19 +89,23 @@ pub(crate) struct Graph {
     pub(crate) float: Element,
     names: RefCell<Vec<String>>,
     body: RefCell<proto::Graph>,
+    storage: Storage,
+    shared: RefCell<HashMap<String, Value>>,
     /// Large tensors go here as they come. A failure is kept until [`Self::save`].
     data_file: Option<RefCell<io::Result<File>>>,
 }
 
 impl Graph {
-    /// With `external_data`, weights go to a file beside `path`, which ONNX Runtime maps.
-    pub(crate) fn new(path: &Path, float: Element, external_data: bool) -> Self {
+    pub(crate) fn new(path: &Path, float: Element, storage: Storage) -> Self {
         Self {
             path: path.to_owned(),
             float,
             names: RefCell::new(vec![String::new()]),
             body: RefCell::new(proto::Graph { name: "emb-gam".to_owned(), ..Default::default() }),
-            data_file: external_data.then(|| RefCell::new(File::create(data_path(path)))),
+            storage,
+            shared: RefCell::default(),
+            data_file: (storage == Storage::Beside)
+                .then(|| RefCell::new(File::create(data_path(path)))),
         }
     }
 
@@ -86,6 +121,14 @@ impl Graph {
         let mut body = self.body.borrow_mut();
         body.node.last_mut().expect("the cast was just added").output = vec![name.to_owned()];
         body.output.push(value_info(name, Element::F32, shape));
+    }
+
+    /// The value of that name, which is made only the first time.
+    pub(crate) fn shared(&self, name: String, make: impl FnOnce() -> Value) -> Value {
+        let known = self.shared.borrow().get(&name).copied();
+        let value = known.unwrap_or_else(make);
+        self.shared.borrow_mut().insert(name, value);
+        value
     }
 
     /// `operator` is a standard one, or `domain:Name`.
@@ -145,6 +188,24 @@ impl Graph {
         self.op("Reshape", &[value, self.integers(shape)])
     }
 
+    pub(crate) fn transpose(&self, value: Value, order: &[i64]) -> Value {
+        self.op_with("Transpose", &[value], [ints("perm", order)])
+    }
+
+    pub(crate) fn concat(&self, values: &[Value], axis: i64) -> Value {
+        self.op_with("Concat", values, [int("axis", axis)])
+    }
+
+    /// The two halves of the last axis.
+    pub(crate) fn split(&self, value: Value) -> [Value; 2] {
+        self.op_outputs("Split", &[value], [int("axis", -1), int("num_outputs", 2)])
+    }
+
+    /// 0, 1, … up to `count`.
+    pub(crate) fn range(&self, count: Value) -> Value {
+        self.op("Range", &[self.integer(0), count, self.integer(1)])
+    }
+
     /// Reduces the last axis to length 1, with an operator such as `ReduceMean`.
     pub(crate) fn reduce(&self, operator: &str, value: Value) -> Value {
         self.op(operator, &[value, self.integers(&[-1])])
@@ -189,6 +250,7 @@ impl Graph {
             ..Default::default()
         };
         match self.data_file.as_ref().filter(|_| bytes.len() >= SMALLEST_EXTERNAL) {
+            None if self.storage == Storage::Nowhere => {}
             None => tensor.raw_data = bytes.to_vec(),
             Some(data_file) => {
                 let mut data_file = data_file.borrow_mut();
@@ -204,6 +266,9 @@ impl Graph {
     }
 
     pub(crate) fn save(self) -> io::Result<()> {
+        if self.storage == Storage::Nowhere {
+            return Ok(());
+        }
         if let Some(data_file) = self.data_file {
             data_file.into_inner()?.sync_all()?;
         }
@@ -215,7 +280,7 @@ impl Graph {
         };
         let model = proto::Model {
             ir_version: 8,
-            producer_name: "emb-gam".to_owned(),
+            producer_name: PRODUCER.to_owned(),
             opset_import: domains.into_iter().map(import).collect(),
             graph: Some(graph),
         };
@@ -240,7 +305,7 @@ impl Graph {
     }
 }
 
-fn data_path(graph: &Path) -> PathBuf {
+pub(crate) fn data_path(graph: &Path) -> PathBuf {
     graph.with_added_extension("data")
 }
 

@@ -58,6 +58,8 @@ pub(crate) struct Attribute {
     pub float: Option<f32>,
     #[prost(int64, optional, tag = "3")]
     pub int: Option<i64>,
+    #[prost(bytes = "vec", optional, tag = "4")]
+    pub text: Option<Vec<u8>>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
     #[prost(int32, tag = "20")]
@@ -123,4 +125,25 @@ pub(super) struct Dimension {
     pub size: Option<i64>,
     #[prost(string, optional, tag = "2")]
     pub name: Option<String>,
+}
+
+/// Of a model, only who made it and where its tensors are stored.
+#[derive(Message)]
+pub(super) struct ModelOutline {
+    #[prost(string, tag = "2")]
+    pub producer_name: String,
+    #[prost(message, optional, tag = "7")]
+    pub graph: Option<GraphOutline>,
+}
+
+#[derive(Message)]
+pub(super) struct GraphOutline {
+    #[prost(message, repeated, tag = "5")]
+    pub initializer: Vec<TensorOutline>,
+}
+
+#[derive(Message)]
+pub(super) struct TensorOutline {
+    #[prost(message, repeated, tag = "13")]
+    pub external_data: Vec<Entry>,
 }

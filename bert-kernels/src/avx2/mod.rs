@@ -40,14 +40,14 @@ type Line = [u8; 4 * PANEL];
 type Block = [Line; 1 + STEPS];
 
 /// Whether this kernel runs here and beats ONNX Runtime's, which has faster ones for wider CPUs.
-fn is_fastest() -> bool {
+pub fn is_fastest() -> bool {
     is_x86_feature_detected!("avx2")
         && !is_x86_feature_detected!("avxvnni")
         && !is_x86_feature_detected!("avx512bw")
 }
 
 /// Lays the weights out in the order in which [`linear`] reads them.
-fn pack(weights: &QuantizedWeights) -> Vec<u8> {
+pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
     let blocks = weights.inputs.div_ceil(BLOCK);
     let panels = weights.scales.len().div_ceil(PANEL);
     let mut packed: Vec<Block> = vec![[[0; 4 * PANEL]; 1 + STEPS]; panels * blocks];
@@ -68,7 +68,7 @@ fn pack(weights: &QuantizedWeights) -> Vec<u8> {
 }
 
 /// Twice over: a random odd factor per output, then per input its weights times those factors.
-fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
+pub fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut checksums = Vec::new();
     for _ in 0..2 {
@@ -89,7 +89,7 @@ fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
 ///
 /// # Panics
 /// Without AVX2, or if the sizes do not belong together.
-fn linear(
+pub fn linear(
     input: &[f32],
     packed: &[u8],
     checksums: &[i32],
@@ -107,7 +107,7 @@ fn linear(
 ///
 /// # Panics
 /// As [`linear`] does.
-fn products_alone(bytes: &[u8], zeros: &[i16], packed: &[u8], products: &mut [i32]) {
+pub fn products_alone(bytes: &[u8], zeros: &[i16], packed: &[u8], products: &mut [i32]) {
     assert!(is_x86_feature_detected!("avx2"));
     // SAFETY: the CPU has AVX2.
     unsafe { multiply(bytes, zeros, packed.as_chunks().0.as_chunks().0, products) }

@@ -56,6 +56,7 @@ fn local(model: String, raw: raw::Fallback, directory: &Path) -> Result<LocalCon
     Ok(LocalConfig {
         model: if is_folder { folder.to_string_lossy().into_owned() } else { model },
         options: ModelOptions {
+            revision: raw.revision,
             precision: raw.precision.unwrap_or_default(),
             device: raw.device.unwrap_or_default(),
             threads: count("fallback.threads", raw.threads, 1024)?,
@@ -67,6 +68,7 @@ fn local(model: String, raw: raw::Fallback, directory: &Path) -> Result<LocalCon
 
 fn remote(endpoints: &[String], raw: raw::Fallback, directory: &Path) -> Result<RemoteConfig> {
     let for_model = [
+        ("revision", raw.revision.is_some()),
         ("precision", raw.precision.is_some()),
         ("device", raw.device.is_some()),
         ("threads", raw.threads.is_some()),

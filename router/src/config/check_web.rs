@@ -13,6 +13,7 @@ const CONCURRENT_CALLS: usize = 8;
 
 pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
     let for_others = [
+        ("revision", raw.revision.is_some()),
         ("precision", raw.precision.is_some()),
         ("device", raw.device.is_some()),
         ("threads", raw.threads.is_some()),

@@ -132,6 +132,7 @@ pub(super) struct Fallback {
     pub(super) timeout_seconds: Option<f64>,
 
     pub(super) model: Option<String>,
+    pub(super) revision: Option<String>,
     pub(super) precision: Option<Precision>,
     pub(super) device: Option<Device>,
     pub(super) threads: Option<usize>,

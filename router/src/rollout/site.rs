@@ -100,6 +100,7 @@ impl Site {
             local.model.as_str().into()
         };
         let mut keys = Mapping::from_iter([("model".into(), model)]);
+        keys.extend(local.options.revision.as_deref().map(|it| ("revision".into(), it.into())));
         if local.options.precision != Precision::default() {
             keys.insert("precision".into(), serde_yaml::to_value(local.options.precision)?);
         }
@@ -107,6 +108,16 @@ impl Site {
             keys.insert("device".into(), serde_yaml::to_value(local.options.device)?);
         }
         self.new_keys = vec![("fallback", keys.into()), ("on_unsure", Value::Null)];
+        Ok(())
+    }
+
+    /// Fetches a fallback that was just given, and names its commit if it is from the Hub.
+    pub fn pin_fallback(&mut self, local: &LocalConfig) -> anyhow::Result<()> {
+        if let Some((_, keys)) = self.new_keys.iter_mut().find(|(key, _)| *key == "fallback")
+            && let Some(commit) = local.commit()?
+        {
+            keys["revision"] = commit.into();
+        }
         Ok(())
     }
 

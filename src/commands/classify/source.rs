@@ -29,7 +29,7 @@ pub(super) fn open(args: &Args) -> anyhow::Result<(Box<dyn Source>, Asked)> {
     let model = args.model.clone().or_else(|| rules.as_ref().map(|r| r.model().to_owned()));
     let model = model.as_deref();
     let dictionary = args.dictionary.as_ref().map(Dictionary::load).transpose()?;
-    let cascade = from_flags(dictionary.map(Arc::new), model, args.threshold)?;
+    let cascade = from_flags(dictionary.map(Arc::new), model, &args.options, args.threshold)?;
     let teacher = model.map(|name| load_model(name, &args.options)).transpose()?;
     let explainer = model.map(|name| Explainer::load(name, &args.options, args.explain, rules));
     let explainer = explainer.transpose()?.flatten();

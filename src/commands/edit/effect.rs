@@ -42,8 +42,9 @@ impl Effect {
         let table = args.input.read(data)?;
         let model = args.model.as_deref();
         let threshold = Some(args.threshold.unwrap_or(DEFAULT_THRESHOLD));
-        let cascade =
-            |dictionary: &Dictionary| from_flags(Some(dictionary.clone().into()), model, threshold);
+        let cascade = |dictionary: &Dictionary| {
+            from_flags(Some(dictionary.clone().into()), model, &args.options, threshold)
+        };
         let cascades = [cascade(before)?, cascade(after)?];
         let labels = cascades[0].labels();
         let truth = table.labels.as_ref().map(|_| table.classes_of_any_spread(labels));

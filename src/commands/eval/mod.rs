@@ -127,7 +127,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             (served.cascade(None)?, None)
         }
         Some(served) => from_config(served, &args.options).map(|one| (one.cascade, one.teacher))?,
-        None => (from_flags(Some(dictionary.clone()), model, None)?, None),
+        None => (from_flags(Some(dictionary.clone()), model, &args.options, None)?, None),
     };
     let mut labels = Labels::new(&args, &cascade, &first);
     let mut known = labels.read(&first)?;
@@ -137,7 +137,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if served.is_none() {
         adapt(Arc::make_mut(&mut dictionary), &args, &first.text_refs())?;
         teacher = model.map(|model| load_model(model, &args.options)).transpose()?;
-        cascade = from_flags(Some(dictionary.clone()), model, args.threshold)?;
+        cascade = from_flags(Some(dictionary.clone()), model, &args.options, args.threshold)?;
     }
     if let Some(teacher) = &teacher {
         known.model = Some(match args.config {

@@ -123,6 +123,9 @@ fn from_file(args: &Args, data: &Path, site: &mut Site) -> anyhow::Result<()> {
     let budget = args.max_disagreement.unwrap_or(DEFAULT_BUDGET);
     check_count(table.texts.len(), &args.promise.unchecked(budget)?)
         .context(table.source().to_string())?;
+    if let Some(local) = teacher.as_ref().and_then(TeacherConfig::local) {
+        site.pin_fallback(local)?;
+    }
     let earlier =
         Served::load(site.path(), Some(site.name())).ok().and_then(|one| one.promise().cloned());
 
@@ -176,7 +179,11 @@ fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<Option<Teacher
             "warning: --precision and --device are not used: the fallback in {shown} has its own"
         );
     }
+    if is_given && args.options.revision.is_some() {
+        eprintln!("warning: --revision is not used: set fallback.revision in {shown}");
+    }
     teacher.override_options(&ModelOptions {
+        revision: None,
         precision: usual.precision,
         device: usual.device,
         ..args.options.clone()

@@ -40,7 +40,7 @@ impl Models {
             .expect("it is one or the other");
         let (folder, options) = (args.cache.folder(), &args.options);
         let encoder = match &args.embedder {
-            Some(name) => LoadedEncoder::load(name, Pooling::Mean, folder, options),
+            Some(name) => LoadedEncoder::load(name, Pooling::Mean, folder, &options.unpinned()),
             None => LoadedEncoder::for_teacher(config, &facts, folder, options),
         };
         let encoder = encoder.context("cannot load the embedder (name another with --embedder)")?;

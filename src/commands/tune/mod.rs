@@ -106,7 +106,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         table.source(),
         texts.len()
     );
-    let mut cascade = from_flags(Some(dictionary.clone()), Some(&args.model), None)?;
+    let mut cascade = from_flags(Some(dictionary.clone()), Some(&args.model), &args.options, None)?;
     if let Some(config) = &config {
         cascade = config.complete(cascade, dictionary.clone())?;
     }

@@ -71,12 +71,21 @@ fn an_exported_folder_is_a_model_with_the_same_answers() {
 #[test]
 fn a_checkpoint_that_would_be_served_wrongly_is_refused_by_name() {
     let folder = Folder::new();
+    folder.write(
+        "router.yaml",
+        "dictionary: d.egam\nthreshold: 0.9\nfallback: { model: tiny-model }",
+    );
+    folder.run("check --config router.yaml");
     let config: Value = serde_json::from_str(&folder.read("tiny-model/config.json")).unwrap();
     for (key, value, cause) in [
         ("architectures", json!(["BertForTokenClassification"]), "token classification"),
         ("architectures", json!(["BertForMaskedLM"]), "no classifier head"),
-        ("problem_type", json!("multi_label_classification"), "multi-label"),
-        ("id2label", json!({ "0": "score" }), "one logit"),
+        ("problem_type", json!("regression"), "regression"),
+        ("id2label", json!({ "0": "ENTAILMENT", "1": "neutral" }), "sentence pairs"),
+        ("id2label", json!({ "0": "score" }), "2 logits"),
+        ("tokenizer_class", json!("BertJapaneseTokenizer"), "BertJapaneseTokenizer"),
+        ("max_position_embeddings", json!(600), "position_embeddings"),
+        ("pruned_heads", json!({ "0": [1] }), "pruned_heads"),
         ("id2label", json!({ "0": "a", "1": "b", "2": "c" }), "correct id2label"),
         ("model_type", json!("gpt2"), "gpt2"),
         ("position_embedding_type", json!("relative_key"), "relative_key"),
@@ -86,6 +95,7 @@ fn a_checkpoint_that_would_be_served_wrongly_is_refused_by_name() {
         changed[key] = value;
         folder.write("tiny-model/config.json", changed.to_string());
         folder.assert_refuses("classify --model tiny-model good", &[cause]);
+        folder.assert_refuses("check --config router.yaml", &[cause]);
     }
 }
 

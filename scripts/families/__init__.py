@@ -1,0 +1,1 @@
+"""Checkpoints of each family that the fallback builds, for tests and measurements."""
