@@ -7,7 +7,7 @@ use emb_gam_batch::Local;
 use emb_gam_cascade::{Cascade, PatientTeacher};
 use emb_gam_core::Dictionary;
 use emb_gam_router::rollout::Served;
-use emb_gam_teachers::{LocalConfig, TeacherConfig};
+use emb_gam_teachers::{LocalConfig, TeacherConfig, labels_and_head};
 
 /// The threshold of a cascade that was given none.
 pub(crate) const DEFAULT_THRESHOLD: f64 = 0.9;
@@ -26,13 +26,11 @@ pub(crate) fn from_flags(
     options: &ModelOptions,
     threshold: Option<f64>,
 ) -> anyhow::Result<Cascade> {
-    let own_labels = dictionary.iter().flat_map(|dictionary| dictionary.labels()).cloned();
-    let labels = match model {
-        Some(model) => bert_fallback::model_labels_with(model, options)?,
-        None => own_labels.collect(),
-    };
+    let own = dictionary.as_ref().map(|own| (own.labels().to_vec(), own.head()));
+    let models = model.map(|model| labels_and_head(model, options)).transpose()?;
+    let (labels, head) = models.or(own).unwrap_or_default();
     let threshold = threshold.or(model.map(|_| DEFAULT_THRESHOLD)).unwrap_or(0.0);
-    let cascade = Cascade::new(&labels, model.is_some());
+    let cascade = Cascade::new(&labels, head, model.is_some());
     dictionary.into_iter().try_fold(cascade, |cascade, tier| cascade.then(tier, &threshold.into()))
 }
 

@@ -67,6 +67,9 @@ pub fn emb_gam(arguments: Vec<OsString>) -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
+    if !matches!(cli.command, Command::Serve(_)) {
+        emb_gam_serving::end_on_signals_as_pid_1();
+    }
     match cli.command {
         Command::Demo(args) => commands::demo::run(args),
         Command::Learn(args) => commands::learn::run(args),

@@ -32,7 +32,9 @@ pub(crate) fn export(dictionary: &Dictionary) -> anyhow::Result<Vec<u8>> {
     let mut csv = csv::Writer::from_writer(Vec::from("\u{feff}"));
     let labels = dictionary.labels().iter().map(|label| guarded(label).into_owned());
     csv.write_record([NGRAM.to_owned(), COUNT.to_owned()].into_iter().chain(labels))?;
-    let mut entries: Vec<_> = dictionary.entries().map(|entry| (entry.strength(), entry)).collect();
+    let entries = dictionary.entries();
+    let mut entries =
+        Vec::from_iter(entries.map(|one| (dictionary.head().strength(one.weights), one)));
     entries.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.ngram.cmp(&b.1.ngram)));
     for (_, entry) in entries {
         csv.write_field(guarded(&entry.ngram).as_bytes())?;

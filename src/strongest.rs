@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use emb_gam_core::model::top_class;
+use emb_gam_core::head::lead;
 use emb_gam_core::{Dictionary, Entry};
 use serde::Serialize;
 
@@ -57,9 +57,8 @@ fn ranked<'d>(
 ) -> Vec<Vec<Strong>> {
     let mut classes: Vec<Vec<Strong>> = dictionary.labels().iter().map(|_| Vec::new()).collect();
     for (Entry { ngram, weights, count }, effect) in entries {
-        let class = top_class(weights);
-        let others = weights.iter().enumerate().filter(|&(other, _)| other != class);
-        let weight = weights[class] - others.fold(f32::MIN, |best, (_, &w)| best.max(w));
+        let (class, rival) = dictionary.head().contest(&mut weights.to_vec());
+        let weight = lead(weights, (class, rival));
         if weight > 0.0 {
             classes[class].push(Strong { ngram, weight, count, effect });
         }

@@ -1,6 +1,7 @@
 //! The finetuned classifier, for commands that block and for servers that do not.
 
 use emb_gam_core::calls::{Answer, Priority, without_repeats};
+use emb_gam_core::head;
 use emb_gam_core::model::{Classifier, ModelError};
 
 use crate::checkpoint::{Checkpoint, Head, HeadKind, Use};
@@ -93,6 +94,10 @@ impl Classifier for TextClassifier {
 
     fn labels(&self) -> &[String] {
         &self.head.labels
+    }
+
+    fn head(&self) -> head::Head {
+        head::Head::of(self.multi_label())
     }
 
     fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {

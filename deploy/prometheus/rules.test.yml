@@ -63,6 +63,20 @@ tests:
           - exp_labels: { severity: warning, job: r, instance: a }
             exp_annotations: { summary: a does not answer scrapes. }
 
+  - name: a Compose container vanishes, and another is replaced
+    interval: 1m
+    input_series:
+      - { series: 'up{job="emb-gam-fallback",instance="a"}', values: 1x9 stale }
+      - { series: 'up{job="emb-gam-router",instance="b"}', values: 1x9 stale }
+      - { series: 'up{job="emb-gam-router",instance="c"}', values: _x10 1x20 }
+    alert_rule_test:
+      - { alertname: EmbGamTargetDown, eval_time: 14m, exp_alerts: [] }
+      - alertname: EmbGamTargetDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: emb-gam-fallback }
+            exp_annotations: { summary: A container of emb-gam-fallback does not answer scrapes. }
+
   - name: one of two routers loses the fallback
     interval: 1m
     input_series:

@@ -3,6 +3,10 @@
 groups:
   - name: emb-gam-recording
     rules:
+      # Under Compose, a container that dies leaves the DNS, and so has no `up` to be 0.
+      - record: job:embgam_containers:count
+        expr: count by (job) (up{job=~"emb-gam-router|emb-gam-fallback"})
+
       - record: classifier_route:embgam_texts:rate5m
         expr: sum by (namespace, classifier, route) (rate(embgam_texts_total[5m]))
 
@@ -57,10 +61,12 @@ groups:
         expr: |
           up == 0 and on (job, instance)
           (last_over_time(embgam_threshold[1d]) or last_over_time(embgam_fallback_queue_texts[1d]))
+          or max_over_time(job:embgam_containers:count[1h])
+          unless job:embgam_containers:count >= max_over_time(job:embgam_containers:count[1h])
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} does not answer scrapes."
+          summary: '{{ or $labels.instance (print "A container of " $labels.job) }} does not answer scrapes.'
 
       - alert: EmbGamNoFallback
         expr: min by (namespace, classifier) (embgam_fallback_replicas{state="healthy"}) == 0

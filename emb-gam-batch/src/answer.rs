@@ -12,6 +12,9 @@ use serde::{Serialize, Serializer};
 #[derive(Serialize)]
 pub struct Answer {
     pub label: String,
+    /// Of a multi-label classifier, all that apply. `label` is the likeliest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Vec<String>>,
     pub confidence: f32,
     pub probabilities: Probabilities,
     pub route: &'static str,
@@ -85,8 +88,9 @@ pub struct FiredRule {
 
 impl Answer {
     /// Every key that one can have.
-    pub const KEYS: [&str; 15] = [
+    pub const KEYS: [&str; 16] = [
         "label",
+        "labels",
         "confidence",
         "probabilities",
         "route",
@@ -106,6 +110,7 @@ impl Answer {
     pub(crate) fn new(class: usize, probabilities: Probabilities, route: Route) -> Self {
         Self {
             label: probabilities.labels[class].clone(),
+            labels: None,
             confidence: probabilities.values[class],
             probabilities,
             route: route.name(),

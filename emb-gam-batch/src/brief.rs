@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow_array::{Float32Array, StringArray};
+use arrow_array::builder::{ListBuilder, StringBuilder};
+use arrow_array::{ArrayRef, Float32Array, StringArray};
 use arrow_schema::Field;
 use emb_gam_data::Column;
 use serde::{Serialize, Serializer};
 
-use crate::Answer;
+use crate::{Answer, Head};
 
 const DEGRADED: &str = "degraded";
 /// A journal stores their positions, so new ones go at the end.
@@ -18,32 +19,41 @@ pub(crate) const ROUTES: [&str; 6] =
 #[derive(Clone, Debug, PartialEq)]
 pub struct Brief {
     pub label: String,
+    pub labels: Option<Vec<String>>,
     pub confidence: f32,
     pub route: &'static str,
     pub truncated: bool,
 }
 
 impl From<Answer> for Brief {
-    fn from(Answer { label, confidence, route, truncated, .. }: Answer) -> Self {
-        Self { label, confidence, route, truncated }
+    fn from(Answer { label, labels, confidence, route, truncated, .. }: Answer) -> Self {
+        Self { label, labels, confidence, route, truncated }
     }
 }
 
 impl Brief {
-    pub const COLUMNS: [&str; 3] = ["label", "confidence", "route"];
+    pub(crate) fn names(head: Head) -> &'static [&'static str] {
+        &["label", "confidence", "route", "labels"][..if head.is_single() { 3 } else { 4 }]
+    }
 
     /// A row without an answer has nulls.
-    pub fn columns(rows: &[Option<Self>]) -> [Column; 3] {
+    pub fn columns(rows: &[Option<Self>], head: Head) -> Vec<Column> {
         let rows = || rows.iter().map(Option::as_ref);
-        let values: [arrow_array::ArrayRef; 3] = [
+        let mut columns: Vec<ArrayRef> = vec![
             Arc::new(StringArray::from_iter(rows().map(|row| Some(&row?.label)))),
             Arc::new(Float32Array::from_iter(rows().map(|row| Some(row?.confidence)))),
             Arc::new(StringArray::from_iter(rows().map(|row| Some(row?.route)))),
         ];
-        std::array::from_fn(|at| Column {
-            field: Field::new(Self::COLUMNS[at], values[at].data_type().clone(), true).into(),
-            values: values[at].clone(),
-        })
+        if !head.is_single() {
+            let mut lists = ListBuilder::new(StringBuilder::new());
+            lists.extend(rows().map(|row| Some(row?.labels.as_ref()?.iter().map(Some))));
+            columns.push(Arc::new(lists.finish()));
+        }
+        let column = |(name, values): (&&str, ArrayRef)| Column {
+            field: Field::new(*name, values.data_type().clone(), true).into(),
+            values,
+        };
+        Self::names(head).iter().zip(columns).map(column).collect()
     }
 
     pub(crate) fn is_degraded(&self) -> bool {

@@ -24,8 +24,8 @@ impl Job<'_> {
     /// a resumed run asks for only those.
     pub fn run(&self, input: Input) -> anyhow::Result<Counts> {
         let failed = || format!("cannot write {}", self.output.display());
-        let mut writer =
-            Writer::create(self.output, Format::of(self.output)?).with_context(failed)?;
+        let mut writer = Writer::create(self.output, Format::of(self.output)?, self.source.head())
+            .with_context(failed)?;
         let identity = format!("{} {}", self.source.identity(), self.at_least);
         let mut journal = Journal::open(self.output, &identity, self.resume)?;
         let mut counts = Counts::default();

@@ -5,7 +5,8 @@
 //!
 //! The file is a line that names the cascade, then a record for each text: a checksum of the text
 //! and the rest of the record, the confidence, the route, whether the text was cut, and the label
-//! after its length. The checksum tells a changed input or a torn write, so nothing is synced.
+//! after its length. A multi-label answer's list follows the label as JSON, after a zero byte. The
+//! checksum tells a changed input or a torn write, so nothing is synced.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -99,10 +100,16 @@ impl Journal {
         }
         let bytes = record.len() as u64;
         let label = String::from_utf8(record.split_off(FIXED_BYTES)).ok();
-        Ok(label.zip(ROUTES.get(usize::from(route))).map(|(label, &route)| {
+        Ok(label.zip(ROUTES.get(usize::from(route))).map(|(mut label, &route)| {
             self.length += bytes;
+            let list = label.rsplit_once('\0').and_then(|(top, list)| {
+                Some((top.len(), serde_json::from_str::<Vec<String>>(list).ok()?))
+            });
+            let (end, labels) = list.unzip();
+            label.truncate(end.unwrap_or(label.len()));
             Brief {
                 label,
+                labels,
                 confidence: f32::from_le_bytes([a, b, c, d]),
                 route,
                 truncated: truncated != 0,
@@ -111,13 +118,17 @@ impl Journal {
     }
 
     pub(crate) fn add(&mut self, text: &str, brief: &Brief) -> anyhow::Result<()> {
-        let label_bytes = u16::try_from(brief.label.len()).context("a label has over 64 KiB")?;
+        let list = brief.labels.as_ref().map(serde_json::to_string).transpose()?;
+        let list = list.map(|list| format!("\0{list}")).unwrap_or_default();
+        let label_bytes =
+            u16::try_from(brief.label.len() + list.len()).context("a label has over 64 KiB")?;
         let (start, out) = (self.unwritten.len(), &mut self.unwritten);
         out.extend([0; CHECKSUM_BYTES]);
         out.extend(brief.confidence.to_le_bytes());
         out.extend([route_number(brief.route) as u8, brief.truncated.into()]);
         out.extend(label_bytes.to_le_bytes());
         out.extend(brief.label.as_bytes());
+        out.extend(list.as_bytes());
         let (place, rest) = out[start..].split_at_mut(CHECKSUM_BYTES);
         place.copy_from_slice(&checksum(text, rest));
         Ok(())

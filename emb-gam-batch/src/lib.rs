@@ -13,6 +13,7 @@ mod remote;
 
 pub use answer::Answer;
 pub use brief::{Brief, Counts};
+pub use emb_gam_cascade::Head;
 pub use job::Job;
 pub use local::Local;
 pub use pipeline::{Input, texts_in};
@@ -25,6 +26,8 @@ pub trait Source {
 
     /// The order of an answer's probabilities.
     fn labels(&self) -> &[String];
+
+    fn head(&self) -> Head;
 
     /// How many texts to give it at a time: enough to keep it busy, and few enough to lose.
     fn step(&self) -> usize;

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use bert_fallback::ModelOptions;
-use emb_gam_cascade::{Bar, Cascade, PatientTeacher, Route};
+use emb_gam_cascade::{Bar, Cascade, Head, PatientTeacher, Route};
 use emb_gam_core::Explanation;
+use emb_gam_core::head::name_of_rival;
 use emb_gam_router::rollout::Served;
 use emb_gam_rules::Pooling;
 
@@ -54,7 +55,7 @@ impl Local {
         });
         answer.contributions = Some(contributions.collect());
         answer.margin = Some(Margin {
-            runner_up: self.cascade.labels()[explanation.runner_up].clone(),
+            runner_up: name_of_rival(self.labels(), (explanation.class, explanation.runner_up)),
             intercept: explanation.intercept,
             margin: explanation.margin,
             temperature: explanation.temperature,
@@ -73,6 +74,7 @@ impl Source for Local {
             let values = std::mem::take(&mut verdict.scores);
             let probabilities = Probabilities { labels: Arc::clone(labels), values };
             let mut answer = Answer::new(verdict.class, probabilities, verdict.route);
+            answer.labels = verdict.head.listed(verdict.answer, labels);
             answer.truncated = verdict.truncated;
             answer.contributions = asked.explain.then(Vec::new);
             match (verdict.route, &self.teacher) {
@@ -94,6 +96,10 @@ impl Source for Local {
 
     fn labels(&self) -> &[String] {
         self.cascade.labels()
+    }
+
+    fn head(&self) -> Head {
+        self.cascade.head()
     }
 
     fn step(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use emb_gam_cascade::Head;
 use emb_gam_proto::v1;
 use emb_gam_router::{ClassifyOptions, Client, ClientOptions};
 use tokio::runtime::Runtime;
@@ -56,6 +57,10 @@ impl Source for Remote {
         &self.labels
     }
 
+    fn head(&self) -> Head {
+        Head::of(self.client.described().multi_label)
+    }
+
     fn step(&self) -> usize {
         STEP
     }
@@ -71,6 +76,7 @@ fn answer(prediction: v1::Prediction, labels: &Arc<[String]>, explain: bool) -> 
     let (contributions, margin) = prediction.explanation.map(|boxed| explanation(*boxed)).unzip();
     Answer {
         label: prediction.label,
+        labels: prediction.multi_label.then_some(prediction.labels),
         confidence: prediction.confidence,
         probabilities: Probabilities {
             labels: Arc::clone(labels),

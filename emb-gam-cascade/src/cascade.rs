@@ -8,12 +8,13 @@ use emb_gam_core::curve::answers;
 use emb_gam_core::labels::{ClassOrder, find_or_index};
 use serde::{Deserialize, Serialize};
 
-use crate::Tier;
+use crate::{Head, Tier};
 
 /// Classes are positions in its labels, whatever order a tier has them in.
 #[derive(Clone)]
 pub struct Cascade {
     labels: Arc<[String]>,
+    head: Head,
     stages: Vec<Stage>,
     has_teacher: bool,
     pub(crate) abstains: bool,
@@ -40,8 +41,8 @@ pub struct Thresholds {
 /// What one tier made of a text.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Guess {
-    pub class: usize,
-    /// What thresholds are held against: the confidence, or 0 if the tier knew nothing in the text.
+    pub answer: usize,
+    /// What thresholds are held against: the answer's probability, or 0 if the tier knew nothing in the text.
     pub sureness: f32,
 }
 
@@ -63,8 +64,8 @@ impl From<f64> for Thresholds {
 
 impl Cascade {
     /// One with no tiers yet.
-    pub fn new(labels: &[String], has_teacher: bool) -> Self {
-        Self { labels: labels.into(), stages: Vec::new(), has_teacher, abstains: false }
+    pub fn new(labels: &[String], head: Head, has_teacher: bool) -> Self {
+        Self { labels: labels.into(), head, stages: Vec::new(), has_teacher, abstains: false }
     }
 
     /// Leaves the unsure texts to a person, who takes the teacher's place.
@@ -86,6 +87,12 @@ impl Cascade {
                 self.labels
             )
         })?;
+        let heads = [tier.head(), self.head].map(Head::name);
+        ensure!(heads[0] == heads[1], "the {kind} is {}, but the model is {}", heads[0], heads[1]);
+        ensure!(
+            self.head.is_single() || thresholds.class_thresholds.is_empty(),
+            "a multi-label {kind} takes no class_thresholds; certify it with --max-miss instead"
+        );
         let mut own_thresholds = vec![None; ours.len()];
         for (label, &threshold) in &thresholds.class_thresholds {
             let Some(class) = find_or_index(ours, label) else {
@@ -103,13 +110,17 @@ impl Cascade {
     pub fn relabelled(&self, labels: &[String], bar: Bar) -> anyhow::Result<Self> {
         let mut stages = self.stages.iter().enumerate();
         stages.try_fold(
-            Self { abstains: self.abstains, ..Self::new(labels, self.has_teacher) },
+            Self { abstains: self.abstains, ..Self::new(labels, self.head, self.has_teacher) },
             |cascade, (tier, stage)| cascade.then(stage.tier.clone(), &self.thresholds(tier, bar)),
         )
     }
 
     pub fn labels(&self) -> &Arc<[String]> {
         &self.labels
+    }
+
+    pub fn head(&self) -> Head {
+        self.head
     }
 
     pub fn stages(&self) -> &[Stage] {
@@ -139,7 +150,8 @@ impl Cascade {
     }
 
     pub(crate) fn is_sure(&self, tier: usize, guess: Guess, bar: Bar) -> bool {
-        answers(guess.sureness, self.needed(tier, Some(guess.class), bar))
+        let class = self.head.is_single().then_some(guess.answer);
+        answers(guess.sureness, self.needed(tier, class, bar))
     }
 
     /// The tier that answers a text with these guesses, if any does.

@@ -14,6 +14,7 @@ pub mod teacher;
 mod tier;
 
 pub use cascade::{Bar, Cascade, Guess, Stage, Thresholds};
+pub use emb_gam_core::head::Head;
 pub use patient::PatientTeacher;
 pub use promise::Promise;
 pub use sift::{Route, Scores, Sifter, Verdict};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::fit::Progress;
+use emb_gam_core::head::Head;
 use emb_gam_core::model::{Classifier, ModelError, TextSaliency};
 use futures_util::future::try_join_all;
 use tokio::runtime::Handle;
@@ -44,8 +45,9 @@ impl PatientTeacher {
     /// and certified by that fingerprint. `runtime` must have threads of its own.
     pub fn new(teacher: Arc<dyn Teacher>, runtime: Handle) -> anyhow::Result<Self> {
         let facts = runtime.block_on(first_facts(&*teacher))?;
+        facts.head.check(facts.labels.len()).map_err(anyhow::Error::msg)?;
         let fingerprints = Some(vec![facts.fingerprint.clone()]);
-        teacher.expect(Expected { labels: facts.labels.clone(), fingerprints });
+        teacher.expect(Expected { labels: facts.labels.clone(), head: facts.head, fingerprints });
         Ok(Self { teacher, runtime, facts, spent: Mutex::default() })
     }
 
@@ -85,7 +87,9 @@ impl PatientTeacher {
         let mut classes = Vec::with_capacity(texts.len());
         for texts in texts.chunks(self.step()) {
             classes.extend(
-                self.answers(texts)?.iter().map(|answer| answer.class().unwrap_or(NO_LABEL)),
+                self.answers(texts)?
+                    .iter()
+                    .map(|answer| answer.under(self.facts.head).unwrap_or(NO_LABEL)),
             );
             progress.advance(texts.len());
         }
@@ -166,10 +170,14 @@ impl Classifier for PatientTeacher {
         &self.facts.labels
     }
 
+    fn head(&self) -> Head {
+        self.facts.head
+    }
+
     fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
         let answers = self.answers(texts).map_err(|error| anyhow!("{error:#}"))?;
         let row = |answer: Answer| {
-            answer.class().map_or(vec![0.0; self.facts.labels.len()], |_| answer.logits)
+            if answer.has_label() { answer.logits } else { vec![0.0; self.facts.labels.len()] }
         };
         Ok(answers.into_iter().map(row).collect())
     }

@@ -13,7 +13,7 @@ use emb_gam_core::threshold::Guarantee;
 use serde::{Deserialize, Serialize};
 
 use crate::evaluation::{Evaluation, Row};
-use crate::{Bar, Cascade};
+use crate::{Bar, Cascade, Head};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Promise {
@@ -66,9 +66,14 @@ impl Promise {
     }
 
     /// Fails if a bounded class has too few of the teacher's `answers` to certify anything.
-    pub(crate) fn check_sample(&self, labels: &[String], answers: &[usize]) -> anyhow::Result<()> {
+    pub(crate) fn check_sample(
+        &self,
+        labels: &[String],
+        head: Head,
+        answers: &[usize],
+    ) -> anyhow::Result<()> {
         for (class, guarantee) in self.by_class(labels)? {
-            let texts = answers.iter().filter(|&&answer| answer == class).count();
+            let texts = answers.iter().filter(|&&answer| head.has(answer, class)).count();
             let needed = guarantee.texts_needed();
             ensure!(
                 texts >= needed,
@@ -105,17 +110,22 @@ impl Promise {
         rows: &[Row],
         answers: &[usize],
     ) -> anyhow::Result<Cascade> {
-        self.check_sample(cascade.labels(), answers)?;
+        self.check_sample(cascade.labels(), cascade.head(), answers)?;
         let mut cascade = cascade.clone();
         cascade.stages_mut().iter_mut().for_each(|stage| stage.own_thresholds.fill(None));
         let texts = || rows.iter().zip(answers.iter().copied());
-        let general = self.overall().loosest_threshold(&losses(&cascade, texts()))?.threshold;
+        let mut general = self.overall().loosest_threshold(&losses(&cascade, texts()))?.threshold;
 
-        let labels = cascade.labels().clone();
+        let (labels, head) = (cascade.labels().clone(), cascade.head());
         let mut floors = vec![general; labels.len()];
         for (class, guarantee) in self.by_class(&labels)? {
-            let curve = losses(&cascade, texts().filter(|&(_, answer)| answer == class));
+            let of_class = texts().filter(|&(_, answer)| head.has(answer, class));
+            let curve = curve_of(&cascade, of_class, |guess, _| !head.has(guess, class));
             let threshold = guarantee.loosest_threshold(&curve)?.threshold;
+            if !head.is_single() {
+                // Any guess may leave a label out.
+                general = general.max(threshold);
+            }
             // A text of this class is missed when a tier gives it any other.
             let others = floors.iter_mut().enumerate().filter(|&(other, _)| other != class);
             others.for_each(|(_, floor)| *floor = floor.max(threshold));
@@ -152,10 +162,18 @@ pub(crate) fn losses<'r>(
     cascade: &Cascade,
     texts: impl Iterator<Item = (&'r Row, usize)>,
 ) -> Curve {
+    curve_of(cascade, texts, |guess, answer| guess != answer)
+}
+
+fn curve_of<'r>(
+    cascade: &Cascade,
+    texts: impl Iterator<Item = (&'r Row, usize)>,
+    is_lost: impl Fn(usize, usize) -> bool,
+) -> Curve {
     Curve::new(texts.map(|(row, answer)| {
         let guesses = row.guesses.iter().take(cascade.stages().len()).enumerate();
         let wrong = guesses.filter(|&(tier, &guess)| {
-            guess.class != answer && cascade.is_sure(tier, guess, Bar::moved_to(0.0))
+            is_lost(guess.answer, answer) && cascade.is_sure(tier, guess, Bar::moved_to(0.0))
         });
         (wrong.fold(0.0, |most, (_, guess)| guess.sureness.max(most)), true)
     }))
@@ -177,7 +195,9 @@ mod tests {
     fn two_tiers(floor: f64) -> Cascade {
         let tier =
             Arc::new(Dictionary::from_entries(labels(), [0.0; 3], [("a", [0.0; 3])]).unwrap());
-        let first = Cascade::new(&labels(), true).then(tier.clone(), &floor.into()).unwrap();
+        let first = Cascade::new(&labels(), Head::SingleLabel, true)
+            .then(tier.clone(), &floor.into())
+            .unwrap();
         first.then(tier, &1.0.into()).unwrap()
     }
 
@@ -190,7 +210,7 @@ mod tests {
                 let doubt = 0.6 * hardness * random.f32();
                 let chance = weakness * doubt * if answer == 2 { 6.0 } else { 1.0 };
                 let class = if random.f32() < chance { usize::from(answer == 0) } else { answer };
-                Guess { class, sureness: 1.0 - doubt }
+                Guess { answer: class, sureness: 1.0 - doubt }
             });
             (Row { guesses, words: 1, unknown_words: 0 }, answer)
         };
@@ -203,7 +223,7 @@ mod tests {
         for (row, &answer) in rows.iter().zip(answers) {
             let tier = cascade.answering(&row.guesses, Bar::default());
             texts[answer] += 1.0;
-            lost[answer] += f64::from(tier.is_some_and(|tier| row.guesses[tier].class != answer));
+            lost[answer] += f64::from(tier.is_some_and(|tier| row.guesses[tier].answer != answer));
         }
         (lost.iter().sum::<f64>() / rows.len() as f64, std::array::from_fn(|c| lost[c] / texts[c]))
     }
@@ -229,6 +249,47 @@ mod tests {
             assert!(broken <= RUNS / 20, "{broken} of {RUNS} runs broke {promise}");
             assert!(spent > 0.15, "{promise} used only {spent} of the budget");
             assert_eq!(rare_lost > 0.1, bounds.is_empty(), "{rare_lost} under {promise}");
+        }
+    }
+
+    /// The tier is overconfident, and leaves the rare label out of a third of its texts.
+    #[test]
+    fn a_multi_label_promise_holds_for_the_set_and_for_a_label() {
+        const RUNS: usize = 200;
+        const RARE: usize = 0b100;
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut traffic = |texts: usize| -> (Vec<Row>, Vec<usize>) {
+            let text = |_| {
+                let answer = random.usize(..4) | if random.f32() < 0.08 { RARE } else { 0 };
+                let doubt = 0.6 * random.f32() * random.f32();
+                let mut guess = answer ^ usize::from(random.f32() < doubt);
+                guess &= if random.f32() < 3.0 * doubt { !RARE } else { !0 };
+                let guesses = [Guess { answer: guess, sureness: 1.0 - doubt }; 2];
+                (Row { guesses, words: 1, unknown_words: 0 }, answer)
+            };
+            (0..texts).map(text).unzip()
+        };
+        let tier = Dictionary::from_entries(labels(), [0.0; 3], [("a", [0.0; 3])]).unwrap();
+        let tier = Arc::new(tier.with_head(Head::MultiLabel).unwrap());
+        let cascade =
+            Cascade::new(&labels(), Head::MultiLabel, true).then(tier, &1.0.into()).unwrap();
+        let (population, truth) = traffic(50_000);
+        for (bounds, holds) in [(vec![], false), (vec![("rare".to_owned(), 0.1)], true)] {
+            let promise = Promise::new(0.08, &bounds, 0.05, &labels()).unwrap();
+            let broken = (0..RUNS).filter(|_| {
+                let (rows, answers) = traffic(2_000);
+                let kept = promise.keep(&cascade, &rows, &answers).unwrap();
+                let given = population.iter().zip(&truth).map(|(row, &answer)| {
+                    let is_sure = kept.answering(&row.guesses, Bar::default()).is_some();
+                    (if is_sure { row.guesses[0].answer } else { answer }, answer)
+                });
+                let lost = given.clone().filter(|(given, answer)| given != answer).count();
+                let rare: Vec<_> = given.filter(|(_, answer)| answer & RARE != 0).collect();
+                let missed = rare.iter().filter(|(given, _)| given & RARE == 0).count();
+                assert!(lost > 0);
+                lost as f64 > 0.08 * truth.len() as f64 || missed as f64 > 0.1 * rare.len() as f64
+            });
+            assert_eq!(broken.count() <= RUNS / 20, holds, "{promise}");
         }
     }
 

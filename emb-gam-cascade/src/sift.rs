@@ -1,11 +1,11 @@
 //! Runs texts through a cascade. The router and the command line both answer with this.
 
 use emb_gam_core::Explanation;
-use emb_gam_core::model::{softmax, top_class};
+use emb_gam_core::model::top_class;
 use rayon::prelude::*;
 
 use crate::teacher::Answer;
-use crate::{Bar, Cascade, Guess, PatientTeacher, Scorer, TierKind};
+use crate::{Bar, Cascade, Guess, Head, PatientTeacher, Scorer, TierKind};
 
 pub(crate) const MAX_TIERS: usize = TierKind::ALL.len();
 const TEXTS_PER_THREAD: usize = 32;
@@ -38,15 +38,19 @@ pub enum Scores {
     #[default]
     None,
     Probabilities,
-    /// A cheap tier's are the logarithms of its probabilities.
+    /// A cheap tier's are worked back from its probabilities.
     Logits,
 }
 
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub route: Route,
+    /// The likeliest class, and its probability.
     pub class: usize,
     pub confidence: f32,
+    /// The class again, or every one that applies: see [`Head`].
+    pub answer: usize,
+    pub head: Head,
     /// In the order of the cascade's labels.
     pub scores: Vec<f32>,
     pub truncated: bool,
@@ -79,7 +83,8 @@ impl Verdict {
             return;
         }
         let (class, mut probabilities) = (top_class(&logits), logits.clone());
-        softmax(&mut probabilities);
+        self.head.activate(&mut probabilities);
+        self.answer = self.head.answer(&logits);
         (self.route, self.class, self.truncated) = (Route::Teacher, class, truncated);
         self.confidence = probabilities[class];
         self.scores = match scores {
@@ -99,10 +104,12 @@ pub struct Sifter<'c> {
 impl Sifter<'_> {
     /// Asks the tiers in turn until one is sure. If none is, the verdict waits for the teacher.
     pub fn sift(&mut self, text: &str, bar: Bar, scores: Scores) -> Verdict {
-        let cascade = self.cascade;
+        let (cascade, head) = (self.cascade, self.cascade.head());
         let mut verdict = Verdict {
             route: if cascade.abstains { Route::Abstained } else { Route::Degraded },
             class: 0,
+            answer: 0,
+            head,
             confidence: 0.0,
             scores: if scores == Scores::None {
                 Vec::new()
@@ -121,10 +128,12 @@ impl Sifter<'_> {
             let (score, knows_something) = scorer.judge(text);
             // With nobody to ask, the class balance is the best that there is.
             let counts = knows_something || !cascade.has_teacher();
-            let sureness = if counts { score.confidence } else { 0.0 };
-            let guess = Guess { class: stage.class_of(score.class), sureness };
+            let (answer, sureness) = head.read(score.class, score.probabilities);
+            verdict.answer = head.reorder(answer, |class| stage.class_of(class));
+            let guess =
+                Guess { answer: verdict.answer, sureness: if counts { sureness } else { 0.0 } };
             (verdict.guesses[tier], verdict.tiers_asked) = (guess, tier + 1);
-            (verdict.class, verdict.confidence) = (guess.class, score.confidence);
+            (verdict.class, verdict.confidence) = (stage.class_of(score.class), score.confidence);
             if tier == 0 {
                 (verdict.words, verdict.unknown_words) = (score.words, score.unknown_words);
             }
@@ -132,7 +141,7 @@ impl Sifter<'_> {
                 score.probabilities[..verdict.scores.len()].iter().enumerate()
             {
                 verdict.scores[stage.class_of(class)] = match scores {
-                    Scores::Logits => probability.max(f32::MIN_POSITIVE).ln(),
+                    Scores::Logits => head.logit(probability),
                     Scores::Probabilities | Scores::None => probability,
                 };
             }

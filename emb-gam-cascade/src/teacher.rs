@@ -1,7 +1,8 @@
 //! Whatever answers the texts that the cheap tiers are unsure of.
 
 pub use emb_gam_core::calls::{Answer, Priority};
-use emb_gam_core::model::{TextSaliency, top_class};
+use emb_gam_core::head::Head;
+use emb_gam_core::model::TextSaliency;
 
 pub type Outcome = Result<Answer, Failure>;
 
@@ -48,6 +49,7 @@ pub struct Facts {
     /// Changes whenever the answers could: with the weights, tokenizer or precision.
     pub fingerprint: String,
     pub labels: Vec<String>,
+    pub head: Head,
     pub max_tokens: usize,
     /// 0 where it does not say.
     pub cores: usize,
@@ -96,24 +98,27 @@ impl Metered {
 /// The logit of a class that an answer without scores rules out.
 pub const RULED_OUT: f32 = -20.0;
 
-/// Stands for the class of a reply that was no label. A cheap answer to its text is a loss.
+/// Stands for the answer of a reply that was no label. A cheap answer to its text is a loss.
 pub const NO_LABEL: usize = usize::MAX;
 
 /// Where every text has a row of logits, a reply that was no label has equal ones.
-pub fn class_of(logits: &[f32]) -> usize {
-    if logits.iter().all(|&logit| logit == logits[0]) { NO_LABEL } else { top_class(logits) }
+pub fn answer_of(head: Head, logits: &[f32]) -> usize {
+    let is_flat = head.is_single() && logits.iter().all(|&logit| logit == logits[0]);
+    if is_flat { NO_LABEL } else { head.answer(logits) }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expected {
     pub labels: Vec<String>,
+    pub head: Head,
     /// Those that will do; `None` for any.
     pub fingerprints: Option<Vec<String>>,
 }
 
 impl Expected {
-    pub fn allows(&self, fingerprint: &str) -> bool {
-        self.fingerprints.as_ref().is_none_or(|all| all.iter().any(|one| one == fingerprint))
+    pub fn allows(&self, fingerprint: &str, head: Head) -> bool {
+        head == self.head
+            && self.fingerprints.as_ref().is_none_or(|all| all.iter().any(|one| one == fingerprint))
     }
 }
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use emb_gam_core::calls::TokenEncoder;
+use emb_gam_core::head::Head;
 use emb_gam_core::{Dictionary, Explanation, Score};
-use emb_gam_student::{EncoderStudent, Head, Student};
+use emb_gam_student::{EncoderStudent, LinearHead, Student};
 use serde::{Deserialize, Serialize};
 
 /// In the order in which a text meets them.
@@ -32,6 +33,8 @@ pub trait Tier: Send + Sync {
     fn kind(&self) -> TierKind;
 
     fn labels(&self) -> &[String];
+
+    fn head(&self) -> Head;
 
     /// Changes with anything that could change a score.
     fn version(&self) -> &str;
@@ -62,6 +65,10 @@ macro_rules! tier {
 
             fn labels(&self) -> &[String] {
                 self.labels()
+            }
+
+            fn head(&self) -> Head {
+                self.head()
             }
 
             fn version(&self) -> &str {
@@ -104,7 +111,7 @@ pub type OpenEncoder<'a> = &'a dyn Fn(&str) -> anyhow::Result<Arc<dyn TokenEncod
 
 /// Reads a student of either kind.
 pub fn load_student(path: &Path, open: OpenEncoder<'_>) -> anyhow::Result<Arc<dyn Tier>> {
-    let Some(head) = Head::load(path)? else { return Ok(Arc::new(Student::load(path)?)) };
+    let Some(head) = LinearHead::load(path)? else { return Ok(Arc::new(Student::load(path)?)) };
     let attach = || anyhow::Ok(EncoderStudent::new(open(head.encoder())?, head.clone())?);
     Ok(Arc::new(attach().with_context(|| format!("{} needs its encoder", path.display()))?))
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use crate::head::Head;
 use crate::model::ModelError;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,8 +16,12 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn class(&self) -> Option<usize> {
-        (!self.logits.is_empty()).then(|| crate::model::top_class(&self.logits))
+    pub fn has_label(&self) -> bool {
+        !self.logits.is_empty()
+    }
+
+    pub fn under(&self, head: Head) -> Option<usize> {
+        self.has_label().then(|| head.answer(&self.logits))
     }
 }
 

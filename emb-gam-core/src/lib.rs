@@ -9,6 +9,8 @@ pub mod fit;
 #[doc(hidden)]
 pub mod frame;
 #[doc(hidden)]
+pub mod head;
+#[doc(hidden)]
 pub mod labels;
 pub mod model;
 #[doc(hidden)]

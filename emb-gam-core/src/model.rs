@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use crate::head::Head;
+
 /// Why a model could not answer.
 pub type ModelError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -17,6 +19,11 @@ pub trait Classifier: Send + Sync {
     fn fingerprint(&self) -> &str;
 
     fn labels(&self) -> &[String];
+
+    #[doc(hidden)]
+    fn head(&self) -> Head {
+        Head::SingleLabel
+    }
 
     /// One row per text, in the order of [`Self::labels`].
     fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError>;

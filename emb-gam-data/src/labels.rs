@@ -189,7 +189,7 @@ impl Table {
         Problem::new(format!("the model has no label {}. {both} {way_out}", quote(label)))
     }
 
-    fn no_labels(&self) -> Error {
+    pub(crate) fn no_labels(&self) -> Error {
         if self.places.is_empty() {
             return Problem::new("it has no rows").in_file(&self.source);
         }

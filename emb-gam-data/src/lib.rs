@@ -9,6 +9,7 @@ mod decode;
 mod error;
 mod header;
 mod json;
+mod label_sets;
 mod labels;
 mod leak;
 mod lines;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bert_kernels::floats::COLUMN_STEP;
 use emb_gam_core::frame::{Fault, Frame, checksum_text};
+use emb_gam_core::head::Head;
 use emb_gam_core::words::RULES;
 use half::f16;
 use serde::de::DeserializeOwned;
@@ -40,6 +41,8 @@ pub enum StudentError {
 #[derive(Serialize, Deserialize)]
 struct Header {
     labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "Head::is_single")]
+    head: Head,
     size: Size,
     temperature: f32,
     texts: usize,
@@ -64,6 +67,7 @@ impl Student {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let header = Header {
             labels: self.labels.clone(),
+            head: self.head,
             size: self.size(),
             temperature: self.temperature,
             texts: self.texts,
@@ -83,7 +87,7 @@ impl Student {
 }
 
 fn decode(body: &[u8]) -> Result<Student, String> {
-    let (Header { labels, size, temperature, texts, word_rules, words }, halves) =
+    let (Header { labels, head, size, temperature, texts, word_rules, words }, halves) =
         split_header(body)?;
     let is_possible = (1..=LARGEST.width).contains(&size.width)
         && size.width.is_multiple_of(COLUMN_STEP)
@@ -105,7 +109,7 @@ fn decode(body: &[u8]) -> Result<Student, String> {
     let places = network.matrices_mut().chain([&mut table]).flat_map(|m| &mut m.values);
     places.zip(numbers(halves)?).for_each(|(place, number)| *place = number);
     let version = checksum_text(body).into();
-    Ok(Student { labels, vocabulary, table, network, temperature, texts, version })
+    Ok(Student { labels, head, vocabulary, table, network, temperature, texts, version })
 }
 
 pub(crate) fn read<T>(

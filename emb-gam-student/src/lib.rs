@@ -14,7 +14,8 @@ mod vocabulary;
 
 use std::sync::OnceLock;
 
-pub use encoder::{EncoderScorer, EncoderStudent, Head, HeadTrainer};
+use emb_gam_core::head::Head;
+pub use encoder::{EncoderScorer, EncoderStudent, HeadTrainer, LinearHead};
 pub use file::StudentError;
 use matrix::Matrix;
 use network::Network;
@@ -25,6 +26,7 @@ use vocabulary::Vocabulary;
 #[derive(Clone)]
 pub struct Student {
     labels: Vec<String>,
+    head: Head,
     vocabulary: Vocabulary,
     /// A row for each word's id, then one for each of a word's marks.
     table: Matrix,
@@ -39,6 +41,10 @@ pub struct Student {
 impl Student {
     pub fn labels(&self) -> &[String] {
         &self.labels
+    }
+
+    pub fn head(&self) -> Head {
+        self.head
     }
 
     pub fn size(&self) -> Size {

@@ -1,6 +1,7 @@
 //! Scores and explains texts. Both take the same path, so they cannot disagree.
 
-use emb_gam_core::model::{softmax, top_class, top_two};
+use emb_gam_core::head::lead;
+use emb_gam_core::model::top_class;
 use emb_gam_core::words::{Splitter, is_punctuation};
 use emb_gam_core::{Contribution, Explanation, Score};
 
@@ -29,7 +30,7 @@ impl<'s> Scorer<'s> {
         let class = top_class(self.logits(text));
         self.probabilities.clone_from(&self.pass.logits.values);
         self.probabilities.iter_mut().for_each(|logit| *logit /= self.student.temperature);
-        softmax(&mut self.probabilities);
+        self.student.head.activate(&mut self.probabilities);
         let known = || self.tokens.iter().zip(self.splitter.texts()).filter(|(t, _)| t.is_known());
         let knows_something = known().any(|(_, word)| !is_punctuation(word))
             || (known().next().is_some() && self.splitter.texts().all(is_punctuation));
@@ -47,10 +48,10 @@ impl<'s> Scorer<'s> {
     pub fn explain(&mut self, text: &str) -> Explanation {
         let Score { confidence, words, unknown_words, .. } = self.judge(text).0;
         let Pass { texts, votes, shares, logits, .. } = &mut self.pass;
-        let (class, runner_up) = top_two(&mut logits.values);
+        let (class, runner_up) = self.student.head.contest(&mut logits.values);
         let contribution = |(at, row): (usize, usize)| Contribution {
             ngram: self.splitter.text(at).to_owned(),
-            weight: shares[row] * (votes.row(row)[class] - votes.row(row)[runner_up]),
+            weight: shares[row] * lead(votes.row(row), (class, runner_up)),
             span: self.splitter.span(at),
             scopes: Vec::new(),
         };

@@ -1,4 +1,5 @@
 use emb_gam_core::fit::Progress;
+use emb_gam_core::head::Head;
 
 use crate::file::FRAME;
 use crate::train::{Lessons, Plan, Words, train};
@@ -6,7 +7,7 @@ use crate::{Size, Student, StudentError};
 
 const WORDS: [&str; 8] = ["bad", "film", "good", "it", "never", "really", "the", "was"];
 
-struct Quiet;
+pub(crate) struct Quiet;
 
 impl Progress for Quiet {
     fn start(&self, _: &str, _: usize) {}
@@ -34,7 +35,7 @@ fn student() -> Student {
     let vectors = (0..WORDS.len() * 10).map(|_| random.f32()).collect();
     let words = Words::from_vectors(WORDS.map(Into::into).into(), vectors, 10);
     let labels = ["negative".to_owned(), "positive".to_owned()];
-    let mut lessons = Lessons::new(&labels, &words);
+    let mut lessons = Lessons::new(&labels, Head::SingleLabel, &words);
     for (text, class) in texts(2000, 2) {
         lessons.add(&text, &[0.0, if class == 1 { 8.0 } else { -8.0 }]);
     }

@@ -19,7 +19,7 @@ use emb_gam_cascade::PatientTeacher;
 use emb_gam_cascade::teacher::{Expected, Facts, Failure, Outcome, Teacher};
 use emb_gam_serving::Tokens;
 pub use encoder::{GENERAL_ENCODER, LoadedEncoder, token_encoder};
-pub use local::{LocalConfig, LocalModels};
+pub use local::{LocalConfig, LocalModels, labels_and_head};
 pub use replica::RemoteConfig;
 pub use reqwest::Url as WebUrl;
 use tokio::runtime::{Builder, Runtime};
@@ -76,11 +76,17 @@ impl TeacherConfig {
     pub fn facts(&self, with_fingerprint: bool) -> anyhow::Result<Option<Facts>> {
         match self {
             Self::Local(LocalConfig { model, options, .. }) => {
-                let labels = bert_fallback::model_labels_with(model, options)?;
+                let (labels, head) = labels_and_head(model, options)?;
                 let fingerprint =
                     with_fingerprint.then(|| bert_fallback::model_fingerprint(model, options));
                 let fingerprint = fingerprint.transpose()?.unwrap_or_default();
-                Ok(Some(Facts { name: model.clone(), fingerprint, labels, ..Facts::default() }))
+                Ok(Some(Facts {
+                    name: model.clone(),
+                    fingerprint,
+                    labels,
+                    head,
+                    ..Facts::default()
+                }))
             }
             Self::Remote(_) => Ok(None),
             Self::Web(web) => web.facts(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use bert_fallback::server::Model;
 use bert_fallback::{ClassifyError, ModelOptions};
+use emb_gam_cascade::Head;
 use emb_gam_cascade::teacher::{Answer, Call, Expected, Facts, Failure, Outcome, Status, Teacher};
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_core::model::{Classifier, TextSaliency};
@@ -26,6 +27,14 @@ pub(crate) struct Local {
     facts: Facts,
     /// `None` while the model is not the expected one.
     order: ArcSwapOption<ClassOrder>,
+}
+
+/// Of a classifier's checkpoint, without loading it.
+pub fn labels_and_head(model: &str, options: &ModelOptions) -> anyhow::Result<(Vec<String>, Head)> {
+    let labels = bert_fallback::model_labels_with(model, options)?;
+    let head = Head::of(bert_fallback::model_is_multi_label(model, options)?);
+    let head = head.check(labels.len()).map_err(anyhow::Error::msg)?;
+    Ok((labels, head))
 }
 
 impl LocalConfig {
@@ -61,11 +70,13 @@ impl LocalModels {
             name: classifier.name().to_owned(),
             fingerprint: classifier.fingerprint().to_owned(),
             labels: classifier.labels().to_vec(),
+            head: classifier.head(),
             max_tokens: classifier.max_tokens(),
             cores: model.cores(),
             metered: None,
         };
-        let as_it_is = Expected { labels: facts.labels.clone(), fingerprints: None };
+        let as_it_is =
+            Expected { labels: facts.labels.clone(), head: facts.head, fingerprints: None };
         let local = Local { model, facts, order: ArcSwapOption::empty() };
         local.expect(expected.unwrap_or(as_it_is));
         Ok(local)
@@ -87,7 +98,11 @@ impl Teacher for Local {
 
     fn expect(&self, expected: Expected) {
         let order = ClassOrder::between(&self.facts.labels, &expected.labels);
-        self.order.store(order.filter(|_| expected.allows(&self.facts.fingerprint)).map(Arc::new));
+        self.order.store(
+            order
+                .filter(|_| expected.allows(&self.facts.fingerprint, self.facts.head))
+                .map(Arc::new),
+        );
     }
 
     async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {

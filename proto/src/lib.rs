@@ -32,6 +32,9 @@ pub mod fallback {
     pub const FINGERPRINT_HEADER: &str = "x-embgam-fingerprint";
     #[doc(hidden)]
     pub const CORES_HEADER: &str = "x-embgam-cores";
+    /// Only on the replies of a multi-label model.
+    #[doc(hidden)]
+    pub const MULTI_LABEL_HEADER: &str = "x-embgam-multi-label";
     /// On requests: the milliseconds after which the caller wants the part that is finished.
     #[doc(hidden)]
     pub const PATIENCE_HEADER: &str = "x-embgam-patience-ms";

@@ -28,6 +28,8 @@ class Prediction:
     truncated: bool = field(default=False, repr=False)
     """Only the start of the text was read."""
     explanation: Explanation | None = field(default=None, repr=False)
+    labels: list[str] | None = field(default=None, repr=False)
+    """From a multi-label classifier, all that apply. `label` is the likeliest."""
 
     def _repr_html_(self) -> str:
         if self.label is None:
@@ -63,7 +65,8 @@ class Predictions(Sequence[Prediction]):
         label, confidence, route, probabilities, truncated, explained = found
         by_label = dict(zip(self._labels, probabilities, strict=True))
         explanation = _explanation.parse(*explained) if explained else None
-        return Prediction(label, confidence, route, by_label, truncated, explanation)
+        labels = self._answers.labels(row)
+        return Prediction(label, confidence, route, by_label, truncated, explanation, labels)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._answers.stream()

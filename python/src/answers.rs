@@ -5,7 +5,7 @@ use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::types::Float32Type;
 use arrow_array::{Array, RecordBatch, RecordBatchIterator};
 use arrow_schema::Schema;
-use emb_gam_batch::{Answer, Brief, Counts};
+use emb_gam_batch::{Answer, Brief, Counts, Head};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -14,8 +14,8 @@ use pyo3::types::PyCapsule;
 type Row<'a> = (&'a str, f32, &'a str, &'a [f32], bool, Option<&'a (String, String)>);
 
 #[pyclass(frozen, module = "embgam._native")]
-#[derive(Default)]
 pub(crate) struct Answers {
+    head: Head,
     parts: Vec<Part>,
     counts: Counts,
 }
@@ -31,6 +31,14 @@ struct Part {
 }
 
 impl Answers {
+    pub(crate) fn new(head: Head) -> Self {
+        Self { head, parts: Vec::new(), counts: Counts::default() }
+    }
+
+    fn part_of(&self, row: usize) -> &Part {
+        &self.parts[self.parts.partition_point(|part| part.start <= row) - 1]
+    }
+
     /// `explained` has the texts if their explanations are to be kept.
     pub(crate) fn add(
         &mut self,
@@ -56,7 +64,7 @@ impl Answers {
         let briefs: Vec<_> = answers.into_iter().map(|row| row.map(Brief::from)).collect();
         self.parts.push(Part {
             start,
-            columns: columns(&briefs),
+            columns: columns(&briefs, self.head),
             probabilities,
             truncated,
             explanations,
@@ -81,7 +89,7 @@ impl Answers {
 
     /// `None` for a row that had no text. The row must exist.
     fn row(&self, row: usize) -> Option<Row<'_>> {
-        let part = &self.parts[self.parts.partition_point(|part| part.start <= row) - 1];
+        let part = self.part_of(row);
         let (row, classes) = (row - part.start, part.probabilities.len() / part.truncated.len());
         let string = |column| part.columns.column(column).as_string::<i32>().value(row);
         let confidences = part.columns.column(1).as_primitive::<Float32Type>();
@@ -99,9 +107,18 @@ impl Answers {
         })
     }
 
+    /// `None` unless the row has a multi-label answer. The row must exist.
+    fn labels(&self, row: usize) -> Option<Vec<String>> {
+        let part = self.part_of(row);
+        let (lists, row) =
+            (part.columns.column_by_name("labels")?.as_list::<i32>(), row - part.start);
+        let list = lists.is_valid(row).then(|| lists.value(row))?;
+        Some(list.as_string::<i32>().iter().flatten().map(str::to_owned).collect())
+    }
+
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         let batches: Vec<_> = self.parts.iter().map(|part| Ok(part.columns.clone())).collect();
-        let reader = RecordBatchIterator::new(batches, columns(&[]).schema());
+        let reader = RecordBatchIterator::new(batches, columns(&[], self.head).schema());
         PyCapsule::new_with_value(
             py,
             FFI_ArrowArrayStream::new(Box::new(reader)),
@@ -110,8 +127,10 @@ impl Answers {
     }
 }
 
-fn columns(briefs: &[Option<Brief>]) -> RecordBatch {
-    let (fields, values): (Vec<_>, _) =
-        Brief::columns(briefs).into_iter().map(|column| (column.field, column.values)).unzip();
+fn columns(briefs: &[Option<Brief>], head: Head) -> RecordBatch {
+    let (fields, values): (Vec<_>, _) = Brief::columns(briefs, head)
+        .into_iter()
+        .map(|column| (column.field, column.values))
+        .unzip();
     RecordBatch::try_new(Schema::new(fields).into(), values).expect("they have one length")
 }

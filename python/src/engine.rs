@@ -95,7 +95,7 @@ impl Engine {
     ) -> PyResult<Answers> {
         let (shared, chunks) = (self.shared.clone(), texts.0.clone());
         interruptibly(py, move |is_abandoned| {
-            let (source, mut answers) = (&*shared.source, Answers::default());
+            let (source, mut answers) = (&*shared.source, Answers::new(shared.source.head()));
             let step = source.step();
             let parts = chunks.iter().flat_map(|chunk| {
                 let starts = (0..chunk.len()).step_by(step);

@@ -20,6 +20,18 @@ pub fn run_server(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::R
     Ok(())
 }
 
+/// The first process of a container gets only the signals that it has a handler for.
+pub fn end_on_signals_as_pid_1() {
+    extern "C" fn end(signal: libc::c_int) {
+        // SAFETY: `_exit` may be called from a signal handler.
+        unsafe { libc::_exit(128 + signal) }
+    }
+    for signal in [libc::SIGTERM, libc::SIGINT].into_iter().filter(|_| std::process::id() == 1) {
+        // SAFETY: `end` has a handler's signature, and lives as long as the process.
+        unsafe { libc::signal(signal, end as *const () as libc::sighandler_t) };
+    }
+}
+
 /// Prints the error and its causes once. A reader that closed our stdout is no failure.
 pub fn exit_code(outcome: anyhow::Result<()>) -> ExitCode {
     crate::logs::flush();

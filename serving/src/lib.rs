@@ -28,7 +28,7 @@ mod vital;
 
 pub use exit::exit_code;
 #[doc(hidden)]
-pub use exit::run_server;
+pub use exit::{end_on_signals_as_pid_1, run_server};
 pub use lifecycle::{Lifecycle, StopSignals};
 pub use listener::Listener;
 #[doc(hidden)]

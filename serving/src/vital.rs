@@ -24,3 +24,20 @@ impl Drop for Vital {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Lifecycle;
+
+    #[tokio::test]
+    async fn a_background_task_that_panics_fails_the_health_checks() {
+        let lifecycle = Lifecycle::default();
+        lifecycle.set_ready(true);
+        lifecycle.spawn(async {});
+        tokio::task::yield_now().await;
+        assert!(lifecycle.is_live() && lifecycle.is_ready());
+        lifecycle.spawn(async { panic!("on purpose") });
+        tokio::task::yield_now().await;
+        assert!(!lifecycle.is_live() && !lifecycle.is_ready());
+    }
+}

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, ensure};
 use bert_fallback::ModelOptions;
 use clap::{ValueEnum, value_parser};
+use emb_gam_cascade::Head;
 use emb_gam_core::fit::{self, Examples, Method, Options};
 use emb_gam_core::{Dictionary, Facts, MAX_ORDER, Scope};
 use emb_gam_data::Table;
-use emb_gam_teachers::{GENERAL_ENCODER, LoadedEncoder};
+use emb_gam_teachers::{GENERAL_ENCODER, LoadedEncoder, labels_and_head};
 use serde::Serialize;
 
 use crate::cascade::load_model;
@@ -155,11 +156,11 @@ fn read_scopes(path: &Path) -> anyhow::Result<Vec<Scope>> {
 
 fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dictionary> {
     let (texts, model) = (table.text_refs(), args.model.as_deref());
-    let labels = match model {
-        Some(model) => bert_fallback::model_labels_with(model, &args.options)?,
-        None => table.own_labels()?,
+    let (labels, head) = match model {
+        Some(model) => labels_and_head(model, &args.options)?,
+        None => (table.own_labels()?, Head::SingleLabel),
     };
-    let classes = (!args.teacher_labels).then(|| file_classes(table, &labels)).transpose()?;
+    let classes = (!args.teacher_labels).then(|| file_classes(table, &labels, head)).transpose()?;
     // Before the labelling, which is slow, so that a wrong embedder shows at once.
     let embedder = args.embedder.as_deref().or(model).unwrap_or(GENERAL_ENCODER);
     let pooling = args.pooling.unwrap_or_default();
@@ -169,7 +170,7 @@ fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dic
 
     let stages = Stages::default();
     let examples = match classes {
-        Some(classes) => Examples::labelled(&texts, &classes, &labels)?,
+        Some(classes) => Examples::answered(&texts, &classes, &labels, head)?,
         None => {
             let teacher = load_model(model.expect("clap requires it"), &args.options)?;
             Examples::labelled_by(&texts, &teacher, &args.cache.folder(), &stages)?
@@ -192,8 +193,10 @@ fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dic
     Ok(fit::fit(&examples, method, settings, &stages)?)
 }
 
-fn file_classes(table: &Table, labels: &[String]) -> anyhow::Result<Vec<usize>> {
-    table.classes(labels).map_err(|error| {
+fn file_classes(table: &Table, labels: &[String], head: Head) -> anyhow::Result<Vec<usize>> {
+    let answers =
+        if head.is_single() { table.classes(labels) } else { table.answers(labels, head) };
+    answers.map_err(|error| {
         let error = error.to_string();
         let error = error.trim_end_matches('.');
         anyhow!("{error}. To let the model label the texts, pass --teacher-labels")

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use emb_gam_core::model::{self, Classifier, softmax, top_class};
+use emb_gam_core::head::Head;
+use emb_gam_core::model::{self, Classifier, top_class};
 use emb_gam_proto::fallback::fallback_service_server::{
     FallbackService, FallbackServiceServer, SERVICE_NAME,
 };
@@ -50,6 +51,9 @@ impl Service {
         let fingerprint = self.model.classifier().fingerprint().parse().expect("it is hex digits");
         response.metadata_mut().insert(FINGERPRINT_HEADER, fingerprint);
         response.metadata_mut().insert(CORES_HEADER, self.model.cores().into());
+        if !self.model.classifier().head().is_single() {
+            response.metadata_mut().insert(MULTI_LABEL_HEADER, 1.into());
+        }
         response
     }
 }
@@ -79,7 +83,9 @@ impl FallbackService for Service {
             return Err(Status::deadline_exceeded("the batch cannot be finished in time"));
         }
         let labels = self.model.labels();
-        let predicted = |answer: Option<Answer>| Some(prediction(answer?, labels));
+        let predicted = |answer: Option<Answer>| {
+            Some(prediction(answer?, labels, self.model.classifier().head()))
+        };
         let predictions =
             answers.into_iter().map(predicted).map(Option::unwrap_or_default).collect();
         Ok(self.signed(ClassifyResponse { predictions, labels: labels.to_vec() }))
@@ -140,9 +146,9 @@ fn check(texts: &[String], max_texts: usize) -> Result<(), Status> {
     Err(Status::invalid_argument(refusal))
 }
 
-fn prediction(Answer { logits, truncated }: Answer, labels: &[String]) -> Prediction {
+fn prediction(Answer { logits, truncated }: Answer, labels: &[String], head: Head) -> Prediction {
     let (class, mut probabilities) = (top_class(&logits), logits.clone());
-    softmax(&mut probabilities);
+    head.activate(&mut probabilities);
     Prediction { label: labels[class].clone(), confidence: probabilities[class], logits, truncated }
 }
 

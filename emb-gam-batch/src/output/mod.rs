@@ -11,7 +11,7 @@ use anyhow::bail;
 use emb_gam_core::AtomicFile;
 use emb_gam_data::Column;
 
-use crate::Brief;
+use crate::{Brief, Head};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -45,6 +45,7 @@ trait Encoder: Send {
 
 pub(crate) struct Writer {
     encoder: Box<dyn Encoder>,
+    head: Head,
     /// The columns of a run without rows. JSON's keys and types are known only from a row.
     empty: Option<Vec<Column>>,
     has_rows: bool,
@@ -52,14 +53,14 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn create(path: &Path, format: Format) -> anyhow::Result<Self> {
+    pub(crate) fn create(path: &Path, format: Format, head: Head) -> anyhow::Result<Self> {
         let file = AtomicFile::create(path)?;
         let encoder: Box<dyn Encoder> = match format {
             Format::Parquet => Box::new(parquet::Parquet::new(file)),
             Format::Separated(separator) => Box::new(text::Separated::new(file, separator)),
             Format::JsonLines => Box::new(text::JsonLines(file)),
         };
-        Ok(Self { encoder, empty: None, has_rows: false, notes: Vec::new() })
+        Ok(Self { encoder, head, empty: None, has_rows: false, notes: Vec::new() })
     }
 
     pub(crate) fn write(
@@ -67,8 +68,8 @@ impl Writer {
         mut columns: Vec<Column>,
         briefs: &[Option<Brief>],
     ) -> anyhow::Result<()> {
-        self.notes = make_way(&mut columns, &Brief::COLUMNS);
-        columns.extend(Brief::columns(briefs));
+        self.notes = make_way(&mut columns, Brief::names(self.head));
+        columns.extend(Brief::columns(briefs, self.head));
         if briefs.is_empty() {
             self.empty = Some(columns);
             return Ok(());
@@ -80,7 +81,7 @@ impl Writer {
     /// Gives what the user should be told.
     pub(crate) fn finish(mut self) -> anyhow::Result<Vec<String>> {
         if !self.has_rows {
-            self.encoder.write(&self.empty.unwrap_or_else(|| Brief::columns(&[]).into()))?;
+            self.encoder.write(&self.empty.unwrap_or_else(|| Brief::columns(&[], self.head)))?;
         }
         let (file, note) = self.encoder.finish()?;
         file.commit()?;

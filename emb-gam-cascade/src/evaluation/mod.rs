@@ -11,10 +11,10 @@ pub use tally::Tally;
 
 use crate::certificate::{Certificate, CertifiedTier};
 use crate::sift::MAX_TIERS;
-use crate::teacher::{Facts, NO_LABEL};
+use crate::teacher::Facts;
 use crate::{Bar, Cascade, Guess, Promise, Scores};
 
-/// Classes are positions in the cascade's labels.
+/// Answers are those of the cascade's head, in the order of its labels.
 pub struct Evaluation<'a> {
     pub cascade: Cascade,
     pub texts: &'a [&'a str],
@@ -115,7 +115,7 @@ impl<'a> Evaluation<'a> {
         let bar = Bar { moved_to: is_moved.then_some(threshold), ..Bar::default() };
         self.rows.iter().map(move |row| {
             let tier = self.cascade.answering(&row.guesses, bar)?;
-            Some((tier, row.guesses[tier].class))
+            Some((tier, row.guesses[tier].answer))
         })
     }
 
@@ -135,7 +135,7 @@ impl<'a> Evaluation<'a> {
     pub fn curve(&self) -> Curve {
         let differs = |row: usize, class| self.model.is_some_and(|model| model[row] != class);
         Curve::new(
-            self.surest().enumerate().map(|(row, (_, g))| (g.sureness, differs(row, g.class))),
+            self.surest().enumerate().map(|(row, (_, g))| (g.sureness, differs(row, g.answer))),
         )
     }
 
@@ -144,15 +144,17 @@ impl<'a> Evaluation<'a> {
         self.truth.or(self.model).unwrap_or_default()
     }
 
-    /// A count for the texts that `classes` puts in each class.
-    pub fn by_class(&self, threshold: f64, classes: &[usize]) -> Vec<Count> {
+    /// A count for the texts that `answers` put in each class.
+    pub fn by_class(&self, threshold: f64, answers: &[usize]) -> Vec<Count> {
         let mut counts = vec![Count::default(); self.cascade.labels().len()];
-        for (answer, &class) in
-            self.answers(threshold).zip(classes).filter(|(_, class)| **class != NO_LABEL)
-        {
-            counts[class].texts += 1;
-            counts[class].answered += usize::from(answer.is_some());
-            counts[class].mistakes += usize::from(answer.is_some_and(|(_, given)| given != class));
+        let head = self.cascade.head();
+        for (cheap, &answer) in self.answers(threshold).zip(answers) {
+            for class in head.classes(answer) {
+                counts[class].texts += 1;
+                counts[class].answered += usize::from(cheap.is_some());
+                counts[class].mistakes +=
+                    usize::from(cheap.is_some_and(|(_, given)| !head.has(given, class)));
+            }
         }
         counts
     }

@@ -47,7 +47,7 @@ impl Tally {
             self.words += row.words;
             self.unknown_words += row.unknown_words;
             for (tier, count) in self.tiers[..cascade.stages().len()].iter_mut().enumerate() {
-                let guess = Some(row.guesses[tier].class);
+                let guess = Some(row.guesses[tier].answer);
                 let answers = answer.is_some_and(|(by, _)| by == tier);
                 count.answered += usize::from(answers);
                 count.losses += usize::from(answers && guess != model);
@@ -77,7 +77,7 @@ impl Outcome {
         for (row, cheap) in evaluation.answers(threshold).enumerate() {
             let cheap = cheap.map(|(_, class)| class);
             let model = model.map(|model| model[row]);
-            let given = cheap.or(model).unwrap_or(rows[row].guesses[last].class);
+            let given = cheap.or(model).unwrap_or(rows[row].guesses[last].answer);
             let is_right = truth.is_some_and(|truth| truth[row] == given);
             self.texts += 1;
             self.answered += usize::from(cheap.is_some());

@@ -46,11 +46,11 @@ impl<'a> Choice<'a> {
         price: Price,
     ) -> anyhow::Result<Self> {
         let allowed = promise.overall().allowed_losses(certifying).unwrap_or(0);
-        let cascade =
-            Cascade::new(dictionary.labels(), true).then(dictionary.clone(), &1.0.into())?;
+        let cascade = Cascade::new(dictionary.labels(), dictionary.head(), true)
+            .then(dictionary.clone(), &1.0.into())?;
         let mut choice = Self {
             texts: tuning.iter().map(|lesson| lesson.text).collect(),
-            answers: tuning.iter().map(Lesson::class).collect(),
+            answers: tuning.iter().map(|lesson| lesson.answer).collect(),
             rate: allowed as f64 / certifying as f64,
             price: price.rounded(),
             dictionary,
@@ -80,7 +80,7 @@ impl<'a> Choice<'a> {
     }
 
     fn weigh(&mut self, student: Arc<dyn Tier>, doubt: f64) -> anyhow::Result<bool> {
-        let cascade = Cascade::new(self.dictionary.labels(), true)
+        let cascade = Cascade::new(self.dictionary.labels(), student.head(), true)
             .then(self.dictionary.clone(), &0.0.into())?
             .then(student.clone(), &1.0.into())?;
         let mut evaluation = Evaluation::new(&cascade, &self.texts, None, None);

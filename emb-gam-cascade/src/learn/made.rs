@@ -14,7 +14,10 @@ pub(super) fn make(texts: &[&str], count: usize, student: &Student) -> Vec<Strin
         |scorer, seed| {
             let mut random = fastrand::Rng::with_seed(seed);
             let candidates = (0..CANDIDATES).map(|_| change(texts, &mut random));
-            let judged = candidates.map(|text| (scorer.judge(&text).0.confidence, text));
+            let judged = candidates.map(|text| {
+                let (score, _) = scorer.judge(&text);
+                (student.head().read(score.class, score.probabilities).1, text)
+            });
             judged.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are candidates").1
         },
     );

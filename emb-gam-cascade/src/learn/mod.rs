@@ -19,20 +19,15 @@ pub use self::cost::Savings;
 pub use self::split::{COMFORT, check_count};
 use crate::certificate::Certificate;
 use crate::evaluation::Evaluation;
-use crate::teacher::{Facts, RULED_OUT, class_of};
-use crate::{Cascade, PatientTeacher, Promise, Tier};
+use crate::teacher::{Facts, RULED_OUT, answer_of};
+use crate::{Cascade, Head, PatientTeacher, Promise, Tier};
 
 /// A text with the teacher's logits, in the order of the teacher's labels.
 #[derive(Clone, Copy)]
 pub struct Lesson<'a> {
     pub text: &'a str,
     pub logits: &'a [f32],
-}
-
-impl Lesson<'_> {
-    fn class(&self) -> usize {
-        class_of(self.logits)
-    }
+    pub answer: usize,
 }
 
 pub struct Learner<'a> {
@@ -80,8 +75,11 @@ impl Learner<'_> {
         classes: &[usize],
     ) -> anyhow::Result<Learned<'t>> {
         check_count(texts.len(), self.promise)?;
-        let row = |&class: &usize| {
-            (0..self.labels().len()).map(move |at| if at == class { 0.0 } else { RULED_OUT })
+        let head = self.facts.head;
+        let certain = if head == Head::MultiLabel { -RULED_OUT } else { 0.0 };
+        let row = |&answer: &usize| {
+            let logit = move |class| if head.has(answer, class) { certain } else { RULED_OUT };
+            (0..self.labels().len()).map(logit)
         };
         self.learn_from_labelled(
             self.lessons(texts, &Vec::from_iter(classes.iter().flat_map(row))),
@@ -100,7 +98,7 @@ impl Learner<'_> {
         fastrand::Rng::with_seed(0).shuffle(&mut order);
         let (lessons, texts): (Vec<_>, Vec<_>) =
             order.into_iter().map(|at| (lessons[at], texts[at])).unzip();
-        let end = split::certifying(&lessons, self.promise, self.labels())?;
+        let end = split::certifying(&lessons, self.promise, self.facts)?;
         self.learn(&lessons[end..], &texts[..end], &lessons[..end])
     }
 
@@ -129,7 +127,12 @@ impl Learner<'_> {
 
     pub fn lessons<'l>(&self, texts: &[&'l str], logits: &'l [f32]) -> Vec<Lesson<'l>> {
         let rows = texts.iter().zip(logits.chunks(self.labels().len()));
-        rows.map(|(text, logits)| Lesson { text, logits }).collect()
+        rows.map(|(text, logits)| Lesson {
+            text,
+            logits,
+            answer: answer_of(self.facts.head, logits),
+        })
+        .collect()
     }
 
     fn learn<'t>(
@@ -138,8 +141,8 @@ impl Learner<'_> {
         sample: &[&'t str],
         certifying: &[Lesson<'_>],
     ) -> anyhow::Result<Learned<'t>> {
-        let answers: Vec<usize> = certifying.iter().map(Lesson::class).collect();
-        self.promise.check_sample(self.labels(), &answers)?;
+        let answers: Vec<usize> = certifying.iter().map(|lesson| lesson.answer).collect();
+        self.promise.check_sample(self.labels(), self.facts.head, &answers)?;
         let price = Price::of(self.facts, self.teacher, sample, self.cache_folder())?;
         let (tuning, training) = split::tuning_and_training(lessons, certifying)?;
         let dictionary = Arc::new(self.fit_dictionary(&training, &tuning)?);

@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 
 use super::Lesson;
 use crate::Promise;
-use crate::teacher::NO_LABEL;
+use crate::teacher::{Facts, NO_LABEL};
 
 /// More would barely change a choice.
 const MOST_FOR_TUNING: usize = 5_000;
@@ -29,15 +29,15 @@ pub fn check_count(texts: usize, promise: &Promise) -> anyhow::Result<()> {
 pub(super) fn certifying(
     lessons: &[Lesson<'_>],
     promise: &Promise,
-    labels: &[String],
+    teacher: &Facts,
 ) -> anyhow::Result<usize> {
     let (most, others) = (lessons.len() / 2, &lessons[lessons.len() / 2..]);
     // A small sample needs a wide margin, and a large one starves the training. The margin falls
     // as 1 / √(texts × budget), and coverage rises as the logarithm of the rest: this is the peak.
     let balanced = (1.8 * lessons.len() as f64 / promise.max_disagreement.sqrt()).powf(2.0 / 3.0);
     let mut wanted = (balanced as usize).max(promise.overall().texts_needed());
-    for (class, guarantee) in promise.by_class(labels)? {
-        let seen = others.iter().filter(|lesson| lesson.class() == class).count();
+    for (class, guarantee) in promise.by_class(&teacher.labels)? {
+        let seen = others.iter().filter(|lesson| teacher.head.has(lesson.answer, class)).count();
         wanted = wanted.max(COMFORT * guarantee.texts_needed() * others.len() / seen.max(1));
     }
     Ok(wanted.min(most))
@@ -52,7 +52,7 @@ pub(super) fn tuning_and_training<'a>(
     let mut tuning: Vec<_> =
         lessons.iter().copied().filter(|l| seen.insert(spell(l.text))).collect();
     let mut training = tuning.split_off((tuning.len() / 8).min(MOST_FOR_TUNING));
-    training.retain(|lesson| lesson.class() != NO_LABEL);
+    training.retain(|lesson| lesson.answer != NO_LABEL);
     ensure!(
         training.len() >= FEWEST_FOR_TRAINING,
         "without their repeats and replies that were no label, only {} texts are left to learn from, and at least \
@@ -71,7 +71,7 @@ mod tests {
         let texts: Vec<_> =
             (0..900).map(|at| format!("{} {}", ["Text", "text"][at % 2], at % 301)).collect();
         let lessons: Vec<_> =
-            texts.iter().map(|text| Lesson { text, logits: &[0.0, 1.0] }).collect();
+            texts.iter().map(|text| Lesson { text, logits: &[0.0, 1.0], answer: 1 }).collect();
         let (tuning, training) = tuning_and_training(&lessons[100..], &lessons[..100]).unwrap();
         let all = lessons[..100].iter().chain(&tuning).chain(&training);
         assert_eq!(all.map(|lesson| spell(lesson.text)).collect::<HashSet<_>>().len(), 301);

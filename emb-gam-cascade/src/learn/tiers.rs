@@ -37,7 +37,8 @@ impl Learner<'_> {
             has_room
         });
         let (texts, logits): (Vec<_>, Vec<_>) = sample.map(|l| (l.text, l.logits)).unzip();
-        let examples = Examples::from_logits(&texts, logits.concat(), self.labels())?;
+        let examples =
+            Examples::from_logits(&texts, logits.concat(), self.labels(), self.facts.head)?;
         let mut options = Options::default();
         options.model = Some(self.facts.name.clone());
         options.min_count = (words >= PLENTY_OF_WORDS).then_some(2);
@@ -58,7 +59,7 @@ impl Learner<'_> {
     ) -> anyhow::Result<()> {
         let texts: Vec<&str> = training.iter().map(|lesson| lesson.text).collect();
         let words = Words::of(&texts, self.encoder, self.progress)?;
-        let mut lessons = Lessons::new(self.labels(), &words);
+        let mut lessons = Lessons::new(self.labels(), self.facts.head, &words);
         training.iter().for_each(|lesson| lessons.add(lesson.text, lesson.logits));
         let words_per_text = lessons.words_read() as f64 / lessons.texts() as f64;
         let is_worth_trying = |plan: &Plan, choice: &Choice<'_>| {
@@ -74,7 +75,7 @@ impl Learner<'_> {
 
         let made: Vec<&str> = made.iter().map(String::as_str).collect();
         for lesson in
-            self.lessons(&made, &self.label(&made)?).iter().filter(|one| one.class() != NO_LABEL)
+            self.lessons(&made, &self.label(&made)?).iter().filter(|one| one.answer != NO_LABEL)
         {
             lessons.add(lesson.text, lesson.logits);
         }
@@ -96,13 +97,13 @@ impl Learner<'_> {
             return Ok(());
         }
         let training = &training[..training.len().min(MOST_ENCODED)];
-        let all = training.iter().chain(tuning).filter(|lesson| lesson.class() != NO_LABEL);
+        let all = training.iter().chain(tuning).filter(|lesson| lesson.answer != NO_LABEL);
         let (texts, logits): (Vec<_>, Vec<_>) =
             all.map(|lesson| (lesson.text, lesson.logits)).unzip();
         let encoder = (self.token_encoder)()?;
         let trainer = HeadTrainer::new(
             encoder,
-            self.labels(),
+            (self.labels(), self.facts.head),
             &texts,
             logits.concat(),
             training.len(),
@@ -119,7 +120,7 @@ impl Learner<'_> {
         student.calibrate(
             tuning
                 .iter()
-                .map(|lesson| (lesson.text, lesson.class()))
+                .map(|lesson| (lesson.text, lesson.answer))
                 .filter(|&(_, class)| class != NO_LABEL),
         );
         student

@@ -23,6 +23,8 @@ pub use scorer::{Contribution, Explanation, Score, Scorer};
 use sketch::Sketch;
 use temperature::Temperature;
 
+use crate::head::Head;
+
 /// The most words in an n-gram.
 pub const MAX_ORDER: usize = 8;
 const MAX_CLASSES: usize = 4096;
@@ -33,6 +35,7 @@ const UNITS_PER_WEIGHT: f64 = 10_000.0;
 #[derive(Clone)]
 pub struct Dictionary {
     labels: Vec<String>,
+    head: Head,
     intercept: Vec<f32>,
     /// The logits of a text with no known word: the logarithm of each class's share.
     pub(crate) balance: Vec<f32>,
@@ -99,6 +102,7 @@ impl Dictionary {
         check_weights("the intercept", &intercept, classes)?;
         Ok(Self {
             labels,
+            head: Head::SingleLabel,
             balance: intercept.clone(),
             intercept,
             temperature: Temperature::default(),
@@ -118,6 +122,19 @@ impl Dictionary {
 
     pub fn labels(&self) -> &[String] {
         &self.labels
+    }
+
+    #[doc(hidden)]
+    pub fn head(&self) -> Head {
+        self.head
+    }
+
+    #[doc(hidden)]
+    pub fn with_head(self, head: Head) -> Result<Self, DictionaryError> {
+        if head.check(self.labels.len()).is_err() {
+            return Err(DictionaryError::Labels(self.labels));
+        }
+        Ok(Self { head, version: OnceLock::new(), ..self })
     }
 
     pub fn intercept(&self) -> &[f32] {
@@ -210,13 +227,8 @@ impl std::fmt::Debug for Dictionary {
 impl Entry<'_> {
     /// The largest push that the entry can give one class over another.
     pub fn strength(&self) -> f32 {
-        strength(self.weights)
+        Head::SingleLabel.strength(self.weights)
     }
-}
-
-pub(crate) fn strength(weights: &[f32]) -> f32 {
-    let largest = weights.iter().copied().fold(f32::MIN, f32::max);
-    largest - weights.iter().copied().fold(f32::MAX, f32::min)
 }
 
 fn check_weights(ngram: &str, weights: &[f32], classes: usize) -> Result<(), DictionaryError> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Dictionary;
 use super::scopes::{self, Cue, ScopeSet};
 use super::temperature::{Evidence, Pushes};
-use crate::model::{softmax, top_two};
+use crate::head::{Head, lead};
 use crate::words::{Splitter, is_punctuation};
 
 /// Allocates only when a text is longer than any before it.
@@ -34,6 +34,7 @@ pub struct Score<'s> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Explanation {
     pub class: usize,
+    /// In a multi-label dictionary it is `class` again, whose rival is its own absence.
     pub runner_up: usize,
     pub confidence: f32,
     pub probabilities: Vec<f32>,
@@ -120,7 +121,7 @@ impl<'d> Scorer<'d> {
                 let scopes = scopes::members(self.within[first_word]);
                 Contribution {
                     ngram: dictionary.lexicon.spell(id),
-                    weight: gain * (row[class] - row[runner_up]),
+                    weight: gain * lead(row, (class, runner_up)),
                     span: self.splitter.span(first_word).start..self.splitter.span(last_word).end,
                     scopes: scopes.map(|bit| dictionary.scopes[bit].name.clone()).collect(),
                 }
@@ -155,8 +156,8 @@ impl<'d> Scorer<'d> {
         let (class, runner_up) = self.add_hits(start, &mut evidence);
         let temperature = if knows_something { dictionary.temperature.of(&evidence) } else { 1.0 };
         self.probabilities.iter_mut().for_each(|logit| *logit /= temperature);
-        softmax(&mut self.probabilities);
-        let intercept = start[class] - start[runner_up];
+        dictionary.head.activate(&mut self.probabilities);
+        let intercept = lead(start, (class, runner_up));
         Verdict { class, runner_up, intercept, temperature, evidence, knows_something }
     }
 
@@ -223,7 +224,7 @@ impl<'d> Scorer<'d> {
     fn add_hits(&mut self, start: &[f32], evidence: &mut Evidence) -> (usize, usize) {
         let (dictionary, logits) = (self.dictionary, &mut self.probabilities);
         logits.copy_from_slice(start);
-        if let [first, second] = &mut logits[..] {
+        if let ([first, second], Head::SingleLabel) = (&mut logits[..], dictionary.head) {
             // One pass is enough, since the top two are known beforehand.
             let (rows, _) = dictionary.weights.as_chunks::<2>();
             let push = |hit: &Hit| hit.gain * (rows[hit.id as usize][1] - rows[hit.id as usize][0]);
@@ -237,11 +238,15 @@ impl<'d> Scorer<'d> {
             let row = dictionary.row(hit.id);
             logits.iter_mut().zip(row).for_each(|(logit, weight)| *logit += hit.gain * weight);
         }
-        let (class, runner_up) = top_two(logits);
-        evidence.pushes = Pushes::sum(self.hits.iter().map(|hit| {
-            let row = dictionary.row(hit.id);
-            hit.gain * (row[class] - row[runner_up])
-        }));
-        (class, runner_up)
+        let contest = dictionary.head.contest(logits);
+        // Of independent labels, the one nearest to changing the answer says how far to trust it.
+        let nearest =
+            || (0..logits.len()).min_by(|&a, &b| logits[a].abs().total_cmp(&logits[b].abs()));
+        let decisive = (!dictionary.head.is_single()).then(nearest).flatten();
+        let decisive = decisive.map_or(contest, |class| (class, class));
+        let push = |hit: &Hit| hit.gain * lead(dictionary.row(hit.id), decisive);
+        let pushes = Pushes::sum(self.hits.iter().map(push));
+        evidence.pushes = if lead(logits, decisive) < 0.0 { pushes.reversed() } else { pushes };
+        contest
     }
 }

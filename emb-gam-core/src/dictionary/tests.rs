@@ -172,7 +172,7 @@ proptest! {
             let at = body.len() - from_end;
             body[at] = byte;
         }
-        if let Ok(dictionary) = Dictionary::from_bytes(&file::wrap(&body)) {
+        if let Ok(dictionary) = Dictionary::from_bytes(&file::wrap(&body, Head::SingleLabel)) {
             let explanation = dictionary.scorer().explain("not good, a waste of time.");
             prop_assert!((0.5..=1.0).contains(&explanation.confidence));
         }

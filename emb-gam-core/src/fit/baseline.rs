@@ -38,7 +38,8 @@ pub(super) fn fit(
     };
     progress.start("Cross-validating", options.orders().count() * STRENGTHS);
     let searches = options.orders().map(|order| {
-        let search = cross_validate(&features_up_to(order), &examples.targets, progress);
+        let search =
+            cross_validate(&features_up_to(order), &examples.targets, examples.head, progress);
         (order, search)
     });
     let (order, search) =
@@ -46,7 +47,7 @@ pub(super) fn fit(
     let strength = search.strength;
     let weights = search.finish(&features_up_to(order), &examples.targets);
 
-    let mut dictionary = Dictionary::empty(examples.labels.to_vec(), row(&weights, 0).to_vec())?;
+    let mut dictionary = examples.empty_dictionary(row(&weights, 0).to_vec())?;
     for (column, &id) in (1..weights.nrows()).zip(&ids) {
         let weights: Vec<f32> = row(&weights, column).iter().map(|w| w * rarity(id)).collect();
         dictionary.set_counted(&corpus.spell(id), &weights, corpus.counts[id as usize])?;

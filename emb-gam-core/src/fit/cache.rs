@@ -38,13 +38,14 @@ impl<'m> AnswerCache<'m> {
     pub fn open(model: &'m dyn Classifier, folder: &Path) -> Result<Self, FitError> {
         // Measured from the largest, so that half precision cannot change which that is.
         let below_the_top = |logits: Vec<f32>| {
-            let top = logits[top_class(&logits)];
+            let top = if model.head().is_single() { logits[top_class(&logits)] } else { 0.0 };
             logits.into_iter().map(move |logit| logit - top)
         };
         let compute = move |texts: &[&str]| {
             Ok(model.logits(texts)?.into_iter().flat_map(below_the_top).collect())
         };
-        let identity = format!("{} {:?}", model.fingerprint(), model.labels());
+        let head = if model.head().is_single() { "" } else { model.head().name() };
+        let identity = format!("{} {:?}{head}", model.fingerprint(), model.labels());
         let cache =
             Cache::open(folder, "answers", &identity, model.labels().len(), Box::new(compute));
         cache.map(Self)

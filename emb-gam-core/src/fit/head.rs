@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::Progress;
 use super::regression::{STRENGTHS, Search, cross_validate, rows_of};
+use crate::head::Head;
 
 /// Vectors are centred and given this mean length. Their main directions then vary about as much as
 /// the intercept's column, without which the descent stops far from its minimum.
@@ -22,13 +23,19 @@ struct Scaling {
 
 impl HeadSearch {
     /// Finds the penalty. `vectors` and `targets` hold a row for each text, in a random order.
-    pub fn new(vectors: &[f32], width: usize, targets: &[f32], progress: &dyn Progress) -> Self {
+    pub fn new(
+        vectors: &[f32],
+        width: usize,
+        targets: &[f32],
+        head: Head,
+        progress: &dyn Progress,
+    ) -> Self {
         let vectors = rows_of(vectors, width);
         let (classes, scaling) = (targets.len() / vectors.nrows(), Scaling::of(vectors));
         progress.start("Fitting a head", STRENGTHS);
         let targets = rows_of(targets, classes).to_owned();
         Self {
-            search: cross_validate(&scaling.features(vectors), &targets, progress),
+            search: cross_validate(&scaling.features(vectors), &targets, head, progress),
             scaling,
             classes,
         }

@@ -106,18 +106,6 @@ impl<F: FnMut(&[f32], &mut [f32]) -> f64> Gradient for Problem<'_, F> {
     }
 }
 
-/// Returns the cross-entropy, and turns `logits` into its gradient.
-pub(super) fn cross_entropy(logits: &mut [f32], target: &[f32]) -> f64 {
-    let largest = logits.iter().copied().fold(f32::MIN, f32::max);
-    let aimed: f32 =
-        logits.iter().zip(target).map(|(logit, share)| (logit - largest) * share).sum();
-    // Far smaller numbers would be subnormal, which makes every later product slow.
-    logits.iter_mut().for_each(|logit| *logit = (*logit - largest).max(-30.0).exp());
-    let total: f32 = logits.iter().sum();
-    logits.iter_mut().zip(target).for_each(|(odds, share)| *odds = *odds / total - share);
-    f64::from(total.ln() - aimed)
-}
-
 /// Returns `strength / 2` times the sum of squares, and adds its gradient.
 pub(super) fn ridge(strength: f32, point: &[f32], gradient: &mut [f32]) -> f64 {
     add_scaled(gradient, strength, point);

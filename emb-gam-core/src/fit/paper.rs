@@ -32,7 +32,7 @@ pub(super) fn fit(
         if options.orders().contains(&order) {
             let mut centred = sums.clone();
             centre(&mut centred);
-            let search = cross_validate(&centred, &targets, progress);
+            let search = cross_validate(&centred, &targets, examples.head, progress);
             if best.as_ref().is_none_or(|best| search.loss < best.1.loss) {
                 best = Some((order, search, sums.clone()));
             }
@@ -43,7 +43,7 @@ pub(super) fn fit(
     let weights = search.finish(&sums, &targets);
 
     let intercept = &weights.row(0) - &means.dot(&weights);
-    let mut dictionary = Dictionary::empty(examples.labels.to_vec(), intercept.to_vec())?;
+    let mut dictionary = examples.empty_dictionary(intercept.to_vec())?;
     let matrix = weights.slice(s![1.., ..]).to_owned();
     ids.retain(|&id| corpus.order(id) <= order);
     let coefficients = embeddings.project(&ids, &matrix)?;

@@ -1,11 +1,12 @@
-//! Multinomial logistic regression with an L2 penalty whose strength is cross-validated.
+//! Logistic regression with an L2 penalty whose strength is cross-validated.
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, linalg::general_mat_mul};
 use rayon::prelude::*;
 
 use super::Progress;
 use super::corpus::folds;
-use super::minimize::{add_scaled, cross_entropy, minimize, ridge};
+use super::minimize::{add_scaled, minimize, ridge};
+use crate::head::Head;
 
 /// The strengths to try fall from the first to the last by factors of √10.
 const STRONGEST: f32 = 1e5;
@@ -22,6 +23,7 @@ pub(super) trait Features: Send + Sync {
 }
 
 pub(super) struct Search {
+    head: Head,
     /// 1/C, in scikit-learn's terms.
     pub(super) strength: f32,
     /// The mean cross-entropy on held-out texts.
@@ -35,6 +37,7 @@ pub(super) struct Search {
 pub(super) fn cross_validate<F: Features>(
     features: &F,
     targets: &Array2<f32>,
+    head: Head,
     progress: &dyn Progress,
 ) -> Search {
     let start = vec![0.0; features.columns() * targets.ncols()];
@@ -42,19 +45,21 @@ pub(super) fn cross_validate<F: Features>(
     let mut folds: Vec<_> = folds(targets.nrows())
         .map(|(fitted, held_out)| (part(&fitted), part(&held_out), start.clone()))
         .collect();
-    let mut best = Search { strength: STRONGEST, loss: f64::INFINITY, fold_weights: Vec::new() };
+    let mut best =
+        Search { head, strength: STRONGEST, loss: f64::INFINITY, fold_weights: Vec::new() };
     for step in 0..STRENGTHS {
         let strength = STRONGEST / 10_f32.powf(step as f32 / 2.0);
         let losses = folds.par_iter_mut().map(|(fitted, held_out, weights)| {
             let start = std::mem::take(weights);
-            *weights = descend(&fitted.0, &fitted.1, strength, start, EVALUATIONS_PER_STRENGTH);
-            loss_and_errors(&held_out.0, &held_out.1, weights).0
+            *weights =
+                descend(&fitted.0, &fitted.1, head, strength, start, EVALUATIONS_PER_STRENGTH);
+            loss_and_errors(&held_out.0, &held_out.1, head, weights).0
         });
         let loss = losses.collect::<Vec<_>>().iter().sum::<f64>() / targets.nrows() as f64;
         progress.advance(1);
         if step == 0 || loss < best.loss {
             let weights = folds.iter().map(|fold| rows_of(&fold.2, targets.ncols()).to_owned());
-            best = Search { strength, loss, fold_weights: weights.collect() };
+            best = Search { head, strength, loss, fold_weights: weights.collect() };
         } else if loss > best.loss * 1.002 {
             progress.advance(STRENGTHS - step - 1);
             break;
@@ -67,7 +72,8 @@ impl Search {
     /// Fits on all texts: a row of weights per column of the features.
     pub(super) fn finish(&self, features: &impl Features, targets: &Array2<f32>) -> Array2<f32> {
         let start = self.fold_weights[0].iter().copied().collect();
-        let weights = descend(features, targets, self.strength, start, FINAL_EVALUATIONS);
+        let weights =
+            descend(features, targets, self.head, self.strength, start, FINAL_EVALUATIONS);
         rows_of(&weights, targets.ncols()).to_owned()
     }
 }
@@ -75,13 +81,14 @@ impl Search {
 fn descend(
     features: &impl Features,
     targets: &Array2<f32>,
+    head: Head,
     strength: f32,
     start: Vec<f32>,
     evaluations: usize,
 ) -> Vec<f32> {
     let classes = targets.ncols();
     minimize(start, evaluations, |weights, gradient| {
-        let (loss, errors) = loss_and_errors(features, targets, weights);
+        let (loss, errors) = loss_and_errors(features, targets, head, weights);
         let sum = ArrayViewMut2::from_shape((features.columns(), classes), &mut *gradient);
         features.add_transposed_times(&errors, sum.expect("there is a slope per weight"));
         loss + ridge(strength, &weights[classes..], &mut gradient[classes..])
@@ -91,11 +98,12 @@ fn descend(
 fn loss_and_errors(
     features: &impl Features,
     targets: &Array2<f32>,
+    head: Head,
     weights: &[f32],
 ) -> (f64, Array2<f32>) {
     let mut logits = features.times(rows_of(weights, targets.ncols()));
-    let losses =
-        (0..targets.nrows()).map(|at| cross_entropy(row_mut(&mut logits, at), row(targets, at)));
+    let losses = (0..targets.nrows())
+        .map(|at| head.cross_entropy(row_mut(&mut logits, at), row(targets, at)));
     (losses.sum(), logits)
 }
 

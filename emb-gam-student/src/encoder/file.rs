@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use emb_gam_core::frame::{Frame, checksum_text};
+use emb_gam_core::head::Head;
 use serde::{Deserialize, Serialize};
 
 use crate::StudentError;
@@ -12,7 +13,7 @@ use crate::matrix::Matrix;
 const FRAME: Frame = Frame { magic: b"EMB-ENC\n", format: 1 };
 
 #[derive(Clone)]
-pub struct Head {
+pub struct LinearHead {
     pub(super) header: Header,
     /// A row of intercepts, then a row for each of a vector's numbers.
     pub(super) weights: Matrix,
@@ -21,13 +22,15 @@ pub struct Head {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Header {
     pub(super) labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "Head::is_single")]
+    pub(super) head: Head,
     pub(super) encoder: String,
     pub(super) fingerprint: String,
     pub(super) seconds_per_word: f64,
     pub(super) texts: usize,
 }
 
-impl Head {
+impl LinearHead {
     /// `None` for a file of another kind.
     pub fn load(path: &Path) -> Result<Option<Self>, StudentError> {
         read(&FRAME, path, |bytes| {

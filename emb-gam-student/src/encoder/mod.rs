@@ -4,24 +4,27 @@
 //! still a sum over the tokens.
 
 mod file;
+#[cfg(test)]
+mod tests;
 mod train;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use emb_gam_core::calls::TokenEncoder;
-use emb_gam_core::model::{ModelError, softmax, top_class, top_two};
+use emb_gam_core::head::{Head, lead};
+use emb_gam_core::model::{ModelError, top_class};
 use emb_gam_core::words::Splitter;
 use emb_gam_core::{Contribution, Explanation, Score};
 
-pub use self::file::Head;
+pub use self::file::LinearHead;
 pub use self::train::HeadTrainer;
 use crate::StudentError;
 use crate::matrix::{Matrix, add_scaled};
 
 pub struct EncoderStudent {
     encoder: Arc<dyn TokenEncoder>,
-    head: Head,
+    head: LinearHead,
     version: String,
 }
 
@@ -53,7 +56,7 @@ impl Encoded {
 }
 
 impl EncoderStudent {
-    pub fn new(encoder: Arc<dyn TokenEncoder>, head: Head) -> Result<Self, StudentError> {
+    pub fn new(encoder: Arc<dyn TokenEncoder>, head: LinearHead) -> Result<Self, StudentError> {
         if encoder.fingerprint() != head.header.fingerprint
             || encoder.width() + 1 != head.weights.rows()
         {
@@ -64,6 +67,10 @@ impl EncoderStudent {
 
     pub fn labels(&self) -> &[String] {
         &self.head.header.labels
+    }
+
+    pub fn head(&self) -> Head {
+        self.head.header.head
     }
 
     pub fn version(&self) -> &str {
@@ -103,7 +110,7 @@ impl EncoderScorer<'_> {
     /// A contribution for each word. The tokens that are in no word count toward the intercept.
     pub fn explain(&mut self, text: &str) -> Explanation {
         let (encoded, mut logits) = self.read(text);
-        let (class, runner_up) = top_two(&mut logits);
+        let (class, runner_up) = self.student.head().contest(&mut logits);
         let (weights, words) = (&self.student.head.weights, self.splitter.len());
         let word = |at| Contribution {
             ngram: self.splitter.text(at).to_owned(),
@@ -112,9 +119,8 @@ impl EncoderScorer<'_> {
             scopes: Vec::new(),
         };
         let mut contributions: Vec<_> = (0..words).map(word).collect();
-        let leads: Vec<f32> = (0..weights.rows())
-            .map(|row| weights.row(row)[class] - weights.row(row)[runner_up])
-            .collect();
+        let leads: Vec<f32> =
+            (0..weights.rows()).map(|row| lead(weights.row(row), (class, runner_up))).collect();
         let mut intercept = leads[0];
         if let Some(Encoded { vectors, spans, .. }) = &encoded {
             for (token, span) in spans.iter().enumerate() {
@@ -156,7 +162,7 @@ impl EncoderScorer<'_> {
             add_scaled(&mut logits, value, head.weights.row(row));
         }
         self.probabilities.clone_from(&logits);
-        softmax(&mut self.probabilities);
+        head.header.head.activate(&mut self.probabilities);
         (encoded, logits)
     }
 }

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::{FitError, HeadSearch, Progress};
-use emb_gam_core::model::softmax;
+use emb_gam_core::head::Head;
 use half::f16;
 use rayon::prelude::*;
 
-use super::file::{Head, Header};
+use super::file::{Header, LinearHead};
 use super::{Encoded, EncoderStudent};
 use crate::matrix::Matrix;
 
@@ -28,7 +28,7 @@ impl HeadTrainer {
     /// Encodes every text, and chooses the penalty on the `first` of them.
     pub fn new(
         encoder: Arc<dyn TokenEncoder>,
-        labels: &[String],
+        (labels, head): (&[String], Head),
         texts: &[&str],
         mut logits: Vec<f32>,
         first: usize,
@@ -47,18 +47,20 @@ impl HeadTrainer {
         let seconds = started.elapsed().as_secs_f64() * rayon::current_num_threads() as f64;
         let header = Header {
             labels: labels.to_vec(),
+            head,
             encoder: encoder.name().to_owned(),
             fingerprint: encoder.fingerprint().to_owned(),
             // To a power of four, so that the clock's noise seldom changes the student's version.
             seconds_per_word: 4.0_f64.powf((seconds / words as f64).log(4.0).round()),
             texts: 0,
         };
-        logits.chunks_mut(labels.len()).for_each(softmax);
+        logits.chunks_mut(labels.len()).for_each(|row| head.activate(row));
         let width = encoder.width();
         let search = HeadSearch::new(
             &vectors[..first * width],
             width,
             &logits[..first * labels.len()],
+            head,
             progress,
         );
         Ok(Self { encoder, header, vectors, targets: logits, search })
@@ -70,7 +72,7 @@ impl HeadTrainer {
         let weights =
             self.search.weights(&self.vectors[..texts * width], &self.targets[..texts * columns]);
         let values = weights.into_iter().map(|weight| f16::from_f32(weight).to_f32()).collect();
-        let head = Head {
+        let head = LinearHead {
             header: Header { texts, ..self.header.clone() },
             weights: Matrix { values, columns },
         };

@@ -96,6 +96,7 @@ impl Learner {
         table.values.extend(marks.iter().map(|weight| MARK_VALUE * weight));
         let mut student = Student {
             labels: lessons.labels.to_vec(),
+            head: lessons.head,
             vocabulary: lessons.words.vocabulary.clone(),
             table,
             network: self.network,

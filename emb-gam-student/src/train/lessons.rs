@@ -1,6 +1,7 @@
 //! What a student is trained on.
 
-use emb_gam_core::model::{softmax, top_class};
+use emb_gam_core::head::Head;
+use emb_gam_core::model::top_class;
 use emb_gam_core::words::Splitter;
 
 use super::Words;
@@ -15,6 +16,7 @@ const KEPT_BY_THE_ANSWER: f32 = 0.7;
 /// The texts as the student reads them, and what it should answer.
 pub struct Lessons<'a> {
     pub(super) labels: &'a [String],
+    pub(super) head: Head,
     pub(super) words: &'a Words,
     tokens: Vec<Token>,
     /// Where each text's tokens start, and where the last ones end.
@@ -24,9 +26,9 @@ pub struct Lessons<'a> {
 }
 
 impl<'a> Lessons<'a> {
-    pub fn new(labels: &'a [String], words: &'a Words) -> Self {
+    pub fn new(labels: &'a [String], head: Head, words: &'a Words) -> Self {
         let (logits, splitter) = (Matrix::zeros(0, labels.len()), Splitter::default());
-        Self { labels, words, tokens: Vec::new(), starts: vec![0], logits, splitter }
+        Self { labels, head, words, tokens: Vec::new(), starts: vec![0], logits, splitter }
     }
 
     /// Takes a text with the teacher's logits.
@@ -41,11 +43,14 @@ impl<'a> Lessons<'a> {
         let softened = |by: f32| {
             let mut targets = self.logits.clone();
             targets.values.iter_mut().for_each(|logit| *logit /= by);
-            targets.values.chunks_mut(targets.columns).for_each(softmax);
+            targets.values.chunks_mut(targets.columns).for_each(|row| self.head.activate(row));
             targets
         };
         let keeps_enough = |targets: &Matrix| {
-            let kept = targets.values.chunks(targets.columns).map(|row| row[top_class(row)]);
+            let kept = targets
+                .values
+                .chunks(targets.columns)
+                .map(|row| self.head.read(top_class(row), row).1);
             kept.sum::<f32>() >= KEPT_BY_THE_ANSWER * self.texts() as f32
         };
         SOFTENINGS.into_iter().map(softened).find(keeps_enough).unwrap_or_else(|| softened(1.0))

@@ -9,7 +9,6 @@ mod words;
 mod worker;
 
 use emb_gam_core::fit::Progress;
-use emb_gam_core::model::softmax;
 use rayon::prelude::*;
 
 use self::backward::Reversed;
@@ -25,6 +24,8 @@ use crate::Student;
 const MAX_WORKERS: usize = 8;
 /// The share of the steps over which the rates rise. Then they fall to zero.
 const WARM_UP: f32 = 0.02;
+/// So that no single text decides the temperature.
+const WORST_LOSS: f64 = 20.7;
 
 /// Advances `progress` by one for each text of each epoch.
 pub fn train(lessons: &Lessons<'_>, plan: Plan, progress: &dyn Progress) -> Student {
@@ -65,13 +66,14 @@ impl Student {
     /// Makes the confidence the chance of agreeing with the teacher, on texts that are new to it.
     pub fn calibrate<'t>(&mut self, answers: impl Iterator<Item = (&'t str, usize)>) {
         let mut scorer = self.scorer();
-        let scored = answers.map(|(text, class)| (scorer.logits(text).to_vec(), class));
+        let scored = answers.map(|(text, answer)| {
+            (scorer.logits(text).to_vec(), self.head.target(answer, self.labels.len()))
+        });
         let scored: Vec<_> = scored.collect();
         let loss = |temperature: f32| {
-            let losses = scored.iter().map(|(logits, class)| {
-                let mut shares: Vec<f32> = logits.iter().map(|logit| logit / temperature).collect();
-                softmax(&mut shares);
-                -f64::from(shares[*class].max(1e-9)).ln()
+            let losses = scored.iter().map(|(logits, target)| {
+                let mut logits: Vec<f32> = logits.iter().map(|logit| logit / temperature).collect();
+                self.head.cross_entropy(&mut logits, target).min(WORST_LOSS)
             });
             losses.sum::<f64>()
         };

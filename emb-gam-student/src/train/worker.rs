@@ -1,7 +1,5 @@
 //! One thread's part of a batch, from its texts to their gradient.
 
-use emb_gam_core::model::softmax;
-
 use super::backward::{Reversed, Slopes};
 use super::words::{FEATURES, MARK_VALUE};
 use super::{Learner, Lessons};
@@ -99,7 +97,7 @@ impl<'t> Worker<'t> {
         // The slope of the cross-entropy.
         slopes.logits.clone_from(&pass.logits);
         for (at, &text) in texts.iter().enumerate() {
-            softmax(slopes.logits.row_mut(at));
+            lessons.head.activate(slopes.logits.row_mut(at));
             add_scaled(slopes.logits.row_mut(at), -1.0, targets.row(text));
         }
         slopes.run(pass, reversed, &mut self.network_gradient);

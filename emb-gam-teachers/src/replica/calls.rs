@@ -1,11 +1,13 @@
 //! Calls to one replica, cut to fit its limits.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use emb_gam_cascade::teacher::{Answer, Call, Failure, Outcome, Priority};
 use emb_gam_core::model::{TextSaliency, TokenSaliency};
 use emb_gam_proto::fallback::{
-    ClassifyRequest, ExplainRequest, FINGERPRINT_HEADER, PATIENCE_HEADER, Prediction,
+    ClassifyRequest, ExplainRequest, FINGERPRINT_HEADER, MULTI_LABEL_HEADER, PATIENCE_HEADER,
+    Prediction,
 };
 use emb_gam_serving::dial::status_text;
 use emb_gam_serving::limits::Limits;
@@ -45,6 +47,7 @@ impl Replica {
         let reply = self.client().classify(request).await;
         let (headers, reply, _) = reply.map_err(|status| self.failure(&status))?.into_parts();
         let fingerprint = headers.get(FINGERPRINT_HEADER).and_then(|value| value.to_str().ok());
+        self.is_multi_label.store(headers.contains_key(MULTI_LABEL_HEADER), Relaxed);
         let order = self.class_order(&reply.labels, fingerprint)?;
         let outcome = |(text, answer): (&str, Prediction)| {
             if answer.logits.is_empty() && call.deadline.is_some() {

@@ -5,15 +5,18 @@ mod connector;
 mod health;
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use emb_gam_cascade::Head;
 use emb_gam_cascade::teacher::{Facts, Failure};
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_proto::fallback::fallback_service_client::FallbackServiceClient;
-use emb_gam_proto::fallback::{CORES_HEADER, DescribeRequest, DescribeResponse};
+use emb_gam_proto::fallback::{
+    CORES_HEADER, DescribeRequest, DescribeResponse, MULTI_LABEL_HEADER,
+};
 use emb_gam_serving::Vital;
 use emb_gam_serving::dial::{Url, status_text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -46,6 +49,7 @@ pub(crate) struct Replica {
     /// The last line logged about it, so that only changes are.
     last_news: ArcSwap<String>,
     described: ArcSwapOption<DescribeResponse>,
+    is_multi_label: AtomicBool,
     cores: AtomicUsize,
     our_texts: AtomicUsize,
     /// Other routers' texts in its queue, at the last probe.
@@ -70,6 +74,7 @@ impl Replica {
             health: watch::Sender::new(Health::Down),
             last_news: ArcSwap::default(),
             described: ArcSwapOption::empty(),
+            is_multi_label: false.into(),
             cores: 1.into(),
             our_texts: 0.into(),
             their_texts: 0.into(),
@@ -84,6 +89,10 @@ impl Replica {
 
     pub(crate) fn has_ever_answered(&self) -> bool {
         self.described.load().is_some()
+    }
+
+    fn head(&self) -> Head {
+        Head::of(self.is_multi_label.load(Relaxed))
     }
 
     fn client(&self) -> FallbackServiceClient<Channel> {
@@ -101,6 +110,7 @@ impl Replica {
             name: described.model.clone(),
             fingerprint: described.fingerprint.clone(),
             labels: described.labels.clone(),
+            head: self.head(),
             max_tokens: described.max_tokens as usize,
             cores: self.cores.load(Relaxed),
             metered: None,
@@ -115,8 +125,11 @@ impl Replica {
             return health.preference();
         };
         // One that was down may come back as another model, so it must be probed first.
-        let is_known =
-            self.described.load().as_ref().is_some_and(|d| pinned.allows(&d.fingerprint));
+        let is_known = self
+            .described
+            .load()
+            .as_ref()
+            .is_some_and(|d| pinned.allows(&d.fingerprint, self.head()));
         health.preference().filter(|_| is_known && health != Health::Down)
     }
 
@@ -170,6 +183,8 @@ impl Replica {
                 let cores = described.metadata().get(CORES_HEADER);
                 let cores = cores.and_then(|cores| cores.to_str().ok()?.parse().ok());
                 self.cores.store(cores.unwrap_or(1), Relaxed);
+                self.is_multi_label
+                    .store(described.metadata().contains_key(MULTI_LABEL_HEADER), Relaxed);
                 let described = Arc::new(described.into_inner());
                 let ours = self.our_texts.load(Relaxed);
                 self.their_texts
@@ -207,11 +222,13 @@ impl Replica {
             self.note(Event::OtherLabels, &format!("it has {labels:?}, the dictionary {ours:?}"));
             return Err(Failure::Unavailable);
         };
-        match fingerprint.filter(|found| expected.as_ref().is_some_and(|one| !one.allows(found))) {
+        match fingerprint
+            .filter(|found| expected.as_ref().is_some_and(|one| !one.allows(found, self.head())))
+        {
             Some(found) => {
                 self.note(
                     Event::OtherModel,
-                    &format!("no certificate covers its model, {found:?}"),
+                    &format!("its model, {found:?}, has no certificate or another head"),
                 );
                 Err(Failure::Unavailable)
             }

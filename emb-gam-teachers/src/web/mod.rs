@@ -158,9 +158,9 @@ impl Web {
         headers: &HeaderMap,
     ) -> Result<Vec<Answer>, Fault> {
         let answers = self.protocol.classify(&self.client, served, texts, headers).await?;
-        let reordered = |answer: Answer| match answer.class() {
-            Some(_) => Some(Answer { logits: order.apply(&answer.logits)?, ..answer }),
-            None => Some(answer),
+        let reordered = |answer: Answer| match answer.has_label() {
+            true => Some(Answer { logits: order.apply(&answer.logits)?, ..answer }),
+            false => Some(answer),
         };
         let answers: Option<Vec<_>> = answers.into_iter().map(reordered).collect();
         answers.filter(|answers| answers.len() == texts.len()).ok_or_else(|| {
@@ -189,7 +189,7 @@ impl Web {
     fn order(&self, facts: &Facts) -> Option<ClassOrder> {
         match self.expected.load().as_deref() {
             Some(expected) => ClassOrder::between(&facts.labels, &expected.labels)
-                .filter(|_| expected.allows(&facts.fingerprint)),
+                .filter(|_| expected.allows(&facts.fingerprint, facts.head)),
             None => ClassOrder::between(&facts.labels, &facts.labels),
         }
     }

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65mbgam/v1/router.proto\x12\tembgam.v1\"s\n\x0f\x43lassifyRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\x12\n\nclassifier\x18\x02 \x01(\t\x12\x15\n\rmin_threshold\x18\x03 \x01(\x02\x12\x0f\n\x07\x65xplain\x18\x04 \x01(\x08\x12\x15\n\rprobabilities\x18\x05 \x01(\x08\"r\n\x10\x43lassifyResponse\x12*\n\x0bpredictions\x18\x01 \x03(\x0b\x32\x15.embgam.v1.Prediction\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x11\n\tthreshold\x18\x03 \x01(\x02\x12\x0e\n\x06labels\x18\x04 \x03(\t\"y\n\x15\x43lassifyStreamRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\x12\n\nclassifier\x18\x02 \x01(\t\x12\x15\n\rmin_threshold\x18\x03 \x01(\x02\x12\x0f\n\x07\x65xplain\x18\x04 \x01(\x08\x12\x15\n\rprobabilities\x18\x05 \x01(\x08\"x\n\x16\x43lassifyStreamResponse\x12*\n\x0bpredictions\x18\x01 \x03(\x0b\x32\x15.embgam.v1.Prediction\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x11\n\tthreshold\x18\x03 \x01(\x02\x12\x0e\n\x06labels\x18\x04 \x03(\t\"\xdf\x01\n\nPrediction\x12\r\n\x05label\x18\x01 \x01(\t\x12\x12\n\nconfidence\x18\x02 \x01(\x02\x12\x1f\n\x05route\x18\x03 \x01(\x0e\x32\x10.embgam.v1.Route\x12\x15\n\rprobabilities\x18\x04 \x03(\x02\x12\x11\n\ttruncated\x18\x05 \x01(\x08\x12\x0f\n\x07receipt\x18\x06 \x01(\x06\x12+\n\x0b\x65xplanation\x18\x07 \x01(\x0b\x32\x16.embgam.v1.Explanation\x12%\n\x08saliency\x18\x08 \x01(\x0b\x32\x13.embgam.v1.Saliency\"\xbf\x01\n\x0b\x45xplanation\x12.\n\rcontributions\x18\x01 \x03(\x0b\x32\x17.embgam.v1.Contribution\x12\x11\n\trunner_up\x18\x02 \x01(\t\x12\x11\n\tintercept\x18\x03 \x01(\x02\x12\x0e\n\x06margin\x18\x04 \x01(\x02\x12\x13\n\x0btemperature\x18\x05 \x01(\x02\x12\x1d\n\x15omitted_contributions\x18\x06 \x01(\r\x12\x16\n\x0eomitted_weight\x18\x07 \x01(\x02\"Y\n\x0c\x43ontribution\x12\r\n\x05ngram\x18\x01 \x01(\t\x12\x0e\n\x06weight\x18\x02 \x01(\x02\x12\r\n\x05start\x18\x03 \x01(\r\x12\x0b\n\x03\x65nd\x18\x04 \x01(\r\x12\x0e\n\x06scopes\x18\x05 \x03(\t\"Z\n\x08Saliency\x12(\n\x05words\x18\x01 \x03(\x0b\x32\x19.embgam.v1.WordImportance\x12\r\n\x05label\x18\x02 \x01(\t\x12\x15\n\romitted_words\x18\x03 \x01(\r\"N\n\x0eWordImportance\x12\x0c\n\x04word\x18\x01 \x01(\t\x12\x12\n\nimportance\x18\x02 \x01(\x02\x12\r\n\x05start\x18\x03 \x01(\r\x12\x0b\n\x03\x65nd\x18\x04 \x01(\r\"K\n\x0f\x46\x65\x65\x64\x62\x61\x63kRequest\x12$\n\x08outcomes\x18\x01 \x03(\x0b\x32\x12.embgam.v1.Outcome\x12\x12\n\nclassifier\x18\x02 \x01(\t\")\n\x07Outcome\x12\x0f\n\x07receipt\x18\x01 \x01(\x06\x12\r\n\x05label\x18\x02 \x01(\t\"#\n\x10\x46\x65\x65\x64\x62\x61\x63kResponse\x12\x0f\n\x07\x63orrect\x18\x01 \x01(\r\"%\n\x0f\x44\x65scribeRequest\x12\x12\n\nclassifier\x18\x01 \x01(\t\"\xc8\x02\n\x10\x44\x65scribeResponse\x12\x12\n\nclassifier\x18\x01 \x01(\t\x12\x0e\n\x06labels\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x1a\n\x12\x64ictionary_version\x18\x04 \x01(\t\x12\x11\n\tthreshold\x18\x05 \x01(\x02\x12J\n\x10\x63lass_thresholds\x18\x06 \x03(\x0b\x32\x30.embgam.v1.DescribeResponse.ClassThresholdsEntry\x12!\n\x06limits\x18\x07 \x01(\x0b\x32\x11.embgam.v1.Limits\x12\x13\n\x0b\x63lassifiers\x18\x08 \x03(\t\x12\x14\n\x0cmemory_bytes\x18\t \x01(\x04\x1a\x36\n\x14\x43lassThresholdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"j\n\x06Limits\x12\x11\n\tmax_texts\x18\x01 \x01(\r\x12\x16\n\x0emax_text_bytes\x18\x02 \x01(\r\x12\x19\n\x11max_message_bytes\x18\x03 \x01(\r\x12\x1a\n\x12max_saliency_texts\x18\x04 \x01(\r*\x84\x01\n\x05Route\x12\x15\n\x11ROUTE_UNSPECIFIED\x10\x00\x12\x14\n\x10ROUTE_DICTIONARY\x10\x01\x12\x12\n\x0eROUTE_FALLBACK\x10\x02\x12\x12\n\x0eROUTE_DEGRADED\x10\x03\x12\x11\n\rROUTE_STUDENT\x10\x04\x12\x13\n\x0fROUTE_ABSTAINED\x10\x05\x32\xb9\x02\n\rRouterService\x12\x43\n\x08\x43lassify\x12\x1a.embgam.v1.ClassifyRequest\x1a\x1b.embgam.v1.ClassifyResponse\x12Y\n\x0e\x43lassifyStream\x12 .embgam.v1.ClassifyStreamRequest\x1a!.embgam.v1.ClassifyStreamResponse(\x01\x30\x01\x12\x43\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x1a.embgam.v1.FeedbackRequest\x1a\x1b.embgam.v1.FeedbackResponse\x12\x43\n\x08\x44\x65scribe\x12\x1a.embgam.v1.DescribeRequest\x1a\x1b.embgam.v1.DescribeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65mbgam/v1/router.proto\x12\tembgam.v1\"s\n\x0f\x43lassifyRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\x12\n\nclassifier\x18\x02 \x01(\t\x12\x15\n\rmin_threshold\x18\x03 \x01(\x02\x12\x0f\n\x07\x65xplain\x18\x04 \x01(\x08\x12\x15\n\rprobabilities\x18\x05 \x01(\x08\"r\n\x10\x43lassifyResponse\x12*\n\x0bpredictions\x18\x01 \x03(\x0b\x32\x15.embgam.v1.Prediction\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x11\n\tthreshold\x18\x03 \x01(\x02\x12\x0e\n\x06labels\x18\x04 \x03(\t\"y\n\x15\x43lassifyStreamRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\x12\n\nclassifier\x18\x02 \x01(\t\x12\x15\n\rmin_threshold\x18\x03 \x01(\x02\x12\x0f\n\x07\x65xplain\x18\x04 \x01(\x08\x12\x15\n\rprobabilities\x18\x05 \x01(\x08\"x\n\x16\x43lassifyStreamResponse\x12*\n\x0bpredictions\x18\x01 \x03(\x0b\x32\x15.embgam.v1.Prediction\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x11\n\tthreshold\x18\x03 \x01(\x02\x12\x0e\n\x06labels\x18\x04 \x03(\t\"\x84\x02\n\nPrediction\x12\r\n\x05label\x18\x01 \x01(\t\x12\x12\n\nconfidence\x18\x02 \x01(\x02\x12\x1f\n\x05route\x18\x03 \x01(\x0e\x32\x10.embgam.v1.Route\x12\x15\n\rprobabilities\x18\x04 \x03(\x02\x12\x11\n\ttruncated\x18\x05 \x01(\x08\x12\x0f\n\x07receipt\x18\x06 \x01(\x06\x12+\n\x0b\x65xplanation\x18\x07 \x01(\x0b\x32\x16.embgam.v1.Explanation\x12%\n\x08saliency\x18\x08 \x01(\x0b\x32\x13.embgam.v1.Saliency\x12\x0e\n\x06labels\x18\t \x03(\t\x12\x13\n\x0bmulti_label\x18\n \x01(\x08\"\xbf\x01\n\x0b\x45xplanation\x12.\n\rcontributions\x18\x01 \x03(\x0b\x32\x17.embgam.v1.Contribution\x12\x11\n\trunner_up\x18\x02 \x01(\t\x12\x11\n\tintercept\x18\x03 \x01(\x02\x12\x0e\n\x06margin\x18\x04 \x01(\x02\x12\x13\n\x0btemperature\x18\x05 \x01(\x02\x12\x1d\n\x15omitted_contributions\x18\x06 \x01(\r\x12\x16\n\x0eomitted_weight\x18\x07 \x01(\x02\"Y\n\x0c\x43ontribution\x12\r\n\x05ngram\x18\x01 \x01(\t\x12\x0e\n\x06weight\x18\x02 \x01(\x02\x12\r\n\x05start\x18\x03 \x01(\r\x12\x0b\n\x03\x65nd\x18\x04 \x01(\r\x12\x0e\n\x06scopes\x18\x05 \x03(\t\"Z\n\x08Saliency\x12(\n\x05words\x18\x01 \x03(\x0b\x32\x19.embgam.v1.WordImportance\x12\r\n\x05label\x18\x02 \x01(\t\x12\x15\n\romitted_words\x18\x03 \x01(\r\"N\n\x0eWordImportance\x12\x0c\n\x04word\x18\x01 \x01(\t\x12\x12\n\nimportance\x18\x02 \x01(\x02\x12\r\n\x05start\x18\x03 \x01(\r\x12\x0b\n\x03\x65nd\x18\x04 \x01(\r\"K\n\x0f\x46\x65\x65\x64\x62\x61\x63kRequest\x12$\n\x08outcomes\x18\x01 \x03(\x0b\x32\x12.embgam.v1.Outcome\x12\x12\n\nclassifier\x18\x02 \x01(\t\")\n\x07Outcome\x12\x0f\n\x07receipt\x18\x01 \x01(\x06\x12\r\n\x05label\x18\x02 \x01(\t\"#\n\x10\x46\x65\x65\x64\x62\x61\x63kResponse\x12\x0f\n\x07\x63orrect\x18\x01 \x01(\r\"%\n\x0f\x44\x65scribeRequest\x12\x12\n\nclassifier\x18\x01 \x01(\t\"\xdd\x02\n\x10\x44\x65scribeResponse\x12\x12\n\nclassifier\x18\x01 \x01(\t\x12\x0e\n\x06labels\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x1a\n\x12\x64ictionary_version\x18\x04 \x01(\t\x12\x11\n\tthreshold\x18\x05 \x01(\x02\x12J\n\x10\x63lass_thresholds\x18\x06 \x03(\x0b\x32\x30.embgam.v1.DescribeResponse.ClassThresholdsEntry\x12!\n\x06limits\x18\x07 \x01(\x0b\x32\x11.embgam.v1.Limits\x12\x13\n\x0b\x63lassifiers\x18\x08 \x03(\t\x12\x14\n\x0cmemory_bytes\x18\t \x01(\x04\x12\x13\n\x0bmulti_label\x18\n \x01(\x08\x1a\x36\n\x14\x43lassThresholdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"j\n\x06Limits\x12\x11\n\tmax_texts\x18\x01 \x01(\r\x12\x16\n\x0emax_text_bytes\x18\x02 \x01(\r\x12\x19\n\x11max_message_bytes\x18\x03 \x01(\r\x12\x1a\n\x12max_saliency_texts\x18\x04 \x01(\r*\x84\x01\n\x05Route\x12\x15\n\x11ROUTE_UNSPECIFIED\x10\x00\x12\x14\n\x10ROUTE_DICTIONARY\x10\x01\x12\x12\n\x0eROUTE_FALLBACK\x10\x02\x12\x12\n\x0eROUTE_DEGRADED\x10\x03\x12\x11\n\rROUTE_STUDENT\x10\x04\x12\x13\n\x0fROUTE_ABSTAINED\x10\x05\x32\xb9\x02\n\rRouterService\x12\x43\n\x08\x43lassify\x12\x1a.embgam.v1.ClassifyRequest\x1a\x1b.embgam.v1.ClassifyResponse\x12Y\n\x0e\x43lassifyStream\x12 .embgam.v1.ClassifyStreamRequest\x1a!.embgam.v1.ClassifyStreamResponse(\x01\x30\x01\x12\x43\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x1a.embgam.v1.FeedbackRequest\x1a\x1b.embgam.v1.FeedbackResponse\x12\x43\n\x08\x44\x65scribe\x12\x1a.embgam.v1.DescribeRequest\x1a\x1b.embgam.v1.DescribeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,8 +33,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DESCRIBERESPONSE_CLASSTHRESHOLDSENTRY']._loaded_options = None
   _globals['_DESCRIBERESPONSE_CLASSTHRESHOLDSENTRY']._serialized_options = b'8\001'
-  _globals['_ROUTE']._serialized_start=1834
-  _globals['_ROUTE']._serialized_end=1966
+  _globals['_ROUTE']._serialized_start=1892
+  _globals['_ROUTE']._serialized_end=2024
   _globals['_CLASSIFYREQUEST']._serialized_start=37
   _globals['_CLASSIFYREQUEST']._serialized_end=152
   _globals['_CLASSIFYRESPONSE']._serialized_start=154
@@ -44,29 +44,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLASSIFYSTREAMRESPONSE']._serialized_start=393
   _globals['_CLASSIFYSTREAMRESPONSE']._serialized_end=513
   _globals['_PREDICTION']._serialized_start=516
-  _globals['_PREDICTION']._serialized_end=739
-  _globals['_EXPLANATION']._serialized_start=742
-  _globals['_EXPLANATION']._serialized_end=933
-  _globals['_CONTRIBUTION']._serialized_start=935
-  _globals['_CONTRIBUTION']._serialized_end=1024
-  _globals['_SALIENCY']._serialized_start=1026
-  _globals['_SALIENCY']._serialized_end=1116
-  _globals['_WORDIMPORTANCE']._serialized_start=1118
-  _globals['_WORDIMPORTANCE']._serialized_end=1196
-  _globals['_FEEDBACKREQUEST']._serialized_start=1198
-  _globals['_FEEDBACKREQUEST']._serialized_end=1273
-  _globals['_OUTCOME']._serialized_start=1275
-  _globals['_OUTCOME']._serialized_end=1316
-  _globals['_FEEDBACKRESPONSE']._serialized_start=1318
-  _globals['_FEEDBACKRESPONSE']._serialized_end=1353
-  _globals['_DESCRIBEREQUEST']._serialized_start=1355
-  _globals['_DESCRIBEREQUEST']._serialized_end=1392
-  _globals['_DESCRIBERESPONSE']._serialized_start=1395
-  _globals['_DESCRIBERESPONSE']._serialized_end=1723
-  _globals['_DESCRIBERESPONSE_CLASSTHRESHOLDSENTRY']._serialized_start=1669
-  _globals['_DESCRIBERESPONSE_CLASSTHRESHOLDSENTRY']._serialized_end=1723
-  _globals['_LIMITS']._serialized_start=1725
-  _globals['_LIMITS']._serialized_end=1831
-  _globals['_ROUTERSERVICE']._serialized_start=1969
-  _globals['_ROUTERSERVICE']._serialized_end=2282
+  _globals['_PREDICTION']._serialized_end=776
+  _globals['_EXPLANATION']._serialized_start=779
+  _globals['_EXPLANATION']._serialized_end=970
+  _globals['_CONTRIBUTION']._serialized_start=972
+  _globals['_CONTRIBUTION']._serialized_end=1061
+  _globals['_SALIENCY']._serialized_start=1063
+  _globals['_SALIENCY']._serialized_end=1153
+  _globals['_WORDIMPORTANCE']._serialized_start=1155
+  _globals['_WORDIMPORTANCE']._serialized_end=1233
+  _globals['_FEEDBACKREQUEST']._serialized_start=1235
+  _globals['_FEEDBACKREQUEST']._serialized_end=1310
+  _globals['_OUTCOME']._serialized_start=1312
+  _globals['_OUTCOME']._serialized_end=1353
+  _globals['_FEEDBACKRESPONSE']._serialized_start=1355
+  _globals['_FEEDBACKRESPONSE']._serialized_end=1390
+  _globals['_DESCRIBEREQUEST']._serialized_start=1392
+  _globals['_DESCRIBEREQUEST']._serialized_end=1429
+  _globals['_DESCRIBERESPONSE']._serialized_start=1432
+  _globals['_DESCRIBERESPONSE']._serialized_end=1781
+  _globals['_DESCRIBERESPONSE_CLASSTHRESHOLDSENTRY']._serialized_start=1727
+  _globals['_DESCRIBERESPONSE_CLASSTHRESHOLDSENTRY']._serialized_end=1781
+  _globals['_LIMITS']._serialized_start=1783
+  _globals['_LIMITS']._serialized_end=1889
+  _globals['_ROUTERSERVICE']._serialized_start=2027
+  _globals['_ROUTERSERVICE']._serialized_end=2340
 # @@protoc_insertion_point(module_scope)

@@ -75,7 +75,7 @@ class ClassifyStreamResponse(_message.Message):
     def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., version: _Optional[str] = ..., threshold: _Optional[float] = ..., labels: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "confidence", "route", "probabilities", "truncated", "receipt", "explanation", "saliency")
+    __slots__ = ("label", "confidence", "route", "probabilities", "truncated", "receipt", "explanation", "saliency", "labels", "multi_label")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     ROUTE_FIELD_NUMBER: _ClassVar[int]
@@ -84,6 +84,8 @@ class Prediction(_message.Message):
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
     SALIENCY_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    MULTI_LABEL_FIELD_NUMBER: _ClassVar[int]
     label: str
     confidence: float
     route: Route
@@ -92,7 +94,9 @@ class Prediction(_message.Message):
     receipt: int
     explanation: Explanation
     saliency: Saliency
-    def __init__(self, label: _Optional[str] = ..., confidence: _Optional[float] = ..., route: _Optional[_Union[Route, str]] = ..., probabilities: _Optional[_Iterable[float]] = ..., truncated: _Optional[bool] = ..., receipt: _Optional[int] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., saliency: _Optional[_Union[Saliency, _Mapping]] = ...) -> None: ...
+    labels: _containers.RepeatedScalarFieldContainer[str]
+    multi_label: bool
+    def __init__(self, label: _Optional[str] = ..., confidence: _Optional[float] = ..., route: _Optional[_Union[Route, str]] = ..., probabilities: _Optional[_Iterable[float]] = ..., truncated: _Optional[bool] = ..., receipt: _Optional[int] = ..., explanation: _Optional[_Union[Explanation, _Mapping]] = ..., saliency: _Optional[_Union[Saliency, _Mapping]] = ..., labels: _Optional[_Iterable[str]] = ..., multi_label: _Optional[bool] = ...) -> None: ...
 
 class Explanation(_message.Message):
     __slots__ = ("contributions", "runner_up", "intercept", "margin", "temperature", "omitted_contributions", "omitted_weight")
@@ -177,7 +181,7 @@ class DescribeRequest(_message.Message):
     def __init__(self, classifier: _Optional[str] = ...) -> None: ...
 
 class DescribeResponse(_message.Message):
-    __slots__ = ("classifier", "labels", "version", "dictionary_version", "threshold", "class_thresholds", "limits", "classifiers", "memory_bytes")
+    __slots__ = ("classifier", "labels", "version", "dictionary_version", "threshold", "class_thresholds", "limits", "classifiers", "memory_bytes", "multi_label")
     class ClassThresholdsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -194,6 +198,7 @@ class DescribeResponse(_message.Message):
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     CLASSIFIERS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MULTI_LABEL_FIELD_NUMBER: _ClassVar[int]
     classifier: str
     labels: _containers.RepeatedScalarFieldContainer[str]
     version: str
@@ -203,7 +208,8 @@ class DescribeResponse(_message.Message):
     limits: Limits
     classifiers: _containers.RepeatedScalarFieldContainer[str]
     memory_bytes: int
-    def __init__(self, classifier: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., dictionary_version: _Optional[str] = ..., threshold: _Optional[float] = ..., class_thresholds: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., classifiers: _Optional[_Iterable[str]] = ..., memory_bytes: _Optional[int] = ...) -> None: ...
+    multi_label: bool
+    def __init__(self, classifier: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ..., dictionary_version: _Optional[str] = ..., threshold: _Optional[float] = ..., class_thresholds: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., classifiers: _Optional[_Iterable[str]] = ..., memory_bytes: _Optional[int] = ..., multi_label: _Optional[bool] = ...) -> None: ...
 
 class Limits(_message.Message):
     __slots__ = ("max_texts", "max_text_bytes", "max_message_bytes", "max_saliency_texts")

@@ -8,8 +8,9 @@ mod file;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use emb_gam_cascade::Head;
 use emb_gam_core::labels::find;
-use emb_gam_core::model::{softmax, top_class};
+use emb_gam_core::model::top_class;
 use metrics::{Counter, counter};
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,8 @@ pub(crate) struct Sampled {
 pub(crate) struct Labelled {
     pub(crate) text: String,
     label: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    labels: Option<Vec<String>>,
     #[serde(default)]
     probabilities: BTreeMap<String, f32>,
 }
@@ -56,29 +59,31 @@ struct Sink {
 }
 
 impl Labelled {
-    pub(crate) fn new(text: &str, labels: &[String], logits: &[f32]) -> Self {
+    pub(crate) fn new(text: &str, labels: &[String], head: Head, logits: &[f32]) -> Self {
         let mut probabilities = logits.to_vec();
-        softmax(&mut probabilities);
+        head.activate(&mut probabilities);
         let mut ranked: Vec<_> = labels.iter().zip(probabilities).collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let listed =
-            ranked.into_iter().take(MOST_LISTED).map(|(label, share)| (label.clone(), share));
+        let most = MOST_LISTED + head.classes(head.answer(logits)).count().saturating_sub(1);
+        let listed = ranked.into_iter().take(most).map(|(label, share)| (label.clone(), share));
         Self {
             text: text.to_owned(),
             label: labels[top_class(logits)].clone(),
+            labels: head.listed(head.answer(logits), labels),
             probabilities: listed.collect(),
         }
     }
 
     /// `None` if the row is about other labels.
-    pub(crate) fn logits(&self, labels: &[String]) -> Option<Vec<f32>> {
+    pub(crate) fn logits(&self, labels: &[String], head: Head) -> Option<Vec<f32>> {
+        (Head::of(self.labels.is_some()) == head).then_some(())?;
         let least = self.probabilities.values().copied().reduce(f32::min).unwrap_or(RULED_OUT);
         let mut shares = vec![least; labels.len()];
         shares[find(labels, &self.label)?] = 1.0;
         for (label, &share) in &self.probabilities {
             shares[find(labels, label)?] = share;
         }
-        Some(shares.into_iter().map(|share| share.max(f32::MIN_POSITIVE).ln()).collect())
+        Some(shares.into_iter().map(|share| head.logit(share)).collect())
     }
 }
 
@@ -173,10 +178,13 @@ mod tests {
     #[test]
     fn rows_with_and_without_probabilities_give_logits() {
         let labels = ["YES".to_owned(), "NO".to_owned()];
-        let logits = |row| serde_json::from_str::<Labelled>(row).unwrap().logits(&labels);
+        let logits =
+            |row| serde_json::from_str::<Labelled>(row).unwrap().logits(&labels, Head::SingleLabel);
         assert_eq!(logits(r#"{"text":"a","label":"no"}"#), Some(vec![RULED_OUT.ln(), 0.0]));
         assert_eq!(logits(r#"{"text":"a","label":"maybe"}"#), None);
-        let back = Labelled::new("a", &labels, &[1.0, -2.0]).logits(&labels).unwrap();
+        let back = Labelled::new("a", &labels, Head::SingleLabel, &[1.0, -2.0])
+            .logits(&labels, Head::SingleLabel)
+            .unwrap();
         assert!((back[0] - back[1] - 3.0).abs() < 1e-5, "{back:?}");
     }
 }

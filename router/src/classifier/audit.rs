@@ -175,9 +175,9 @@ impl Classifier {
 
     fn count_audits(&self, audits: &[Audit], answers: &[Answer], weight: f64) {
         for (Audit { verdict, controller, .. }, answer) in audits.iter().zip(answers) {
-            let class = answer.class().unwrap_or(NO_LABEL);
-            let agreed = class == verdict.class;
-            self.tally().add_audit(verdict, class, weight);
+            let answer = answer.under(verdict.head).unwrap_or(NO_LABEL);
+            let agreed = answer == verdict.answer;
+            self.tally().add_audit(verdict, answer, weight);
             if let Some(controller) = controller.upgrade() {
                 controller.add_audit(bucket_of(verdict.last_guess().sureness), agreed);
             }

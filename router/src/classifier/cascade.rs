@@ -86,7 +86,7 @@ impl Classifier {
         let mut sifted = self.sift(batch).await?;
         let outcomes = self.forward(batch, &sifted).await.unwrap_or_else(|all| vec![Err(all)]);
         let failure = outcomes.iter().find_map(|outcome| match outcome {
-            Ok(answer) => answer.class().is_none().then_some(Failure::Failed),
+            Ok(answer) => (!answer.has_label()).then_some(Failure::Failed),
             Err(failure) => Some(*failure),
         });
         if let Some(failure) = failure.filter(|&failure| !self.may_degrade(&sifted, failure)) {
@@ -171,6 +171,10 @@ impl Classifier {
         let (dictionary, route) = (&tuning.cascade.stages()[0], on_the_wire(verdict.route));
         let scores =
             (0..verdict.scores.len()).map(|class| verdict.scores[dictionary.class_of(class)]);
+        let multi_label = !verdict.head.is_single();
+        let listed = if multi_label { self.labels.len() } else { 0 };
+        let classes = (0..listed).map(|class| dictionary.class_of(class));
+        let applying = classes.filter(|&class| verdict.head.has(verdict.answer, class));
         Prediction {
             label: self.labels[verdict.class].clone(),
             confidence: verdict.confidence,
@@ -180,8 +184,10 @@ impl Classifier {
             receipt: self.receipts.write(
                 route,
                 bucket_of(verdict.guesses()[0].sureness),
-                verdict.class,
+                verdict.answer,
             ),
+            labels: applying.map(|class| self.labels[class].clone()).collect(),
+            multi_label,
             ..Prediction::default()
         }
     }
@@ -190,7 +196,7 @@ impl Classifier {
         let degraded = self.tally().add_batch(verdicts, tuning.settings.shadow);
         if let Some(controller) = &tuning.controller {
             let compared = verdicts.iter().filter(|one| one.route == Route::Teacher).map(|one| {
-                (bucket_of(one.last_guess().sureness), one.last_guess().class == one.class)
+                (bucket_of(one.last_guess().sureness), one.last_guess().answer == one.answer)
             });
             controller.add_batch(verdicts.len() - unsure, unsure, compared, degraded);
         }
@@ -203,9 +209,10 @@ impl Classifier {
         answers: impl Iterator<Item = (&'a str, &'a Answer)>,
     ) {
         let Some(files) = &tuning.capture else { return };
-        let answers = answers.filter(|(_, answer)| answer.class().is_some());
-        files
-            .label(answers.map(|(text, answer)| Labelled::new(text, &self.labels, &answer.logits)));
+        let answers = answers.filter(|(_, answer)| answer.has_label());
+        files.label(answers.map(|(text, answer)| {
+            Labelled::new(text, &self.labels, tuning.cascade.head(), &answer.logits)
+        }));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use emb_gam_cascade::teacher::{Call, Priority};
 use emb_gam_cascade::{Route, Scores, Verdict};
+use emb_gam_core::head::name_of_rival;
 use emb_gam_core::model::{TextSaliency, top_class};
 use emb_gam_proto::v1::{Contribution, Explanation, Prediction, Saliency, WordImportance};
 use emb_gam_rules::{Pooling, word_importances};
@@ -29,7 +30,8 @@ impl Classifier {
     ) {
         let (texts, labels) = (&batch.texts, &self.labels);
         let with_scores = batch.scores != Scores::None;
-        let room = self.limits.room_to_explain(labels, texts.len(), with_scores);
+        let room =
+            self.limits.room_to_explain(labels, tuning.cascade.head(), texts.len(), with_scores);
         let lengths: usize = texts.iter().map(|text| text.len() + BASE_LENGTH).sum();
         let room_for = |text: &str| room * (text.len() + BASE_LENGTH) / lengths;
 
@@ -76,7 +78,7 @@ fn explanation(found: emb_gam_core::Explanation, labels: &[String], room: usize)
     let omitted = keep_strongest(&mut contributions, room, |part| part.weight);
     Explanation {
         contributions,
-        runner_up: labels[found.runner_up].clone(),
+        runner_up: name_of_rival(labels, (found.class, found.runner_up)),
         intercept: found.intercept,
         margin: found.margin,
         temperature: found.temperature,

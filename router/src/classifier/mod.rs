@@ -39,14 +39,14 @@ pub(crate) struct Classifier {
 
 impl Classifier {
     pub(crate) fn new(name: &str, tuning: Tuning, fallback: Fallback, limits: Limits) -> Self {
-        let labels = tuning.cascade.labels().to_vec();
+        let (labels, head) = (tuning.cascade.labels().to_vec(), tuning.cascade.head());
         Self {
             name: name.to_owned(),
             limits,
             tuning: ArcSwap::from_pointee(tuning),
             fallback,
             audits: AuditQueue::new(name),
-            receipts: Receipts::new(name, &labels),
+            receipts: Receipts::new(name, &labels, head),
             tally: Mutex::new(Tally::new(labels.len())),
             requests: RequestMetrics::new(name),
             last_warning: Mutex::default(),

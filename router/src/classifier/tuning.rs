@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use emb_gam_cascade::certificate::Cover;
 use emb_gam_cascade::teacher::{Expected, Facts};
-use emb_gam_cascade::{Bar, Cascade, Thresholds, Tier, load_student};
+use emb_gam_cascade::{Bar, Cascade, Head, Thresholds, Tier, load_student};
 use emb_gam_core::Dictionary;
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_teachers::token_encoder;
@@ -50,14 +50,15 @@ impl Tuning {
             }
             _ => Arc::new(Dictionary::load(&settings.dictionary.file)?),
         };
-        config.limits.check_responses_fit(dictionary.labels())?;
+        config.limits.check_responses_fit(dictionary.labels(), dictionary.head())?;
         let mut sorted = dictionary.labels().to_vec();
         sorted.sort();
         if let Some(old) = previous.map(|old| old.cascade.labels()).filter(|old| ***old != sorted) {
             let file = settings.dictionary.file.display();
             bail!("{file} has the labels {sorted:?}, but this classifier serves {old:?}");
         }
-        let mut cascade = Cascade::new(&sorted, config.classifiers[name].fallback.is_some())
+        let head = previous.map_or(dictionary.head(), |old| old.cascade.head());
+        let mut cascade = Cascade::new(&sorted, head, config.classifiers[name].fallback.is_some())
             .then(dictionary.clone(), &settings.dictionary.thresholds)?;
         if config.classifiers[name].abstains {
             cascade = cascade.abstaining();
@@ -138,7 +139,7 @@ impl Tuning {
 
     pub(crate) fn expected(&self) -> Expected {
         let fingerprints = self.settings.require_certificate.then(|| self.cover.fingerprints());
-        Expected { labels: self.cascade.labels().to_vec(), fingerprints }
+        Expected { labels: self.cascade.labels().to_vec(), head: self.cascade.head(), fingerprints }
     }
 
     /// Fails unless this model may be the teacher.
@@ -151,6 +152,11 @@ impl Tuning {
                 self.settings.dictionary.file.display()
             );
         }
+        let [ours, theirs] = [self.cascade.head(), model.head].map(Head::name);
+        ensure!(
+            ours == theirs,
+            "the dictionary is {ours}, but {name} is {theirs}: fit one with this model"
+        );
         if self.settings.require_certificate {
             self.cover.for_teacher(name, &model.fingerprint).map_err(refusal)?;
         }

@@ -92,6 +92,7 @@ impl RouterService for Front {
         Ok(Response::new(DescribeResponse {
             classifier: classifier.name().to_owned(),
             labels: tuning.dictionary.labels().to_vec(),
+            multi_label: !tuning.dictionary.head().is_single(),
             version: tuning.version.clone(),
             dictionary_version: tuning.dictionary.version().to_owned(),
             threshold: tuning.threshold(),

@@ -8,8 +8,8 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use emb_gam_cascade::Scores;
 use emb_gam_cascade::teacher::Failure;
+use emb_gam_cascade::{Head, Scores};
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -80,6 +80,7 @@ struct HubParameters {
 #[serde(rename_all = "lowercase")]
 enum Function {
     Softmax,
+    Sigmoid,
     None,
 }
 
@@ -154,9 +155,14 @@ async fn text_classification(
         }
     };
     let parameters = request.parameters.unwrap_or_default();
-    let scores = match parameters.function_to_apply {
-        Some(Function::None) => Scores::Logits,
-        Some(Function::Softmax) | None => Scores::Probabilities,
+    let head = service.classifier(name_of(&name))?.tuning().cascade.head();
+    let scores = match (parameters.function_to_apply, head) {
+        (Some(Function::None), _) => Scores::Logits,
+        (Some(Function::Softmax), Head::MultiLabel)
+        | (Some(Function::Sigmoid), Head::SingleLabel) => {
+            return Err(invalid(&format!("that function is not for a {} model", head.name())));
+        }
+        _ => Scores::Probabilities,
     };
     let batch = Batch { texts, scores, caller: caller(&headers), ..Batch::default() };
     let answer = service.classify(name_of(&name), batch).await?;

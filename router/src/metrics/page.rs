@@ -32,6 +32,14 @@ impl View<'_> {
         &self.tally.tiers[TierKind::Dictionary as usize]
     }
 
+    fn put_by_label(&self, counts: &[[u64; ROUTES.len()]], out: &mut Samples) {
+        for (label, by_route) in self.classifier.labels().iter().zip(counts) {
+            for (index, route) in self.routes() {
+                out.put(&[("route", &route), ("label", label)], by_route[index]);
+            }
+        }
+    }
+
     /// Each with its index in the tally.
     fn routes(&self) -> impl Iterator<Item = (usize, &'static str)> {
         let routes = ROUTES.into_iter().filter(|&route| match route {
@@ -55,10 +63,11 @@ type Family = (&'static str, &'static str, &'static str, fn(&View, &mut Samples)
 
 const FAMILIES: &[Family] = &[
     ("embgam_texts_total", "counter", "Answers", |view, out| {
-        for (label, by_route) in view.classifier.labels().iter().zip(&view.tally.texts) {
-            for (index, route) in view.routes() {
-                out.put(&[("route", &route), ("label", label)], by_route[index]);
-            }
+        view.put_by_label(&view.tally.texts, out)
+    }),
+    ("embgam_labels_total", "counter", "The labels of multi-label answers", |view, out| {
+        if !view.tuning.cascade.head().is_single() {
+            view.put_by_label(&view.tally.labels, out);
         }
     }),
     ("embgam_confidence", "histogram", "The confidence of answers", |view, out| {

@@ -31,6 +31,8 @@ pub(super) struct TierTally {
 pub(crate) struct Tally {
     /// By label, then route.
     pub(super) texts: Vec<[u64; ROUTES.len()]>,
+    /// The same, counting every label of a multi-label answer.
+    pub(super) labels: Vec<[u64; ROUTES.len()]>,
     /// The answers' confidence, by route.
     pub(super) confidence: [[u64; BUCKETS]; ROUTES.len()],
     pub(super) confidence_sum: [f64; ROUTES.len()],
@@ -53,6 +55,7 @@ impl Tally {
     pub(crate) fn new(labels: usize) -> Self {
         Self {
             texts: vec![[0; _]; labels],
+            labels: vec![[0; _]; labels],
             confidence: [[0; _]; _],
             confidence_sum: [0.0; _],
             words: 0,
@@ -82,7 +85,7 @@ impl Tally {
         }
         for verdict in verdicts {
             match verdict.route {
-                Route::Teacher => self.compare(verdict, verdict.class, weight),
+                Route::Teacher => self.compare(verdict, verdict.answer, weight),
                 Route::Degraded => {
                     self.uncompared += 1.0;
                     *degraded.get_or_insert(0.0) += self.chance_of_loss(verdict);
@@ -91,7 +94,8 @@ impl Tally {
             }
             if in_shadow && verdict.route == Route::Teacher {
                 let route = on_the_wire(verdict.sure.map_or(Route::Teacher, Route::Tier));
-                let agreed = verdict.sure.is_none() || verdict.last_guess().class == verdict.class;
+                let agreed =
+                    verdict.sure.is_none() || verdict.last_guess().answer == verdict.answer;
                 self.shadow[route_index(route)][usize::from(agreed)] += 1;
             }
             for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
@@ -99,6 +103,7 @@ impl Tally {
             }
             let route = route_index(on_the_wire(verdict.route));
             self.texts[verdict.class][route] += 1;
+            verdict.head.classes(verdict.answer).for_each(|class| self.labels[class][route] += 1);
             self.confidence[route][bucket_of(verdict.confidence)] += 1;
             self.confidence_sum[route] += f64::from(verdict.confidence);
             self.truncated += u64::from(verdict.truncated);
@@ -122,23 +127,29 @@ impl Tally {
         }
         let tier = &self.tiers[verdict.guesses().len() - 1];
         let [compared, disagreed] = tier.recent[bucket_of(verdict.last_guess().sureness)];
-        (disagreed + TRUST * f64::from(1.0 - verdict.confidence)) / (compared + TRUST)
+        let claimed = if verdict.head.is_single() {
+            verdict.confidence
+        } else {
+            verdict.last_guess().sureness
+        };
+        (disagreed + TRUST * f64::from(1.0 - claimed)) / (compared + TRUST)
     }
 
-    /// `class` is the teacher's, and `weight` is how many cheap answers this one stands for.
-    pub(crate) fn add_audit(&mut self, verdict: &Verdict, class: usize, weight: f64) {
-        self.compare(verdict, class, weight);
-        if class != verdict.class {
+    /// `answer` is the teacher's, and `weight` is how many cheap answers this one stands for.
+    pub(crate) fn add_audit(&mut self, verdict: &Verdict, answer: usize, weight: f64) {
+        self.compare(verdict, answer, weight);
+        if answer != verdict.answer {
             self.tiers[verdict.guesses().len() - 1].changed_answers += weight;
         }
     }
 
-    fn compare(&mut self, verdict: &Verdict, class: usize, weight: f64) {
+    fn compare(&mut self, verdict: &Verdict, answer: usize, weight: f64) {
         for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
-            tier.agreement[bucket_of(guess.sureness)][usize::from(guess.class == class)] += weight;
+            tier.agreement[bucket_of(guess.sureness)][usize::from(guess.answer == answer)] +=
+                weight;
             let recent = &mut tier.recent[bucket_of(guess.sureness)];
             let [compared, disagreed] = recent.map(|count| count * (1.0 - 1.0 / REMEMBERED));
-            *recent = [compared + 1.0, disagreed + f64::from(guess.class != class)];
+            *recent = [compared + 1.0, disagreed + f64::from(guess.answer != answer)];
         }
     }
 

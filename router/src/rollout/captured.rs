@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use emb_gam_cascade::learn::{Learned, Learner};
-use emb_gam_cascade::teacher::{NO_LABEL, class_of};
+use emb_gam_cascade::teacher::{Facts, NO_LABEL};
 use serde::de::DeserializeOwned;
 
 use super::{Served, Site};
@@ -57,11 +57,12 @@ impl<'s> Captured<'s> {
         sample.drain(..sample.len().saturating_sub(MOST_SAMPLED));
         let texts: Vec<&str> = sample.iter().map(String::as_str).collect();
         let logits = learner.label(&texts).inspect_err(|_| drop(self.sample.append(&lines)))?;
-        let labels = &learner.facts.labels;
+        let Facts { labels, head, .. } = learner.facts;
         let lessons = learner.lessons(&texts, &logits).into_iter();
-        let lessons = lessons.filter(|lesson| class_of(lesson.logits) != NO_LABEL);
-        let lines =
-            to_lines(lessons.map(|lesson| Labelled::new(lesson.text, labels, lesson.logits)));
+        let lessons = lessons.filter(|lesson| lesson.answer != NO_LABEL);
+        let lines = to_lines(
+            lessons.map(|lesson| Labelled::new(lesson.text, labels, *head, lesson.logits)),
+        );
         self.labelled.append(&lines).with_context(|| self.labelled.path.display().to_string())?;
         Ok(Ok(sample))
     }
@@ -74,8 +75,9 @@ impl<'s> Captured<'s> {
     ) -> anyhow::Result<Attempt<'t>> {
         let lines =
             self.labelled.read().with_context(|| self.labelled.path.display().to_string())?;
-        let labels = &learner.facts.labels;
-        let usable = rows(&lines).filter_map(|row: Labelled| Some((row.logits(labels)?, row.text)));
+        let Facts { labels, head, .. } = learner.facts;
+        let usable =
+            rows(&lines).filter_map(|row: Labelled| Some((row.logits(labels, *head)?, row.text)));
         let (logits, texts): (Vec<Vec<f32>>, Vec<String>) = usable.unzip();
         drop(lines);
         let (texts, logits) =

@@ -13,9 +13,13 @@ use super::workload::{Length, true_classes};
 
 pub(super) fn run(path: &Path, table: &Table, args: &Args, length: Length) -> anyhow::Result<Run> {
     let dictionary = Dictionary::load(path)?;
-    let truth = true_classes(table, dictionary.labels(), args.ignore_labels)?;
+    let head = dictionary.head();
+    let truth = true_classes(table, (dictionary.labels(), head), args.ignore_labels)?;
     let mut scorer = dictionary.scorer();
-    let is_right = |(text, class): &(&String, &usize)| scorer.score(text).class == **class;
+    let is_right = |(text, class): &(&String, &usize)| {
+        let score = scorer.score(text);
+        head.read(score.class, score.probabilities).0 == **class
+    };
     let correct = table.texts.iter().zip(&truth).filter(is_right).count();
 
     let started = Instant::now();

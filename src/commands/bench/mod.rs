@@ -15,6 +15,7 @@ use std::time::Duration;
 use bert_fallback::ModelOptions;
 use clap::ArgGroup;
 use clap::builder::RangedU64ValueParser;
+use emb_gam_cascade::Head;
 use serde::Serialize;
 
 use self::load::Load;
@@ -131,7 +132,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 async fn sweep(args: &Args, table: &emb_gam_data::Table, length: Length) -> anyhow::Result<Report> {
     let batch_size = workload::batch_size(args, table)?;
     let target = Target::open(args).await?;
-    let labels = target.clients[0].labels();
+    let client = &target.clients[0];
+    let labels = (client.labels(), Head::of(client.described().multi_label));
     let workload = Arc::new(Workload::new(table, labels, batch_size, args.ignore_labels)?);
     load::warm_up(&target.clients, &workload).await?;
     let mut runs = Vec::new();

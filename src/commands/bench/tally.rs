@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use emb_gam_proto::v1::{ClassifyResponse, Route};
+use emb_gam_cascade::Head;
+use emb_gam_proto::v1::{ClassifyResponse, Prediction, Route};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
@@ -66,8 +67,12 @@ impl Tally {
             waits.record_n(wait.as_nanos() as u64, texts as u64).expect("it grows as needed");
         }
         self.labelled += truth.len();
-        self.correct +=
-            predictions.iter().zip(truth).filter(|(p, label)| p.label == **label).count();
+        let is_right = |(given, truth): &(&Prediction, &String)| match &given.labels[..] {
+            _ if !given.multi_label => given.label == **truth,
+            [] => **truth == Head::MultiLabel.spell(0, &[]),
+            labels => labels.join(", ") == **truth,
+        };
+        self.correct += predictions.iter().zip(truth).filter(is_right).count();
     }
 
     pub(super) fn add_failure(&mut self, texts: usize, cause: &str) {

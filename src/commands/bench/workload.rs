@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
+use emb_gam_cascade::Head;
 use emb_gam_data::Table;
 
 use super::Args;
@@ -38,16 +39,19 @@ impl Workload {
     /// Shuffled, so that a run which ends early is a fair sample even of a sorted file.
     pub(super) fn new(
         table: &Table,
-        labels: &[String],
+        (labels, head): (&[String], Head),
         batch_size: usize,
         ignore_labels: bool,
     ) -> anyhow::Result<Self> {
-        let truth = true_classes(table, labels, ignore_labels)?;
+        let truth = true_classes(table, (labels, head), ignore_labels)?;
         let mut rows: Vec<usize> = (0..table.texts.len()).collect();
         fastrand::Rng::with_seed(0).shuffle(&mut rows);
         let batch = |rows: &[usize]| Batch {
             texts: rows.iter().map(|&row| table.texts[row].clone()).collect(),
-            labels: rows.iter().filter_map(|&row| Some(labels[*truth.get(row)?].clone())).collect(),
+            labels: rows
+                .iter()
+                .filter_map(|&row| Some(head.spell(*truth.get(row)?, labels)))
+                .collect(),
         };
         Ok(Self(rows.chunks(batch_size).map(batch).collect()))
     }
@@ -60,13 +64,13 @@ impl Workload {
 /// Empty where there is no accuracy to measure.
 pub(super) fn true_classes(
     table: &Table,
-    labels: &[String],
+    (labels, head): (&[String], Head),
     ignore_labels: bool,
 ) -> anyhow::Result<Vec<usize>> {
     if ignore_labels || table.labels.is_none() {
         return Ok(Vec::new());
     }
-    let classes = table.classes_of_any_spread(labels);
+    let classes = table.answers(labels, head);
     classes.map_err(|error| anyhow!("{error}. To measure only speed, pass --ignore-labels"))
 }
 

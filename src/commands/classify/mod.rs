@@ -169,7 +169,8 @@ fn input(args: &Args) -> anyhow::Result<Input> {
 fn print(input: Input, source: &dyn Source, asked: Asked, args: &Args) -> anyhow::Result<Counts> {
     // In a terminal the answers are their own progress.
     let progress = (!io::stdout().is_terminal()).then(|| Progress::counting("Classifying"));
-    let (mut printer, mut counts) = (Printer::new(args.json, args.color), Counts::default());
+    let (mut printer, mut counts) =
+        (Printer::new(args.json, source.head(), args.color), Counts::default());
     let is_explained = args.explain || args.rules.is_some();
     let step = if is_explained { source.step().min(EXPLAINED_PER_STEP) } else { source.step() };
     let answer = |rows: &Rows| {

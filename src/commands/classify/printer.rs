@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use clap::ColorChoice;
 use emb_gam_batch::output::{cells, make_way};
-use emb_gam_batch::{Answer, texts_in};
+use emb_gam_batch::{Answer, Head, texts_in};
 use emb_gam_data::Rows;
 
 use super::terminal;
@@ -14,18 +14,19 @@ const NO_ANSWER: &str = r#"{"label":null,"confidence":null,"probabilities":null,
 
 pub(super) struct Printer {
     json: bool,
+    head: Head,
     colour: bool,
     has_printed: bool,
 }
 
 impl Printer {
-    pub(super) fn new(json: bool, colour: ColorChoice) -> Self {
+    pub(super) fn new(json: bool, head: Head, colour: ColorChoice) -> Self {
         let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let colour = match colour {
             ColorChoice::Auto => io::stdout().is_terminal() && is_wanted,
             choice => choice == ColorChoice::Always,
         };
-        Self { json, colour, has_printed: false }
+        Self { json, head, colour, has_printed: false }
     }
 
     pub(super) fn print(&mut self, rows: Rows, answers: &[Option<Answer>]) -> anyhow::Result<()> {
@@ -44,7 +45,9 @@ impl Printer {
         mut rows: Rows,
         answers: &[Option<Answer>],
     ) -> anyhow::Result<()> {
-        let renamed = make_way(&mut rows.kept, &Answer::KEYS);
+        let mut taken = Answer::KEYS.to_vec();
+        taken.retain(|&key| key != "labels" || !self.head.is_single());
+        let renamed = make_way(&mut rows.kept, &taken);
         if !std::mem::replace(&mut self.has_printed, true) {
             renamed.iter().for_each(|note| eprintln!("note: {note}"));
         }

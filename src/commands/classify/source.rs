@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use emb_gam_batch::{Answer, Asked, Local, Remote, Source};
+use emb_gam_batch::{Answer, Asked, Head, Local, Remote, Source};
 use emb_gam_core::Dictionary;
 use emb_gam_router::rollout::Served;
 
@@ -52,6 +52,10 @@ impl Source for FromFlags {
 
     fn labels(&self) -> &[String] {
         self.local.labels()
+    }
+
+    fn head(&self) -> Head {
+        self.local.head()
     }
 
     fn step(&self) -> usize {

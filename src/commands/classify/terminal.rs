@@ -27,7 +27,9 @@ pub(super) fn write(
         printable(text)
     };
     let Answer { confidence, route, .. } = answer;
-    writeln!(out, "{}\t{confidence:.4}\t{route}\t{shown}", printable(&answer.label))?;
+    let listed = answer.labels.as_ref().map(|labels| labels.join(","));
+    let label = printable(listed.as_ref().unwrap_or(&answer.label));
+    writeln!(out, "{label}\t{confidence:.4}\t{route}\t{shown}")?;
 
     if let Some(reasons) = &answer.reasons {
         let toward =

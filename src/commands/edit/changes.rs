@@ -68,7 +68,8 @@ impl Changes {
         }
         if let Some(least) = self.min_weight {
             ensure!(least.is_finite() && least >= 0.0, "--min-weight must be 0 or more");
-            let removed = dictionary.retain(|entry| entry.strength() >= least);
+            let head = dictionary.head();
+            let removed = dictionary.retain(|entry| head.strength(entry.weights) >= least);
             log.push(format!("pruned {removed} entries weaker than {least}"));
         }
         for ngram in &self.remove {

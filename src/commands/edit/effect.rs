@@ -46,8 +46,8 @@ impl Effect {
             from_flags(Some(dictionary.clone().into()), model, &args.options, threshold)
         };
         let cascades = [cascade(before)?, cascade(after)?];
-        let labels = cascades[0].labels();
-        let truth = table.labels.as_ref().map(|_| table.classes_of_any_spread(labels));
+        let (labels, head) = (cascades[0].labels(), cascades[0].head());
+        let truth = table.labels.as_ref().map(|_| table.answers(labels, head));
         let truth = truth.transpose()?;
         let texts = table.text_refs();
         let ask = |model| load_model(model, &args.options)?.classes(&texts, &Stages::default());
@@ -56,12 +56,12 @@ impl Effect {
             .each_ref()
             .map(|cascade| Evaluation::new(cascade, &texts, answers.as_deref(), truth.as_deref()));
         let [was, is] = [&before, &after]
-            .map(|side| Vec::from_iter(side.surest().map(|(_, guess)| guess.class)));
+            .map(|side| Vec::from_iter(side.surest().map(|(_, guess)| guess.answer)));
         let changed = (0..texts.len()).filter(|&row| was[row] != is[row]);
         let examples = changed.clone().take(EXAMPLES).map(|row| Example {
             text: texts[row].to_owned(),
-            before: labels[was[row]].clone(),
-            after: labels[is[row]].clone(),
+            before: head.spell(was[row], labels),
+            after: head.spell(is[row], labels),
         });
         Ok(Self {
             texts: texts.len(),

@@ -1,8 +1,8 @@
 //! What a file's texts are compared with: its labels, and the teacher's answers.
 
 use anyhow::anyhow;
-use emb_gam_cascade::teacher::{NO_LABEL, class_of};
-use emb_gam_cascade::{Cascade, PatientTeacher};
+use emb_gam_cascade::teacher::{NO_LABEL, answer_of};
+use emb_gam_cascade::{Cascade, Head, PatientTeacher};
 use emb_gam_core::fit::{AnswerCache, Progress};
 use emb_gam_data::Table;
 
@@ -12,6 +12,7 @@ use super::Args;
 pub(super) struct Labels<'a> {
     args: &'a Args,
     classes: Vec<String>,
+    head: Head,
     role: Role,
     /// A row for each label so far.
     seen: Table,
@@ -42,7 +43,8 @@ impl<'a> Labels<'a> {
             true if first.labels.is_none() => Role::Absent,
             _ => Role::Truth,
         };
-        Self { args, classes: cascade.labels().to_vec(), role, seen: Table::default() }
+        let (classes, head) = (cascade.labels().to_vec(), cascade.head());
+        Self { args, classes, head, role, seen: Table::default() }
     }
 
     pub(super) fn are_logged(&self) -> bool {
@@ -60,6 +62,10 @@ impl<'a> Labels<'a> {
             Role::Logged if part.labels.is_none() && self.seen.labels.is_some() => {
                 vec![None; part.texts.len()]
             }
+            _ if !self.head.is_single() => {
+                let answers = part.answers(&self.classes, self.head).map_err(or_ignore)?;
+                answers.into_iter().map(Some).collect()
+            }
             Role::Logged => part.classes_of_part(&self.classes, true)?,
             Role::Truth => part.classes_of_part(&self.classes, false).map_err(or_ignore)?,
         };
@@ -73,6 +79,9 @@ impl<'a> Labels<'a> {
 
     /// What only the whole file can show, since it may be sorted by label.
     pub(super) fn check_all(&self) -> anyhow::Result<()> {
+        if !self.head.is_single() {
+            return Ok(());
+        }
         match self.role {
             Role::Logged => _ = self.seen.logged_classes(&self.classes)?,
             Role::Truth => _ = self.seen.classes_of_any_spread(&self.classes).map_err(or_ignore)?,
@@ -99,5 +108,6 @@ pub(super) fn cached_answers(
 ) -> anyhow::Result<Vec<usize>> {
     let cache = AnswerCache::open(teacher, &args.cache.folder())?;
     let logits = cache.logits(texts, teacher.step(), progress)?;
-    Ok(logits.chunks(teacher.facts().labels.len()).map(class_of).collect())
+    let rows = logits.chunks(teacher.facts().labels.len());
+    Ok(rows.map(|row| answer_of(teacher.facts().head, row)).collect())
 }

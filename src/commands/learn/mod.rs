@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use bert_fallback::ModelOptions;
 use clap::ArgGroup;
+use emb_gam_cascade::Head;
 use emb_gam_cascade::learn::check_count;
 use emb_gam_cascade::teacher::NO_LABEL;
 use emb_gam_router::rollout::{Served, Site};
@@ -133,9 +134,13 @@ fn from_file(args: &Args, data: &Path, site: &mut Site) -> anyhow::Result<()> {
     let models = Models::load(args, teacher.as_ref(), own_labels.unwrap_or_default())?;
     let (labels, texts) = (&models.facts.labels, table.text_refs());
     let promise = args.promise.promise(budget, labels)?;
-    let logged = args.logged_labels.then(|| table.logged_classes(labels)).transpose()?;
-    let logged = logged
-        .map(|classes| Vec::from_iter(classes.into_iter().map(|class| class.unwrap_or(NO_LABEL))));
+    let logged = args.logged_labels.then(|| match models.facts.head {
+        Head::MultiLabel => table.answers(labels, Head::MultiLabel),
+        Head::SingleLabel => table
+            .logged_classes(labels)
+            .map(|classes| classes.into_iter().map(|class| class.unwrap_or(NO_LABEL)).collect()),
+    });
+    let logged = logged.transpose()?;
     let learned = models.with_learner(args, &promise, |learner| match &logged {
         Some(classes) => learner.learn_from_logged(&texts, classes),
         None => learner.learn_from_traffic(&texts),

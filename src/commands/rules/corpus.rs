@@ -76,7 +76,7 @@ impl Aim {
             |examples: &[Example], split| examples.iter().filter(|e| e.split == split).count();
         let needs = [(Split::Train, FEWEST_TEXTS), (Split::Validation, 1), (Split::Test, 1)];
         let given = needs.map(|(split, _)| count(examples, split));
-        let cascade = Cascade::new(dictionary.labels(), true);
+        let cascade = Cascade::new(dictionary.labels(), dictionary.head(), true);
         let cascade = cascade.then(dictionary.clone(), &f64::from(*threshold).into())?;
         let mut sifter = cascade.sifter();
         examples.retain(|one| sifter.sift(&one.text, Bar::default(), Scores::None).sure.is_none());

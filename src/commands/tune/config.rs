@@ -52,7 +52,7 @@ impl<'a> ConfigFile<'a> {
     ) -> anyhow::Result<Cascade> {
         let Some(file) = self.site.file(&self.keys["student"]["file"]) else { return Ok(cascade) };
         let floor = self.keys["threshold"].as_f64().filter(|_| self.same.is_some());
-        Cascade::new(cascade.labels(), true)
+        Cascade::new(cascade.labels(), cascade.head(), true)
             .then(dictionary, &floor.unwrap_or(0.0).into())?
             .then(load_student(&file, &token_encoder)?, &1.0.into())
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use bert_fallback::ModelOptions;
+use emb_gam_cascade::Head;
 use emb_gam_cascade::Promise;
 use emb_gam_cascade::evaluation::{Class, Evaluation, Figures, Summary, TierFigures};
 use emb_gam_core::Dictionary;
@@ -111,7 +112,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         cascade = config.complete(cascade, dictionary.clone())?;
     }
     let promise = args.promise.promise(args.max_disagreement, cascade.labels())?;
-    let truth = usable_labels(&table, cascade.labels());
+    let truth = usable_labels(&table, cascade.labels(), cascade.head());
     let fitted_share = dictionary.fitted_share(&texts);
     if let Some(warning) = fitted_warning(fitted_share) {
         eprintln!("warning: {warning}");
@@ -156,10 +157,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Labels only add accuracy to the result, so ones that do not fit need not stop the tuning.
-fn usable_labels(table: &Table, labels: &[String]) -> Option<Vec<usize>> {
+fn usable_labels(table: &Table, labels: &[String], head: Head) -> Option<Vec<usize>> {
     table.labels.as_ref()?;
     let warn = |error: &_| eprintln!("warning: going on without labels: {error}");
-    table.classes(labels).inspect_err(warn).ok()
+    let answers =
+        if head.is_single() { table.classes(labels) } else { table.answers(labels, head) };
+    answers.inspect_err(warn).ok()
 }
 
 impl Outcome<'_> {

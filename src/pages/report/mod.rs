@@ -55,9 +55,9 @@ struct Mistake<'a> {
     pieces: Vec<Piece<'a>>,
     is_cut: bool,
     confidence: f32,
-    answer: &'a str,
-    label: Option<&'a str>,
-    model: Option<&'a str>,
+    answer: String,
+    label: Option<String>,
+    model: Option<String>,
 }
 
 impl Report<'_> {
@@ -145,7 +145,7 @@ fn calibration(evaluation: &Evaluation<'_>) -> Vec<Bin> {
         let (texts, confidence, right) = &mut sums[bin.min(CALIBRATION_BINS - 1)];
         *texts += 1;
         *confidence += f64::from(guess.sureness);
-        *right += usize::from(guess.class == class);
+        *right += usize::from(guess.answer == class);
     }
     let bin = |(texts, confidence, right): (usize, f64, usize)| {
         Some(Bin { texts, right: share(right, texts)?, confidence: confidence / texts as f64 })
@@ -157,9 +157,11 @@ fn mistakes<'a>(evaluation: &'a Evaluation<'_>) -> Vec<Mistake<'a>> {
     let Evaluation { cascade, texts, truth, model, .. } = evaluation;
     let (tiers, guesses): (Vec<usize>, Vec<Guess>) = evaluation.surest().unzip();
     let reference = evaluation.reference();
-    let mut rows: Vec<_> = (0..texts.len()).filter(|&r| guesses[r].class != reference[r]).collect();
+    let mut rows: Vec<_> =
+        (0..texts.len()).filter(|&r| guesses[r].answer != reference[r]).collect();
     rows.sort_by(|&one, &other| guesses[other].sureness.total_cmp(&guesses[one].sureness));
     let (labels, mut sifter) = (cascade.labels(), cascade.sifter());
+    let spell = |answer| cascade.head().spell(answer, labels);
     let mistake = |row: usize| {
         let text = texts[row];
         let end = text.char_indices().nth(MISTAKE_CHARACTERS).map_or(text.len(), |(end, _)| end);
@@ -169,9 +171,9 @@ fn mistakes<'a>(evaluation: &'a Evaluation<'_>) -> Vec<Mistake<'a>> {
             pieces: highlight::pieces(&text[..end], &weights),
             is_cut: end < text.len(),
             confidence: guesses[row].sureness,
-            answer: &labels[guesses[row].class],
-            label: truth.map(|truth| labels[truth[row]].as_str()),
-            model: model.map(|model| labels.get(model[row]).map_or("no label", String::as_str)),
+            answer: spell(guesses[row].answer),
+            label: truth.map(|truth| spell(truth[row])),
+            model: model.map(|model| spell(model[row])),
         }
     };
     rows.into_iter().take(MISTAKES_SHOWN).map(mistake).collect()

@@ -12,6 +12,7 @@ mod learn;
 mod limits;
 mod llm;
 mod logged;
+mod multi_label;
 mod overload;
 mod process;
 mod released;

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use super::harness::*;
 
 #[test]
+#[ignore = "needs unshare"]
 fn onnx_runtime_leaves_no_device_id_and_no_upload_queue() {
     let site = Site::new();
     // The runtime is fetched first, since the second run has no network.
@@ -65,7 +66,6 @@ fn reloads_and_revocations_outlive_a_log_that_is_closed_full_or_never_read() {
     }
 }
 
-/// A handler of its own is also what lets a signal reach PID 1.
 #[test]
 fn a_stop_signal_is_handled_while_the_model_loads() {
     let site = Site::new();
@@ -79,5 +79,31 @@ fn a_stop_signal_is_handled_while_the_model_loads() {
         server.starts_up_to(&["loading"]);
         server.signal("TERM");
         assert_eq!(server.exit_status().code(), Some(0));
+    }
+}
+
+#[test]
+#[ignore = "needs unshare"]
+fn a_server_and_a_long_job_stop_as_pid_1() {
+    let site = Site::new();
+    site.configure(ALONE);
+    // Reading a pipe that nobody writes never ends.
+    assert!(Command::new("mkfifo").arg(site.path("pipe")).status().unwrap().success());
+    let jobs =
+        [("serve --config router.yaml", 0), ("classify --dictionary d.egam --input pipe", 143)];
+    for (line, code) in jobs {
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--pid", "--kill-child", env!("CARGO_BIN_EXE_emb-gam")]);
+        let mut child = command.args(line.split(' ')).current_dir(site.path("")).spawn().unwrap();
+        let children = format!("/proc/{0}/task/{0}/children", child.id());
+        // Until it has its handlers, a signal is lost.
+        eventually("it has ended", || {
+            let inner = std::fs::read_to_string(&children).unwrap_or_default();
+            let kill = format!("kill -s TERM {inner} 2>/dev/null");
+            Command::new("sh").args(["-c", &kill]).status().unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            child.try_wait().unwrap().is_some()
+        });
+        assert_eq!(child.wait().unwrap().code(), Some(code), "{line}");
     }
 }

@@ -97,6 +97,32 @@ fn running_out_of_descriptors_is_logged_and_passes() {
 }
 
 #[test]
+#[ignore = "waits a minute"]
+fn silent_half_sent_and_idle_connections_are_closed() {
+    let site = Site::new();
+    let (router, replica) = (site.router(ALONE), site.replica(&[]));
+    let (http, grpc) = (router.process.address("HTTP"), router.process.address("gRPC"));
+    let callers = [
+        (&grpc, "", ""),
+        (&replica.address("gRPC"), "PRI * HTTP/2.0\r\n", ""),
+        (&http, "POST /predict HTTP/1.1\r\nhos", ""),
+        (&http, "POST /predict HTTP/1.1\r\ncontent-length: 9\r\n\r\n{", "within 30s"),
+        (&http, "GET /healthz HTTP/1.1\r\n\r\n", "200 OK"),
+    ];
+    let sockets = callers.map(|(address, sent, expected)| {
+        let mut socket = TcpStream::connect(address).unwrap();
+        socket.write_all(sent.as_bytes()).unwrap();
+        socket.set_read_timeout(Some(std::time::Duration::from_secs(80))).unwrap();
+        (socket, expected)
+    });
+    for (mut socket, expected) in sockets {
+        let mut reply = Vec::new();
+        socket.read_to_end(&mut reply).unwrap();
+        assert_mentions(&String::from_utf8_lossy(&reply), &[expected]);
+    }
+}
+
+#[test]
 fn a_stream_that_is_not_read_keeps_its_timeouts_and_does_not_block_a_stop() {
     let (site, fake) = (Site::new(), Fake::start());
     let mut router = site

@@ -7,6 +7,7 @@ use crate::dictionary::lexicon::Parts;
 use crate::dictionary::sketch::{MAX_HASHES, Sketch};
 use crate::dictionary::temperature::Temperature;
 use crate::dictionary::{Dictionary, Facts, MAX_ORDER, Scope, check_weights, from_units, to_units};
+use crate::head::Head;
 use crate::words;
 
 const MAX_NGRAMS: usize = 1 << 24;
@@ -16,6 +17,8 @@ const MAX_DESCRIPTION_BYTES: usize = 1 << 25;
 #[derive(Serialize, Deserialize)]
 struct Description {
     labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "Head::is_single")]
+    head: Head,
     word_splitting: String,
     intercept: Vec<f32>,
     balance: Vec<f32>,
@@ -31,6 +34,7 @@ pub(super) fn fits(ngrams: usize, classes: usize) -> bool {
 pub(super) fn encode(dictionary: &Dictionary) -> Vec<u8> {
     let description = Description {
         labels: dictionary.labels.clone(),
+        head: dictionary.head,
         word_splitting: words::RULES.to_owned(),
         intercept: dictionary.intercept.clone(),
         balance: dictionary.balance.clone(),
@@ -124,8 +128,8 @@ pub(super) fn decode(body: &[u8]) -> Result<Dictionary, String> {
     if description.word_splitting != words::RULES {
         return Err(format!("it splits words by unknown rules, {:?}", description.word_splitting));
     }
-    let mut dictionary =
-        Dictionary::empty(description.labels, description.intercept).map_err(text)?;
+    let empty = Dictionary::empty(description.labels, description.intercept);
+    let mut dictionary = empty.and_then(|empty| empty.with_head(description.head)).map_err(text)?;
     let classes = dictionary.labels.len();
     check_weights("the balance", &description.balance, classes).map_err(text)?;
     let coefficients = &description.temperature.0;

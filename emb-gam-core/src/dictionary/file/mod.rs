@@ -7,9 +7,11 @@ use std::path::Path;
 
 use super::{Dictionary, DictionaryError};
 use crate::frame::{Fault, Frame, MAX_BODY_BYTES, checksum_text};
+use crate::head::Head;
 use crate::write_atomically;
 
-pub(super) const FORMAT: u32 = 1;
+/// Only a multi-label dictionary needs format 2, which keeps it from being read as a softmax.
+pub(super) const FORMAT: u32 = 2;
 const FRAME: Frame = Frame { magic: b"EMB-GAM\n", format: FORMAT };
 
 impl Dictionary {
@@ -29,11 +31,11 @@ impl Dictionary {
         if body.len() > MAX_BODY_BYTES || !body::fits(self.nodes.len(), self.labels.len()) {
             return Err(failed(std::io::Error::other("too large; fit with a higher --min-count")));
         }
-        write_atomically(path, &wrap(&body)).map_err(failed)
+        write_atomically(path, &wrap(&body, self.head)).map_err(failed)
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        wrap(&body::encode(self))
+        wrap(&body::encode(self), self.head)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DictionaryError> {
@@ -48,8 +50,8 @@ pub(super) fn version_of(dictionary: &Dictionary) -> String {
     checksum_text(&body::encode(dictionary))
 }
 
-pub(super) fn wrap(body: &[u8]) -> Vec<u8> {
-    FRAME.wrap(body)
+pub(super) fn wrap(body: &[u8], head: Head) -> Vec<u8> {
+    Frame { format: if head.is_single() { 1 } else { FORMAT }, ..FRAME }.wrap(body)
 }
 
 pub(super) fn unwrap(bytes: &[u8]) -> Result<Vec<u8>, DictionaryError> {

@@ -6,8 +6,9 @@ use crate::Dictionary;
 use crate::curve::Curve;
 use crate::dictionary::temperature::{Evidence, FEATURES, Temperature};
 use crate::fit::Examples;
-use crate::fit::minimize::{add_scaled, cross_entropy, dot, minimize, ridge};
-use crate::model::{softmax, top_class};
+use crate::fit::minimize::{add_scaled, dot, minimize, ridge};
+use crate::head::Head;
+use crate::model::top_class;
 
 /// Keeps the temperature near 1 until there are enough texts to say otherwise.
 const PENALTY: f32 = 3.0;
@@ -19,7 +20,7 @@ pub(super) struct HeldOut(Vec<Scored>);
 struct Scored {
     logits: Vec<f32>,
     evidence: Evidence,
-    class: usize,
+    answer: usize,
 }
 
 impl HeldOut {
@@ -32,20 +33,18 @@ impl HeldOut {
         let mut scorer = dictionary.scorer();
         self.0.extend(texts.filter_map(|text| {
             let (logits, evidence) = scorer.logits(examples.texts[text])?;
-            Some(Scored { logits: logits.to_vec(), evidence, class: examples.class(text) })
+            Some(Scored { logits: logits.to_vec(), evidence, answer: examples.answer(text) })
         }));
     }
 
-    pub(super) fn temperature(&self) -> Temperature {
+    pub(super) fn temperature(&self, head: Head) -> Temperature {
         let features: Vec<_> = self.0.iter().map(|scored| scored.evidence.features()).collect();
         let coefficients = minimize(vec![0.0; FEATURES], EVALUATIONS, |point, gradient| {
             let mut loss = ridge(PENALTY, point, gradient);
-            for (Scored { logits, class, .. }, features) in self.0.iter().zip(&features) {
+            for (Scored { logits, answer, .. }, features) in self.0.iter().zip(&features) {
                 let scale = (-dot(point, features).clamp(-10.0, 10.0)).exp();
                 let mut errors: Vec<f32> = logits.iter().map(|logit| logit * scale).collect();
-                let target: Vec<f32> =
-                    (0..logits.len()).map(|at| f32::from(at == *class)).collect();
-                loss += cross_entropy(&mut errors, &target);
+                loss += head.cross_entropy(&mut errors, &head.target(*answer, logits.len()));
                 add_scaled(gradient, -scale * dot(&errors, logits), features);
             }
             loss
@@ -54,12 +53,13 @@ impl HeldOut {
     }
 
     /// Measured against the fit's labels, whoever gave them.
-    pub(super) fn figures(&self, temperature: &Temperature) -> Map<String, Value> {
-        let curve = Curve::new(self.0.iter().map(|Scored { logits, evidence, class }| {
+    pub(super) fn figures(&self, temperature: &Temperature, head: Head) -> Map<String, Value> {
+        let curve = Curve::new(self.0.iter().map(|Scored { logits, evidence, answer }| {
             let mut shares: Vec<f32> =
                 logits.iter().map(|l| l / temperature.of(evidence)).collect();
-            softmax(&mut shares);
-            (shares[top_class(&shares)], top_class(&shares) != *class)
+            head.activate(&mut shares);
+            let (given, sureness) = head.read(top_class(&shares), &shares);
+            (sureness, given != *answer)
         }));
         let figures = [
             ("held_out_accuracy", 1.0 - curve.at_threshold(0.0).disagreement()),

@@ -88,7 +88,7 @@ pub(super) fn fit(
         progress.advance(1);
     }
     let mut dictionary = model.dictionary(&marks, &kept)?;
-    dictionary.temperature = held_out.temperature();
+    dictionary.temperature = held_out.temperature(examples.head);
     let chosen = [
         ("ngrams".into(), entries.longest().into()),
         ("l2".into(), penalties.last().map(|&l2| (f64::from(l2) * 10.0).round() / 10.0).into()),
@@ -96,7 +96,7 @@ pub(super) fn fit(
     dictionary
         .facts
         .fit
-        .extend(chosen.into_iter().chain(held_out.figures(&dictionary.temperature)));
+        .extend(chosen.into_iter().chain(held_out.figures(&dictionary.temperature, examples.head)));
     progress.advance(1);
     Ok(dictionary)
 }
@@ -115,7 +115,7 @@ fn regress(
         entries.of(id).is_some_and(|entry| entries.is_known_from_others(entry, count))
     })?;
     centre(&mut sums);
-    let search = cross_validate(&sums, &targets, progress);
+    let search = cross_validate(&sums, &targets, examples.head, progress);
     Ok((search.finish(&sums, &targets), search.fold_weights))
 }
 

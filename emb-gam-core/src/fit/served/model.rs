@@ -6,11 +6,11 @@ use super::Setting;
 use super::marks::{Benefits, Marks};
 use super::objective::{Hit, Layout, Objective, Texts};
 use super::priors::Priors;
-use crate::dictionary::strength;
 use crate::fit::FitError;
 use crate::fit::encoder::Embeddings;
 use crate::fit::minimize::{dot, minimize_scaled, ridge};
 use crate::fit::regression::row;
+use crate::head::Head;
 use crate::model::top_class;
 use crate::{Dictionary, Scope};
 
@@ -50,7 +50,14 @@ impl<'a> Model<'a> {
         let Setting { corpus, entries, .. } = setting;
         let counts = corpus.count(fitted.iter().copied());
         let counts: Vec<u32> = entries.ids.iter().map(|&id| counts[id as usize]).collect();
-        let priors = Priors::new(entries, embeddings, regression, with_logits, &counts)?;
+        let priors = Priors::new(
+            entries,
+            embeddings,
+            regression,
+            with_logits,
+            setting.examples.head,
+            &counts,
+        )?;
         let layout = Layout::new(regression.ncols(), (entries.longest() + 1) * priors.views);
         let corrected = (0..).zip(&counts).filter(|(_, count)| **count >= MIN_CORRECTED_COUNT);
         let corrected: Vec<u32> = corrected.map(|(entry, _)| entry).collect();
@@ -128,7 +135,7 @@ impl<'a> Model<'a> {
     pub(super) fn dictionary(&self, marks: &Marks, kept: &[bool]) -> Result<Dictionary, FitError> {
         let Setting { corpus, entries, examples, .. } = self.setting;
         let intercept = self.point[self.layout.intercept.clone()].to_vec();
-        let mut dictionary = Dictionary::empty(examples.labels.to_vec(), intercept)?;
+        let mut dictionary = examples.empty_dictionary(intercept)?;
         let others = (0..).zip(&self.counts).filter(|&(entry, &count)| {
             count < MIN_CORRECTED_COUNT && entries.is_known(entry as usize, count)
         });
@@ -136,8 +143,8 @@ impl<'a> Model<'a> {
             self.corrected.iter().copied().chain(others.map(|(entry, _)| entry)).collect();
         let weights = self.objective(marks).weights(&self.point, &known);
         for (slot, entry) in known.into_iter().map(|entry| entry as usize).enumerate() {
-            let weights = rounded(row(&weights, slot));
-            if entry < entries.words || strength(&weights) >= MIN_STRENGTH {
+            let weights = rounded(row(&weights, slot), examples.head);
+            if entry < entries.words || examples.head.strength(&weights) >= MIN_STRENGTH {
                 let ngram = corpus.spell(entries.ids[entry]);
                 dictionary.set_counted(&ngram, &weights, self.counts[entry])?;
             }
@@ -187,6 +194,7 @@ impl<'a> Model<'a> {
             entries: self.setting.entries,
             priors: &self.priors,
             within: &marks.within,
+            head: self.setting.examples.head,
             targets: &self.setting.examples.targets,
         }
     }
@@ -219,8 +227,8 @@ fn favours(weights: &Array2<f32>) -> Vec<usize> {
     (0..weights.nrows()).map(|slot| top_class(row(weights, slot))).collect()
 }
 
-/// Only differences between classes matter, so the row is centred first.
-fn rounded(weights: &[f32]) -> Vec<f32> {
-    let mean = weights.iter().sum::<f32>() / weights.len() as f32;
+/// Under a softmax only differences between classes matter, so the row is centred first.
+fn rounded(weights: &[f32], head: Head) -> Vec<f32> {
+    let mean = f32::from(head.is_single()) * weights.iter().sum::<f32>() / weights.len() as f32;
     weights.iter().map(|weight| ((weight - mean) / WEIGHT_STEP).round() * WEIGHT_STEP).collect()
 }

@@ -10,8 +10,9 @@ use ndarray::Array2;
 use super::entries::Entries;
 use super::priors::Priors;
 use crate::dictionary::scopes::{MAX_SCOPES, ScopeSet, gain_table, members};
-use crate::fit::minimize::{add_scaled, cross_entropy, dot};
+use crate::fit::minimize::{add_scaled, dot};
 use crate::fit::regression::{row, row_mut};
+use crate::head::Head;
 
 /// Where each kind of parameter is in the one vector that holds them all.
 #[derive(Clone)]
@@ -70,6 +71,7 @@ pub(super) struct Objective<'a> {
     pub(super) entries: &'a Entries,
     pub(super) priors: &'a Priors,
     pub(super) within: &'a [Vec<ScopeSet>],
+    pub(super) head: Head,
     pub(super) targets: &'a Array2<f32>,
 }
 
@@ -112,7 +114,7 @@ impl Objective<'_> {
             for &(hit, _, gain) in &gained {
                 add_scaled(&mut logits, gain, row(weights, hit.slot as usize));
             }
-            loss += cross_entropy(&mut logits, row(self.targets, *text));
+            loss += self.head.cross_entropy(&mut logits, row(self.targets, *text));
             visit(*text, &logits, &gained);
         }
         loss

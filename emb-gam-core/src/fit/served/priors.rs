@@ -10,6 +10,7 @@ use crate::fit::FitError;
 use crate::fit::encoder::Embeddings;
 use crate::fit::minimize::{add_scaled, dot};
 use crate::fit::regression::{row, row_mut};
+use crate::head::Head;
 
 /// A word's context term is a mean over its bigrams and this many zeros.
 const CONTEXT_SHRINKAGE: f32 = 4.0;
@@ -34,6 +35,7 @@ impl Priors {
         embeddings: &Embeddings<'_>,
         regression: &Array2<f32>,
         with_logits: bool,
+        head: Head,
         counts: &[u32],
     ) -> Result<Self, FitError> {
         let (classes, width) = (regression.ncols(), embeddings.width);
@@ -41,7 +43,7 @@ impl Priors {
         let mut matrix = Array2::zeros((width + (views - 1) * classes, views * classes));
         matrix.slice_mut(s![..width, ..classes]).assign(&regression.slice(s![1.., ..]));
         for ((from, to), cell) in matrix.slice_mut(s![width.., classes..]).indexed_iter_mut() {
-            *cell = f32::from(from == to) - 1.0 / classes as f32;
+            *cell = f32::from(from == to) - f32::from(head.is_single()) / classes as f32;
         }
         let mut own = embeddings.project(&entries.ids, &matrix)?;
 

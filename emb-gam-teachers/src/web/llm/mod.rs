@@ -176,7 +176,7 @@ impl Chat {
     }
 
     fn counted(&self, answer: Answer) -> Answer {
-        self.replies[usize::from(answer.class().is_some())].increment(1);
+        self.replies[usize::from(answer.has_label())].increment(1);
         answer
     }
 }

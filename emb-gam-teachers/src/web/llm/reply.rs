@@ -183,14 +183,19 @@ mod tests {
             ("", None),
         ] {
             assert_eq!(
-                answer(json!({"message": {"content": content}})).class(),
+                answer(json!({"message": {"content": content}})).under(Default::default()),
                 class,
                 "{content}"
             );
         }
-        assert_eq!(answer(json!({"message": {"content": null, "refusal": "other"}})).class(), None);
         assert_eq!(
-            answer(json!({"message": {"content": "other"}, "finish_reason": "length"})).class(),
+            answer(json!({"message": {"content": null, "refusal": "other"}}))
+                .under(Default::default()),
+            None
+        );
+        assert_eq!(
+            answer(json!({"message": {"content": "other"}, "finish_reason": "length"}))
+                .under(Default::default()),
             None
         );
     }
@@ -226,6 +231,12 @@ mod tests {
         assert!(Completion::parse(start.as_bytes()).is_none());
         let whole =
             start + &event(json!({"delta": {}, "finish_reason": "stop"})) + "data: [DONE]\n\n";
-        assert_eq!(Completion::parse(whole.as_bytes()).unwrap().answer(&labels()).class(), Some(1));
+        assert_eq!(
+            Completion::parse(whole.as_bytes())
+                .unwrap()
+                .answer(&labels())
+                .under(Default::default()),
+            Some(1)
+        );
     }
 }

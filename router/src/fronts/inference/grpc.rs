@@ -87,7 +87,7 @@ impl GrpcInferenceService for Front {
                 datatype: "BYTES".into(),
                 shape: vec![-1],
             }],
-            outputs: Output::ALL.map(describe).into(),
+            outputs: Output::offered(tuning.cascade.head()).map(describe).collect(),
             properties: [("labels".into(), serde_json::json!(labels).to_string())].into(),
         }))
     }

@@ -58,7 +58,7 @@ impl Inference<'_> {
                 "the input has {count} texts, so its shape must be [{count}]"
             )));
         }
-        let outputs = Output::select(&self.outputs)?;
+        let outputs = Output::select(&self.outputs, self.classifier.tuning().cascade.head())?;
         let with_scores = outputs.contains(&Output::Probabilities);
         let explain = outputs.contains(&Output::Explanation);
         let to_explain = if explain { self.texts.clone() } else { Vec::new() };

@@ -1,7 +1,8 @@
 //! The output tensors, as raw bytes and as JSON.
 
+use emb_gam_cascade::Head;
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::invalid;
 use crate::refusal::Refusal;
@@ -16,10 +17,12 @@ pub(super) enum Output {
     Receipt,
     /// JSON for each text. It costs time, so it is given only when asked for by name.
     Explanation,
+    /// A JSON list for each text, from a multi-label classifier only.
+    Labels,
 }
 
 impl Output {
-    pub(super) const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Label,
         Self::Confidence,
         Self::Route,
@@ -27,21 +30,26 @@ impl Output {
         Self::Truncated,
         Self::Receipt,
         Self::Explanation,
+        Self::Labels,
     ];
 
+    pub(super) fn offered(head: Head) -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(move |&output| output != Self::Labels || !head.is_single())
+    }
+
     /// The outputs with these names, in that order; the usual ones for no names.
-    pub(super) fn select(names: &[&str]) -> Result<Vec<Self>, Refusal> {
+    pub(super) fn select(names: &[&str], head: Head) -> Result<Vec<Self>, Refusal> {
         let mut selected = Vec::new();
         for name in names {
-            match Self::ALL.into_iter().find(|output| output.name() == *name) {
+            match Self::offered(head).find(|output| output.name() == *name) {
                 Some(output) if !selected.contains(&output) => selected.push(output),
                 _ => {
-                    let all = Self::ALL.map(Self::name).join(", ");
+                    let all = Vec::from_iter(Self::offered(head).map(Self::name)).join(", ");
                     return Err(invalid(format!("ask for each output at most once, from: {all}")));
                 }
             }
         }
-        let usual = Self::ALL.into_iter().filter(|&output| output != Self::Explanation);
+        let usual = Self::offered(head).filter(|&output| output != Self::Explanation);
         Ok(if names.is_empty() { usual.collect() } else { selected })
     }
 
@@ -54,12 +62,13 @@ impl Output {
             Self::Truncated => "truncated",
             Self::Receipt => "receipt",
             Self::Explanation => "explanation",
+            Self::Labels => "labels",
         }
     }
 
     pub(super) fn datatype(self) -> &'static str {
         match self {
-            Self::Label | Self::Route | Self::Explanation => "BYTES",
+            Self::Label | Self::Route | Self::Explanation | Self::Labels => "BYTES",
             Self::Confidence | Self::Probabilities => "FP32",
             Self::Truncated => "BOOL",
             Self::Receipt => "UINT64",
@@ -90,6 +99,7 @@ impl Output {
                     raw.extend(prediction.probabilities.iter().flat_map(|p| p.to_le_bytes()));
                 }
                 Self::Explanation => put_text(&explanations[at]),
+                Self::Labels => put_text(&json!(prediction.labels).to_string()),
                 Self::Truncated => raw.push(prediction.truncated.into()),
                 Self::Receipt => raw.extend(prediction.receipt.to_le_bytes()),
             }
@@ -105,6 +115,7 @@ impl Output {
             Self::Confidence => all.map(|p| p.confidence).collect(),
             Self::Probabilities => all.flat_map(|p| p.probabilities.iter().copied()).collect(),
             Self::Explanation => explanations.into(),
+            Self::Labels => all.map(|p| json!(p.labels).to_string()).collect(),
             Self::Truncated => all.map(|p| p.truncated).collect(),
             Self::Receipt => all.map(|p| p.receipt).collect(),
         }

@@ -111,12 +111,14 @@ async fn metadata(
     let classifier = named(&service, &path)?;
     let tuning = classifier.tuning();
     let labels = tuning.dictionary.labels();
+    let outputs = Output::offered(tuning.cascade.head());
+    let outputs = outputs.map(|output| describe(output, output.shape(-1, labels.len())));
     Ok(Json(json!({
         "name": classifier.name(),
         "versions": [MODEL_VERSION],
         "platform": PLATFORM,
         "inputs": [{"name": INPUT, "datatype": "BYTES", "shape": [-1]}],
-        "outputs": Output::ALL.map(|output| describe(output, output.shape(-1, labels.len()))),
+        "outputs": Vec::from_iter(outputs),
         "properties": {"labels": json!(labels).to_string()},
     })))
 }

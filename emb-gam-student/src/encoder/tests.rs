@@ -1,0 +1,65 @@
+use super::*;
+use crate::tests::Quiet;
+
+const WORDS: [&str; 4] = ["card", "lost", "fee", "the"];
+
+/// A token for each word, and a special one first. The field is its fingerprint.
+struct OneHot(&'static str);
+
+impl TokenEncoder for OneHot {
+    fn name(&self) -> &str {
+        "one-hot"
+    }
+
+    fn fingerprint(&self) -> &str {
+        self.0
+    }
+
+    fn width(&self) -> usize {
+        WORDS.len()
+    }
+
+    fn encode(&self, text: &str) -> Result<(Vec<f32>, Vec<Range<usize>>), ModelError> {
+        let (mut vectors, mut spans, mut start) =
+            (vec![0.1; WORDS.len()], vec![Range::default()], 0);
+        for word in text.split(' ') {
+            vectors.extend(WORDS.map(|known| f32::from(known == word)));
+            spans.push(start..start + word.len());
+            start += word.len() + 1;
+        }
+        Ok((vectors, spans))
+    }
+}
+
+fn trained() -> EncoderStudent {
+    let mut random = fastrand::Rng::with_seed(1);
+    let text = |_| [(); 3].map(|()| WORDS[random.usize(..WORDS.len())]).join(" ");
+    let texts: Vec<String> = (0..200).map(text).collect();
+    let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+    let logits =
+        texts.iter().flat_map(|text| [0.0, if text.contains("lost") { 4.0 } else { -4.0 }]);
+    let classes = (&["other".to_owned(), "lost".to_owned()][..], Head::SingleLabel);
+    HeadTrainer::new(Arc::new(OneHot("1")), classes, &texts, logits.collect(), 150, &Quiet)
+        .unwrap()
+        .student(200)
+}
+
+#[test]
+fn it_learns_a_head_and_explains_it_exactly() {
+    let student = trained();
+    assert_eq!(student.scorer().judge("the card fee").0.class, 0);
+    let found = student.scorer().explain("the lost card");
+    let strongest = found.contributions.iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
+    assert_eq!((found.class, strongest.unwrap().span.clone()), (1, 4..8));
+    assert!((1.0 / (1.0 + (-found.margin).exp()) - found.confidence).abs() < 1e-5);
+}
+
+#[test]
+fn the_released_format_scores_the_same_and_only_under_its_own_encoder() {
+    let path = std::path::Path::new("fixtures/v1.encoder.student");
+    let head = LinearHead::load(path).unwrap().unwrap();
+    assert!(EncoderStudent::new(Arc::new(OneHot("2")), head.clone()).is_err());
+    let student = EncoderStudent::new(Arc::new(OneHot("1")), head).unwrap();
+    let confidence = student.scorer().explain("the lost card").confidence;
+    assert!((confidence - 0.9808).abs() < 1e-4, "{confidence}");
+}
