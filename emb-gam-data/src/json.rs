@@ -1,6 +1,7 @@
 //! JSON Lines, and a JSON array of the same rows.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
 
 use arrow_schema::FieldRef;
@@ -18,13 +19,15 @@ use crate::{ReadOptions, Wanted};
 const NOT_NUMBERS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 /// A fault this near the end of a block may only be a word that was cut.
 const LONGEST_WORD: usize = 16;
+const SURVEYED_LINES: usize = 1000;
 const AS_RECORDS: &str = "if this object is a whole table, laid out by columns or by index as \
     pandas does by default, save it with to_json(orient=\"records\", lines=True)";
 
 pub(crate) fn looks_like(first_line: &str) -> bool {
     let line = first_line.trim();
     let object = line.strip_prefix('[').unwrap_or(line).trim_start().strip_prefix('{');
-    line == "[" || object.is_some_and(|inside| inside.trim_start().starts_with('"'))
+    let has_strings = line.starts_with("[\"") && (line.ends_with("\"]") || line.contains("\", \""));
+    line == "[" || has_strings || object.is_some_and(|inside| inside.trim_start().starts_with('"'))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +45,8 @@ pub(crate) struct Json {
     rows: usize,
     /// Those of the last row that the columns were chosen from.
     keys: Vec<String>,
-    first_keys: Vec<String>,
+    /// Those that have stood beside a text. Under any other, a row may have misplaced its text.
+    known_keys: HashSet<String>,
     text_key: Option<String>,
     label_keys: [Option<String>; 2],
     /// As the user spelled them, until a row has shown the file's spelling.
@@ -59,12 +63,24 @@ impl Json {
             position: Position::Start,
             rows: 0,
             keys: Vec::new(),
-            first_keys: Vec::new(),
+            known_keys: HashSet::new(),
             text_key: None,
             label_keys: [None, None],
             kept: wanted.keep.iter().map(|key| (key.clone(), false)).collect(),
             unseen: wanted.keep.iter().map(|_| None).collect(),
         }
+    }
+
+    /// Spark leaves out the keys of nulls, so the first row need not show the texts' key.
+    fn survey(&mut self, block: &str) {
+        let lines = block.lines().take(SURVEYED_LINES).filter(|line| line.starts_with('{'));
+        let lines = Vec::from_iter(lines.map(with_nulls));
+        let rows = Vec::from_iter(lines.iter().filter_map(|line| Some(Row::parse(line).ok()?.0)));
+        // If no row will do, reading the first one says why.
+        let _ = rows.iter().find(|row| self.choose_columns(row).is_ok());
+        let Some(text_key) = &self.text_key else { return };
+        let with_text = rows.iter().filter(|row| row.get(text_key).is_some());
+        self.known_keys.extend(with_text.flat_map(Row::keys).cloned());
     }
 
     /// Reads rows up to a fault in the syntax, which it returns with its offset.
@@ -136,7 +152,7 @@ impl Json {
         self.find_kept_keys(&row);
         let text_key = self.text_key.as_deref().unwrap_or("text");
         let is_new_text = |(key, value): &(String, &str)| {
-            value.starts_with('"') && !self.first_keys.contains(key)
+            value.starts_with('"') && !self.known_keys.contains(key)
         };
         let text = match row.get(text_key) {
             Some(text) if !is_nested(text) => as_text(text),
@@ -170,7 +186,8 @@ impl Json {
             Err(problem) => return Err(problem),
         };
         if self.text_key.is_none() {
-            (self.text_key, self.first_keys) = (Some(keys[columns.text].clone()), keys.clone());
+            self.text_key = Some(keys[columns.text].clone());
+            self.known_keys.extend(keys.iter().cloned());
         }
         self.label_keys = [columns.label, columns.label_name].map(|at| Some(keys[at?].clone()));
         self.keys = keys;
@@ -193,6 +210,9 @@ impl Json {
 
 impl Parser for Json {
     fn parse(&mut self, text: &mut Text, rows: &mut RowsBuilder) -> Result<()> {
+        if self.position == Position::Start {
+            self.survey(text.lines());
+        }
         let mut fault = self.read(text, rows)?;
         if fault.is_some() && NOT_NUMBERS.iter().any(|word| text.buffer.contains(word)) {
             text.buffer = with_nulls(&text.buffer);

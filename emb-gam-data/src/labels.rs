@@ -236,6 +236,7 @@ pub(crate) fn number(label: &str) -> Option<i64> {
         let float: f64 = label.replace(',', ".").parse().ok()?;
         (float.fract() == 0.0 && float.abs() < 1e15).then_some(float as i64)
     };
-    let is_spelt_as_float = label.contains(['.', '+']) || label.ends_with("E0");
+    let is_spelt_as_float =
+        label.contains(['.', '+']) || label.ends_with("E0") || label.ends_with("e0");
     as_integer(label).or_else(|| is_spelt_as_float.then(as_float).flatten())
 }

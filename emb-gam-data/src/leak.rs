@@ -28,7 +28,7 @@ pub(crate) fn refuse_if_labelled(content: &str) -> Result<()> {
 
 /// Such as `|||`, `::` or a dash between spaces, near either end of the line.
 fn long_separators(line: &str) -> impl Iterator<Item = &str> {
-    let gaps = line.split(char::is_alphanumeric).filter(|gap| !gap.contains('\t'));
+    let gaps = line.split(char::is_alphanumeric).filter(|gap| !gap.contains(['\t', '"']));
     let marks = gaps.filter_map(|gap| match gap.trim() {
         "" => None,
         mark if mark.len() > 1 => {
@@ -136,7 +136,8 @@ impl<'a> Cells<'a> {
             _ if is_usual(cell) => true,
             " " => {
                 let is_code = cell.trim_matches([':', '_']).contains([':', '_']);
-                at + 1 < row.len() && (number(cell).is_some() || is_code)
+                let is_inside = at + 1 < row.len();
+                matches!(cell, "0" | "1") || (is_inside && (number(cell).is_some() || is_code))
             }
             ":" => at == 0 && number(cell).is_some() && row[1].starts_with(' '),
             "\t" => (1..=3).contains(&words),
@@ -151,6 +152,7 @@ impl<'a> Cells<'a> {
 }
 
 fn is_usual(cell: &str) -> bool {
+    let cell = cell.trim_matches(['[', ']', '(', ')', '<', '>', '#']);
     USUAL_LABELS.iter().any(|label| label.eq_ignore_ascii_case(cell))
 }
 

@@ -34,6 +34,7 @@ pub struct Reader {
     /// Every file's kept columns get the types of the first one's.
     kept_fields: Option<Vec<FieldRef>>,
     notes: Vec<String>,
+    has_noted_null: bool,
 }
 
 enum OpenFile {
@@ -68,6 +69,7 @@ impl Reader {
             open: None,
             kept_fields: None,
             notes: note.into_iter().collect(),
+            has_noted_null: false,
         })
     }
 
@@ -78,6 +80,9 @@ impl Reader {
         while table.texts.len() < rows {
             let Some((rows, mut part)) = self.advance()? else { break };
             let texts = texts_of(&rows.texts).expect("they were checked");
+            if texts.contains(&None) && !std::mem::replace(&mut self.has_noted_null, true) {
+                table.notes.push("some rows have no text, and count as empty texts".to_owned());
+            }
             part.texts =
                 texts.into_iter().map(|text| text.unwrap_or_default().to_owned()).collect();
             let notes = rows.notes.iter().map(|note| note.strip_prefix(&own_name).unwrap_or(note));

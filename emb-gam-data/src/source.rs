@@ -9,7 +9,7 @@ use crate::error::{Problem, Result};
 
 const PACKED_EXTENSIONS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
 /// What is not read, by the bytes at an offset.
-const ARCHIVES: [(usize, &[u8], &str); 9] = [
+const ARCHIVES: [(usize, &[u8], &str); 16] = [
     (0, b"PK\x03\x04", "a workbook or an archive; save it as CSV, or unpack it"),
     (0, b"\xd0\xcf\x11\xe0", "a workbook; save it as CSV"),
     (4, b"1AY&SY", "compressed with bzip2; unpack it, or pipe it in from bzcat"),
@@ -19,7 +19,16 @@ const ARCHIVES: [(usize, &[u8], &str); 9] = [
     (257, b"ustar", "a tar archive; unpack it, and name the folder"),
     (0, b"SQLite format 3\0", "a SQLite database; export the table as CSV or Parquet"),
     (0, b"Obj\x01", "an Avro file; save it as Parquet or JSON Lines"),
+    (0, b"\x80\x04\x95", PICKLE),
+    (0, b"\x80\x05\x95", PICKLE),
+    (0, b"\x93NUMPY", "a NumPy array; save it as Parquet or JSON Lines"),
+    (0, b"%PDF-1.", "a PDF; extract its texts"),
+    (0, b"\xff\xfe\0\0", UTF_32),
+    (0, b"\0\0\xfe\xff", UTF_32),
+    (0, b"version https://git-lfs.", "a Git LFS pointer; fetch the file with `git lfs pull`"),
 ];
+const PICKLE: &str = "a Python pickle; save it as Parquet or JSON Lines";
+const UTF_32: &str = "UTF-32, which is not read; save it as UTF-8";
 
 pub(crate) fn name(path: &Path) -> String {
     if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
@@ -81,6 +90,10 @@ pub(crate) struct Source {
 impl Source {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let source = Self::raw(path).and_then(Self::unpacked).map_err(unreadable)?;
+        // Its mark alone could start a sentence.
+        if source.starts_with(b"ORC") && has_extension(path, &["orc"]) {
+            return Err(Problem::new("this is an ORC file; save it as Parquet"));
+        }
         let fits = |offset, magic| source.start.get(offset..).is_some_and(|s| s.starts_with(magic));
         match ARCHIVES.iter().find(|&&(offset, magic, _)| fits(offset, magic)) {
             Some((_, _, what)) => Err(Problem::new(format!("this is {what}"))),

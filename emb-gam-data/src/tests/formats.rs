@@ -78,6 +78,14 @@ fn broken_rows_are_named_by_line() {
 fn json_keeps_empty_texts_and_finds_labels_that_start_late() {
     let table = read("a.jsonl", "{\"text\":\"\"}\n{\"text\":null,\"label\":1}\n");
     assert_eq!(rows(&table), ["=", "=1"]);
+    assert!(table.notes[0].contains("no text"));
+}
+
+#[test]
+fn json_may_leave_out_the_keys_of_nulls_from_the_first_row_on() {
+    let lines = ["{}", r#"{"id":1,"by":"x"}"#, r#"{"body":"a"}"#, r#"{"body":"b","by":"y"}"#];
+    assert_eq!(streamed("a.jsonl", &lines.join("\n")), ["null", "null", "a", "b"]);
+    assert_refused("a.jsonl", lines[1], &["line 1", "--text-column"]);
 }
 
 #[test]
@@ -102,6 +110,11 @@ fn the_advice_for_lines_with_labels_or_ids_gives_the_texts_alone() {
         ("", "I L T"),
         ("", "L T"),
         ("", "T L"),
+        ("", "T N"),
+        ("", "[L] T"),
+        ("", "T (L)"),
+        ("", "T #L"),
+        ("", "\"T\",N"),
         ("Review Text\tOverall Sentiment\n", "T\tL"),
         ("Row;Stars;Remark\n", "I;N;T"),
     ] {
@@ -137,6 +150,7 @@ fn whatever_python_dumps_is_json() {
     assert_eq!([&texts[0], &texts[1], &texts[3]], ["say \"NaN\"", "null", "null"]);
     assert!(texts[2].starts_with("cut\u{fffd}") && texts[2].ends_with('\0'));
     assert_eq!(streamed("a.json", r#"["a", null, "\u00e9"]"#), ["a", "null", "é"]);
+    assert_eq!(streamed("a", r#"["a", "b", null]"#), ["a", "b", "null"]);
     assert_eq!(streamed("a.json", "{\n  \"text\": \"a\"\n}\n{\n  \"text\": \"b\"\n}"), ["a", "b"]);
 }
 
@@ -145,6 +159,14 @@ fn a_refusal_names_the_true_cause() {
     for table in [r#"{"text":{"0":"a"},"label":{"0":1}}"#, r#"{"columns":["text"],"data":[["a"]]}"#]
     {
         assert_refused("a.json", table, &["by columns", "orient=\"records\""]);
+    }
+    for (name, start, cause) in [
+        ("a.pkl", &b"\x80\x05\x95\x2c"[..], "pickle"),
+        ("a.orc", b"ORC\n\xff", "Parquet"),
+        ("a.csv", b"\xff\xfe\0\0t\0\0\0", "UTF-32"),
+        ("a.parquet", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    ] {
+        assert_refused(name, start, &[cause]);
     }
     assert_refused("a.json", r#"[{"text": "a"}, "#, &["not closed"]);
     assert_eq!(read("a.csv", "text\nan odd\0text\nb\n").texts, ["an odd\0text", "b"]);

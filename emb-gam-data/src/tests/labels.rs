@@ -56,8 +56,8 @@ fn missing_labels_are_named() {
 
 #[test]
 fn whole_numbers_match_however_a_float_is_written() {
-    let labels = ["1E+00", "0.000000000000000000e+00", "1.000", "0E0", "-0.0"];
-    assert_eq!(classes(&labels, TWO).unwrap(), [1, 0, 1, 0, 0]);
+    let labels = ["1E+00", "0.000000000000000000e+00", "1.000", "0E0", "-0.0", "1e0"];
+    assert_eq!(classes(&labels, TWO).unwrap(), [1, 0, 1, 0, 0, 1]);
     assert_says(classes(&["0", "0.5"], TWO), &["no label \"0.5\""]);
 }
 
