@@ -30,8 +30,20 @@ pub fn give_up_at(timeout: Duration) -> Option<Instant> {
     Instant::now().checked_add(timeout - (timeout / 10).min(REPLY_TIME))
 }
 
+/// When a gRPC call's headers came.
+#[derive(Clone, Copy)]
+struct Arrived(Instant);
+
+/// Like [`give_up_at`], less the time that the request took to upload.
+#[doc(hidden)]
+pub fn give_up_on<T>(request: &tonic::Request<T>, timeout: Duration) -> Option<Instant> {
+    let taken = request.extensions().get().map(|Arrived(at)| at.elapsed());
+    give_up_at(timeout)?.checked_sub(taken.unwrap_or_default())
+}
+
 /// Ends a gRPC call whose handler has outlasted the deadline.
-pub(crate) async fn enforce(request: Request, next: Next) -> Response {
+pub(crate) async fn enforce(mut request: Request, next: Next) -> Response {
+    request.extensions_mut().insert(Arrived(Instant::now()));
     match grpc_timeout(request.headers()) {
         Some(timeout) => tokio::time::timeout(timeout, next.run(request))
             .await

@@ -9,7 +9,7 @@ use emb_gam_proto::fallback::fallback_service_server::{
     FallbackService, FallbackServiceServer, SERVICE_NAME,
 };
 use emb_gam_proto::fallback::*;
-use emb_gam_serving::deadline::{give_up_at, grpc_timeout};
+use emb_gam_serving::deadline::{give_up_on, grpc_timeout};
 use emb_gam_serving::limits::Limits;
 use emb_gam_serving::{GrpcServices, Lifecycle, TraceContext};
 use tonic::service::Routes;
@@ -69,7 +69,8 @@ impl FallbackService for Service {
         let patience = request.metadata().get(PATIENCE_HEADER);
         let patience = patience.and_then(|ms| ms.to_str().ok()?.parse().ok());
         let patience = patience.map(Duration::from_millis);
-        let deadline = patience.or(grpc_timeout(request.metadata().as_ref())).and_then(give_up_at);
+        let timeout = patience.or(grpc_timeout(request.metadata().as_ref()));
+        let deadline = timeout.and_then(|timeout| give_up_on(&request, timeout));
         let ClassifyRequest { texts, background } = request.into_inner();
         tracing::debug!(texts = texts.len(), background, trace_id = trace.trace_id(), "request");
         check(&texts, self.max_texts)?;

@@ -13,7 +13,7 @@ use futures_util::{Stream, StreamExt};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Front, caller};
+use super::{Front, grpc_caller};
 use crate::classifier::{Batch, Caller, MAX_SALIENCY_TEXTS};
 use crate::service::Service;
 
@@ -26,7 +26,7 @@ impl RouterService for Front {
         &self,
         request: Request<ClassifyRequest>,
     ) -> Result<Response<ClassifyResponse>, Status> {
-        let caller = caller(request.metadata().as_ref());
+        let caller = grpc_caller(&request);
         classify(&self.0, request.into_inner(), caller).await.map(Response::new)
     }
 
@@ -36,7 +36,7 @@ impl RouterService for Front {
         &self,
         request: Request<Streaming<ClassifyStreamRequest>>,
     ) -> Result<Response<Self::ClassifyStreamStream>, Status> {
-        let (service, caller) = (self.0.clone(), caller(request.metadata().as_ref()));
+        let (service, caller) = (self.0.clone(), grpc_caller(&request));
         // One stream may have no more texts under way than one batch may, or a client that writes
         // ahead would overload an idle fallback.
         let room = Arc::new(tokio::sync::Semaphore::new(service.limits.max_texts));

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 use emb_gam_proto::inference::grpc_inference_service_server::{self, GrpcInferenceServiceServer};
 use emb_gam_proto::v1::router_service_server::{self, RouterServiceServer};
-use emb_gam_serving::deadline::{give_up_at, grpc_timeout};
+use emb_gam_serving::deadline::{give_up_at, give_up_on, grpc_timeout};
 use emb_gam_serving::{GrpcServices, TraceContext, protobuf};
 use tonic::service::Routes;
 
@@ -49,6 +49,12 @@ pub(crate) fn count_items(path: &str, message: &[u8]) -> usize {
         true => inference::count_items(message),
         false => protobuf::top_level_fields(path, message),
     }
+}
+
+fn grpc_caller<T>(request: &tonic::Request<T>) -> Caller {
+    let headers = request.metadata().as_ref();
+    let give_up_at = grpc_timeout(headers).and_then(|timeout| give_up_on(request, timeout));
+    Caller { give_up_at, trace: TraceContext::read(headers) }
 }
 
 fn caller(headers: &HeaderMap) -> Caller {

@@ -85,7 +85,7 @@ fn a_batch_keeps_its_finished_part_and_one_behind_it_is_refused() {
     let replica =
         Process::ready(bert_fallback().args(flags).env("RUST_LOG", "info,bert_fallback=debug"));
     let in_process = format!("{}  threads: 1", IN_PROCESS.replace("tiny-model", SST2_MODEL));
-    let mut texts = long_texts(1000, 2560);
+    let mut texts = long_texts(200, 2560);
     texts[0] = UNSURE.into();
     for settings in [in_process, remote(&[&replica.url("gRPC")])] {
         let router = site.router(&settings);
@@ -95,7 +95,7 @@ fn a_batch_keeps_its_finished_part_and_one_behind_it_is_refused() {
             request
         };
         let first = routes(&router.send(within(4)).unwrap().predictions);
-        assert_eq!([first[0], first[999]], ["fallback", "degraded"]);
+        assert_eq!([first[0], first[199]], ["fallback", "degraded"]);
         assert_eq!(router.metric("fallback_failures_total reason=timed_out"), 1.0);
 
         let both = [router.begin(within(4)), router.begin(within(4))];
@@ -107,6 +107,22 @@ fn a_batch_keeps_its_finished_part_and_one_behind_it_is_refused() {
     }
     let alone = call_replica(&replica, texts, Some(Duration::from_secs(3)));
     assert_eq!(alone.unwrap_err().code(), Code::DeadlineExceeded);
+}
+
+#[test]
+fn a_slow_upload_counts_against_the_deadline() {
+    let (site, fake) = (Site::new(), Fake::start());
+    let router = site.router(&remote(&[&fake.url]));
+    fake.delay_calls(Duration::from_secs(30));
+    // One text of one letter, in gRPC's frame.
+    let body = stream::once(async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        std::io::Result::Ok(b"\0\0\0\0\x03\x0a\x01z".to_vec())
+    });
+    let call = raw_classify(&router.process, reqwest::Body::wrap_stream(body));
+    let reply = RUNTIME.block_on(async { call.header("grpc-timeout", "3S").send().await }).unwrap();
+    assert_eq!(reply.headers().get("grpc-status"), None);
+    assert_eq!(router.metric("texts_total route=degraded"), 1.0);
 }
 
 #[test]

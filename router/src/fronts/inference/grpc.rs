@@ -12,7 +12,7 @@ use super::{
     EXTENSIONS, INPUT, Inference, MODEL_VERSION, Output, PLATFORM, SERVER_NAME, decode_texts,
     invalid, model, only_input, read_raw_texts,
 };
-use crate::fronts::{Front, caller};
+use crate::fronts::{Front, grpc_caller};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -93,7 +93,7 @@ impl GrpcInferenceService for Front {
     }
 
     async fn model_infer(&self, request: Request<ModelInferRequest>) -> Reply<ModelInferResponse> {
-        let caller = caller(request.metadata().as_ref());
+        let caller = grpc_caller(&request);
         let request = request.into_inner();
         let classifier = model(&self.0, &request.model_name, &request.model_version)?;
         let input = only_input(request.inputs)?;

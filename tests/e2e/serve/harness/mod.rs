@@ -19,7 +19,7 @@ use tokio::runtime::Runtime;
 pub(super) use self::fake::Fake;
 pub(super) use self::llm::Llm;
 pub(super) use self::load::Load;
-pub(super) use self::peers::{call_replica, stalled_upload};
+pub(super) use self::peers::{call_replica, raw_classify, stalled_upload};
 pub(super) use self::process::Process;
 pub(super) use self::router::Router;
 use crate::support::{bert_fallback, emb_gam, tiny_model};

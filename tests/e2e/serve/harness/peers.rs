@@ -31,14 +31,18 @@ pub(crate) fn stalled_upload(server: &Process, protocol: &str) -> TcpStream {
         drop(sent);
         std::future::pending().await
     });
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge();
-    let call =
-        client.build().unwrap().post(server.url("gRPC") + "/embgam.v1.RouterService/Classify");
-    let call = call.header("content-type", "application/grpc");
-    let call = call.body(reqwest::Body::wrap_stream(stream::iter(chunks).chain(stall)));
+    let call = raw_classify(server, reqwest::Body::wrap_stream(stream::iter(chunks).chain(stall)));
     RUNTIME.spawn(async { call.send().await });
     let _ = all_sent.recv();
     socket
+}
+
+/// A gRPC call whose bytes come as `body` gives them.
+pub(crate) fn raw_classify(server: &Process, body: reqwest::Body) -> reqwest::RequestBuilder {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge();
+    let call =
+        client.build().unwrap().post(server.url("gRPC") + "/embgam.v1.RouterService/Classify");
+    call.header("content-type", "application/grpc").body(body)
 }
 
 /// As a client other than a router would.
