@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
-    /// int8 on a CPU, fp16 on a GPU
+    /// On a CPU int8, unless that would change 1% of the labels; fp16 on a GPU
     #[default]
     Auto,
-    /// Fast on any CPU; nearly always fp32's label
+    /// The fastest on any CPU
     Int8,
     /// For GPUs
     Fp16,

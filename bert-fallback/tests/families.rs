@@ -1,8 +1,11 @@
 //! Each family, head and form of file, against the answers that transformers gave on the small
 //! random checkpoints of `scripts/families/tiny.py`.
 
+use std::cell::Cell;
+
 use bert_fallback::{
     Gradient, ModelOptions, Pooling, Precision, TextClassifier, TextEncoder, TextExplainer, export,
+    model_fingerprint,
 };
 use emb_gam_core::model::{Classifier, Embedder, Saliency};
 use serde::Deserialize;
@@ -81,6 +84,32 @@ fn int8_is_near_and_the_same_in_any_batch() {
             }
         }
     });
+}
+
+#[test]
+fn auto_names_the_precision_that_it_chose_and_its_encoder_follows() {
+    let widened = Cell::new(0);
+    for_each_fixture(|model, texts, rows| {
+        let [auto, int8] = [Precision::Auto, Precision::Int8]
+            .map(|precision| TextClassifier::load(model, &in_precision(precision)).unwrap());
+        let logits = auto.logits(texts).unwrap();
+        if auto.fingerprint() != int8.fingerprint() {
+            widened.set(widened.get() + 1);
+            logits
+                .iter()
+                .zip(rows)
+                .for_each(|(got, row)| assert_near(model, got, &row.logits, 2e-3));
+        } else {
+            assert_eq!(logits, int8.logits(texts).unwrap());
+        }
+        let options = in_precision(Precision::Auto);
+        assert_eq!(model_fingerprint(model, &options).unwrap(), auto.fingerprint());
+        let encoder = TextEncoder::load(model, Pooling::MeanAndLogits, &options).unwrap();
+        for (vector, due) in encoder.embed(texts).unwrap().chunks(encoder.width()).zip(&logits) {
+            assert_near(model, &vector[vector.len() - due.len()..], due, 2e-6);
+        }
+    });
+    assert!((1..NAMES.len()).contains(&widened.get()), "{widened:?}: one choice went untested");
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod attention;
 pub mod avx2;
 pub mod floats;
 mod gelu;
+#[cfg(target_arch = "x86_64")]
+pub mod int16;
 pub mod int8;
 mod mean;
 mod norm;

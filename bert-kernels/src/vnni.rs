@@ -25,15 +25,15 @@ pub(crate) const KERNEL: Kernel = Kernel {
 };
 
 /// Outputs per panel: four vectors of sixteen 32-bit sums.
-const PANEL: usize = 64;
+pub(crate) const PANEL: usize = 64;
 /// Tokens per tile: 6 × 4 sums, 4 weights and an input fit the 32 registers.
 const TILE: usize = 6;
 const CACHE_LINE: usize = 64;
 
-/// Four weights for each output of a panel.
-type Line = [u8; 4 * PANEL];
+/// Four bytes of weights for each output of a panel.
+pub(crate) type Line = [u8; 4 * PANEL];
 
-fn is_available() -> bool {
+pub(crate) fn is_available() -> bool {
     is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw")
 }
 
@@ -79,7 +79,7 @@ pub fn products_alone(bytes: &[u8], rows: usize, packed: &[u8]) {
     assert!(is_available());
     let discard = |_, _, products: &[i32; PANEL]| _ = std::hint::black_box(products);
     // SAFETY: the CPU has VNNI.
-    unsafe { multiply(bytes.as_chunks().0, rows, packed.as_chunks().0, discard) }
+    unsafe { multiply::<false>(bytes.as_chunks().0, rows, packed.as_chunks().0, discard) }
 }
 
 #[target_feature(enable = "avx512vnni,avx512bw")]
@@ -93,7 +93,7 @@ fn linear_with_vnni(
     let outputs = columns.scales.len();
     assert_eq!(packed.len(), outputs.div_ceil(PANEL) * fours.len() / rows.len());
     assert_eq!([columns.sums.len(), columns.biases.len()], [outputs; 2]);
-    multiply(fours, rows.len(), packed, |row, first, products| {
+    multiply::<false>(fours, rows.len(), packed, |row, first, products| {
         let [step, zero] = rows[row];
         let (step, zero) = (_mm512_set1_ps(step), _mm512_set1_epi32(zero as i32));
         let output = &mut output[row * outputs..][..outputs];
@@ -119,9 +119,10 @@ fn linear_with_vnni(
     });
 }
 
-/// Gives `finish` each row's number, a panel's first output, and their products.
+/// Gives `finish` each row's number, a panel's first output, and their products. With `IS_WIDE`,
+/// four bytes are two signed 16-bit numbers.
 #[target_feature(enable = "avx512vnni,avx512bw")]
-fn multiply(
+pub(crate) fn multiply<const IS_WIDE: bool>(
     fours: &[[u8; 4]],
     rows: usize,
     packed: &[Line],
@@ -138,12 +139,12 @@ fn multiply(
             let ahead = (next.wrapping_add(tile * steps * pace), pace);
             let rows = fours.len() / steps;
             match rows {
-                1 => multiply_tile::<1>(fours, panel, ahead, &mut sums),
-                2 => multiply_tile::<2>(fours, panel, ahead, &mut sums),
-                3 => multiply_tile::<3>(fours, panel, ahead, &mut sums),
-                4 => multiply_tile::<4>(fours, panel, ahead, &mut sums),
-                5 => multiply_tile::<5>(fours, panel, ahead, &mut sums),
-                _ => multiply_tile::<TILE>(fours, panel, ahead, &mut sums),
+                1 => multiply_tile::<1, IS_WIDE>(fours, panel, ahead, &mut sums),
+                2 => multiply_tile::<2, IS_WIDE>(fours, panel, ahead, &mut sums),
+                3 => multiply_tile::<3, IS_WIDE>(fours, panel, ahead, &mut sums),
+                4 => multiply_tile::<4, IS_WIDE>(fours, panel, ahead, &mut sums),
+                5 => multiply_tile::<5, IS_WIDE>(fours, panel, ahead, &mut sums),
+                _ => multiply_tile::<TILE, IS_WIDE>(fours, panel, ahead, &mut sums),
             }
             for (row, sums) in sums[..rows].iter().enumerate() {
                 finish(tile * TILE + row, index * PANEL, sums);
@@ -156,7 +157,7 @@ fn multiply(
 /// registers from zmm(4 × N). Each step fetches at `ahead`, which moves on by `pace`.
 #[target_feature(enable = "avx512vnni,avx512bw")]
 #[inline]
-fn multiply_tile<const ROWS: usize>(
+fn multiply_tile<const ROWS: usize, const IS_WIDE: bool>(
     fours: &[[u8; 4]],
     panel: &[Line],
     (ahead, pace): (*const i8, usize),
@@ -176,10 +177,14 @@ fn multiply_tile<const ROWS: usize>(
             ".macro clear_row row, sums:vararg",
             r"  .irp sum, \sums", r"vpxord zmm\sum, zmm\sum, zmm\sum", ".endr",
             ".endm",
+            ".macro add_products sum, weights",
+            r"  .if {is_wide}", r"vpdpwssd zmm\sum, zmm28, zmm\weights",
+            r"  .else", r"vpdpbusd zmm\sum, zmm28, zmm\weights", ".endif",
+            ".endm",
             ".macro add_to_row row, s0, s1, s2, s3", r".if \row < {rows}",
             r"  vpbroadcastd zmm28, dword ptr [r1\row + 4 * rax]",
-            r"  vpdpbusd zmm\s0, zmm28, zmm24", r"vpdpbusd zmm\s1, zmm28, zmm25",
-            r"  vpdpbusd zmm\s2, zmm28, zmm26", r"vpdpbusd zmm\s3, zmm28, zmm27",
+            r"  add_products \s0, 24", r"add_products \s1, 25",
+            r"  add_products \s2, 26", r"add_products \s3, 27",
             ".endif", ".endm",
             ".macro store_row row, sums:vararg",
             r"  .irp sum, \sums", r"vmovdqu32 [rdx + 64 * \sum], zmm\sum", ".endr",
@@ -196,7 +201,8 @@ fn multiply_tile<const ROWS: usize>(
             "jb 2b",
             "each_row store_row",
             ".purgem each_row", ".purgem clear_row", ".purgem add_to_row", ".purgem store_row",
-            rows = const ROWS,
+            ".purgem add_products",
+            rows = const ROWS, is_wide = const IS_WIDE as u8,
             in("rax") 0usize, in("rcx") steps, in("rdx") products.as_mut_ptr(),
             in("rdi") panel.as_ptr(), in("rsi") ahead, in("r8") pace,
             in("r10") row(0), in("r11") row(1), in("r12") row(2),

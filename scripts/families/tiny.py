@@ -18,7 +18,7 @@ import transformers
 from ..benchmark.files import ROOT
 
 FIXTURES = ROOT / "tests/fixtures/checkpoints"
-CORPUS = (ROOT / "bert-fallback/src/graph/probes.txt").read_text(encoding="utf-8").splitlines()
+CORPUS = (ROOT / "bert-fallback/src/inference/probes.txt").read_text(encoding="utf-8").splitlines()
 ENGLISH = [line for line in CORPUS if line.isascii()]
 BRACKETED = ["[PAD]", "[CLS]", "[SEP]", "[UNK]", "[MASK]"]
 ANGLED = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]

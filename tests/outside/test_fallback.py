@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -16,6 +17,7 @@ from conftest import existing
 TINY = ["tiny-bert", "tiny-distilbert", "tiny-roberta", "tiny-xlm-roberta"]
 ODD_TEXTS = 16  # at the end of each reference file
 DETAILED = 8  # at its start
+FLOAT_HEAD = 1e-6  # int8 layers give the same bits everywhere; the head after them does not
 
 
 @pytest.fixture
@@ -82,18 +84,50 @@ def test_int8_keeps_fp32s_labels_in_any_batch(reference, classify):
     assert (got.argmax(1) == probabilities(rows).argmax(1)).mean() >= 0.99
     # The least sure texts are the ones that rounding moves most.
     unsure = got.max(1).argsort()[:40]
-    again = classify(model, [rows[i] for i in unsure], "auto", EMBGAM_INT8_KERNEL="onnxruntime")
-    assert_close(again, got[unsure], 1e-4)
+    again = classify(model, [rows[i] for i in unsure], "int8", EMBGAM_INT8_KERNEL="onnxruntime")
+    assert_close(again, got[unsure], FLOAT_HEAD)
+
+
+def test_auto_finds_outliers_that_spoil_int8(reference, classify, tmp_path):
+    name, rows = reference("sst2")
+    model, rows = load_eagerly(name), rows[:200]
+    # One feature grows and its weights shrink, so the function stays the same.
+    for layer in model.distilbert.transformer.layer:
+        layer.attention.v_lin.weight.data[0] *= 500
+        layer.attention.v_lin.bias.data[0] *= 500
+        layer.attention.out_lin.weight.data[:, 0] /= 500
+    model.save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path)
+    labels = probabilities(rows).argmax(1)
+    assert (classify(tmp_path, rows, "int8").argmax(1) == labels).mean() < 0.99
+    assert (classify(tmp_path, rows, "auto").argmax(1) == labels).mean() >= 0.99
+
+
+def cache_in(folder):
+    (library,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")
+    return {"XDG_CACHE_HOME": str(folder), "ORT_DYLIB_PATH": str(library)}
+
+
+def test_a_damaged_graph_in_the_cache_is_built_again(reference, classify, tmp_path):
+    model, rows = reference("tiny-bert")
+    before = classify(model, rows[:5], "int8", **cache_in(tmp_path))
+    (weights,) = tmp_path.glob("emb-gam/graphs/*/model.onnx.data")
+    assert any(weights.read_bytes())
+    weights.write_bytes(bytes(weights.stat().st_size))
+    assert_close(classify(model, rows[:5], "int8", **cache_in(tmp_path)), before, FLOAT_HEAD)
 
 
 @pytest.mark.parametrize(
     "cpu, kernel", [("Haswell", "own"), ("Haswell", "onnxruntime"), ("Nehalem", "onnxruntime")]
 )
-def test_a_cpu_without_vnni_gives_this_cpus_answers(cpu, kernel, reference, classify):
+def test_a_cpu_without_vnni_gives_this_cpus_answers(cpu, kernel, reference, classify, tmp_path):
     model, rows = reference("tiny-bert")
     emulator = ["qemu-x86_64", "-cpu", cpu]
-    emulated = classify(model, rows[:20], "auto", emulator, EMBGAM_INT8_KERNEL=kernel)
-    assert_close(emulated, classify(model, rows[:20], "auto"), 1e-4)
+    own_cache = cache_in(tmp_path)
+    emulated = classify(model, rows[:20], "int8", emulator, EMBGAM_INT8_KERNEL=kernel, **own_cache)
+    (graph,) = tmp_path.glob("emb-gam/graphs/*/model.onnx")
+    assert (b"MatMulInteger" in graph.read_bytes()) == (kernel == "onnxruntime")
+    assert_close(emulated, classify(model, rows[:20], "int8"), FLOAT_HEAD)
     assert_close(emulated, probabilities(rows[:20]), 0.03)
 
 

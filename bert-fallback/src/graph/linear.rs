@@ -20,6 +20,14 @@ impl Linears<'_> {
         if self.plan.is_int8() {
             return int8_linear(graph, self.plan, input, &layer, after_gelu);
         }
+        #[cfg(target_arch = "x86_64")]
+        if self.plan.numbers == Numbers::Int16 {
+            let (packed, scales) = bert_kernels::int16::pack(&layer.weights, layer.inputs());
+            let packed = graph.tensor(Element::U8, &[packed.len()], &packed);
+            let [scales, biases] = [scales, layer.biases].map(|it| graph.floats(&[it.len()], &it));
+            let choices = [int("after_gelu", after_gelu.into())];
+            return graph.op_with("embgam:WideLinear", &[input, scales, biases, packed], choices);
+        }
         let input = if after_gelu { graph.op("embgam:Gelu", &[input]) } else { input };
         float_linear(graph, input, &layer).0
     }

@@ -52,6 +52,9 @@ pub(crate) enum Numbers {
     Int8,
     /// The same sums from one of our own kernels, by its position in their table.
     Int8Own(usize),
+    /// Our 16-bit kernel, which only a packed graph has.
+    #[cfg(target_arch = "x86_64")]
+    Int16,
 }
 
 /// Everything but the checkpoint that decides what graph is built.
@@ -82,8 +85,17 @@ impl Plan {
         Self { task: self.task, layout: Layout::Padded, numbers }
     }
 
-    fn is_int8(self) -> bool {
-        !matches!(self.numbers, Numbers::Fp32 | Numbers::Fp16)
+    /// The fastest way to fp32's labels, for a model that int8 is too coarse for.
+    pub(crate) fn widened(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if bert_kernels::int16::is_available() {
+            return Self { numbers: Numbers::Int16, ..self };
+        }
+        Self { numbers: Numbers::Fp32, ..self }
+    }
+
+    pub(crate) fn is_int8(self) -> bool {
+        matches!(self.numbers, Numbers::Int8 | Numbers::Int8Own(_))
     }
 }
 

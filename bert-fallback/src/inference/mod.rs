@@ -5,8 +5,10 @@ mod operators;
 mod packed;
 mod padded;
 mod session;
+mod trial;
 
 use std::ops::Range;
+use std::path::Path;
 
 use ort::value::DynValue;
 
@@ -23,7 +25,8 @@ use crate::options::{Device, ModelOptions, Precision};
 pub fn model_fingerprint(model: &str, options: &ModelOptions) -> Result<String, Error> {
     let checkpoint = &Checkpoint::open(model, options, Use::Classify)?;
     let plan = plan(checkpoint, Task::Classify, options)?;
-    Design { checkpoint, tokenizer: &TextTokenizer::load(checkpoint)?, plan }.fingerprint()
+    let tokenizer = &TextTokenizer::load(checkpoint)?;
+    Ok(settle(Design { checkpoint, tokenizer, plan }, options)?.1)
 }
 
 /// Refuses the classifier if loading would, whatever devices and runtime this machine has.
@@ -44,6 +47,27 @@ fn plan(checkpoint: &Checkpoint, task: Task, options: &ModelOptions) -> Result<P
         return Err(checkpoint.refuse("int8 is for CPUs; on CUDA use --precision fp16 or fp32"));
     }
     Plan::new(task, options.precision, options.device)
+}
+
+/// The design that `auto` comes to, and its fingerprint. Whatever gives logits follows the classifier.
+fn settle<'a>(design: Design<'a>, options: &ModelOptions) -> Result<(Design<'a>, String), Error> {
+    let (plan, fingerprint) = (design.plan, design.fingerprint()?);
+    let classifier = Design { plan: Plan { task: Task::Classify, ..plan }, ..design };
+    let is_open = options.precision == Precision::Auto && plan.is_int8() && gives_logits(plan.task);
+    if !is_open || classifier.own_graph().is_some() {
+        return Ok((design, fingerprint));
+    }
+    let tried =
+        if plan.task == Task::Classify { fingerprint.clone() } else { classifier.fingerprint()? };
+    if trial::int8_keeps_labels(classifier, &tried, options)? {
+        return Ok((design, fingerprint));
+    }
+    let widened = Design { plan: plan.widened(), ..design };
+    Ok((widened, widened.fingerprint()?))
+}
+
+fn gives_logits(task: Task) -> bool {
+    !matches!(task, Task::Embed(Pooling::Mean | Pooling::Pooler))
 }
 
 /// What the graph gave for one text.
@@ -80,25 +104,31 @@ impl Model {
         options: &ModelOptions,
     ) -> Result<Self, Error> {
         let (plan, tokenizer) =
-            (plan(checkpoint, task, options)?, TextTokenizer::load(checkpoint)?);
+            (plan(checkpoint, task, options)?, &TextTokenizer::load(checkpoint)?);
         // A missing runtime should not wait behind the building of a graph.
         crate::runtime::environment(options)?;
-        let design = Design { checkpoint, tokenizer: &tokenizer, plan };
-        let (own_graph, fingerprint) = (design.own_graph(), design.fingerprint()?);
-        let graph = match &own_graph {
-            Some(graph) => graph.clone(),
-            None => design.cached(&fingerprint)?,
+        let (design, fingerprint) = settle(Design { checkpoint, tokenizer, plan }, options)?;
+        let Some(graph) = design.own_graph() else {
+            return Self::open(design, &design.cached(&fingerprint)?, fingerprint, options);
         };
-        if own_graph.is_some()
-            && checkpoint.weight_files().is_ok()
-            && checkpoint.architecture().is_ok()
-        {
+        if checkpoint.weight_files().is_ok() && checkpoint.architecture().is_ok() {
             let shown = graph.display();
             tracing::warn!(
                 "{shown} classifies, whatever the precision and the weights beside it are"
             );
         }
-        let session = SharedSession::open(&graph, options, own_graph.is_none())?;
+        Self::open(design, &graph, fingerprint, options)
+    }
+
+    fn open(
+        design: Design,
+        graph: &Path,
+        fingerprint: String,
+        options: &ModelOptions,
+    ) -> Result<Self, Error> {
+        let Design { checkpoint, plan: plan @ Plan { task, .. }, .. } = design;
+        let (tokenizer, own_graph) = (design.tokenizer.clone(), design.own_graph());
+        let session = SharedSession::open(graph, options, own_graph.is_none())?;
         let (config, refuse) = (&checkpoint.config, |reason| checkpoint.refuse(reason));
         let padding = (own_graph.is_some() || plan.layout == Layout::Padded)
             .then(|| Padding::declared(session.inputs(), config.pad_token))
@@ -106,7 +136,6 @@ impl Model {
             .map_err(refuse)?;
         let fixed_tokens = padding.as_ref().and_then(|padding| padding.fixed_tokens);
         let output = |name| session.outputs().iter().position(|output| output.name() == name);
-        let gives_logits = !matches!(task, Task::Embed(Pooling::Mean | Pooling::Pooler));
         Ok(Self {
             name: checkpoint.name.clone(),
             fingerprint,
@@ -115,7 +144,7 @@ impl Model {
             per_token: output(PER_TOKEN),
             session,
             keeps_tokens: matches!(task, Task::Explain(_)),
-            has_one_logit: gives_logits && checkpoint.head()?.kind == HeadKind::OneLogit,
+            has_one_logit: gives_logits(task) && checkpoint.head()?.kind == HeadKind::OneLogit,
             padding,
             positions_after: config.positions_after,
         })

@@ -45,6 +45,8 @@ pub(super) static OPERATORS: &[Operator] = &[
         dequantize_rows,
     ),
     Operator::new(c"Linear", &[Float32, Float32, Int32, Float32, Uint8, Int32], &[Float32], linear),
+    #[cfg(target_arch = "x86_64")]
+    Operator::new(c"WideLinear", &[Float32, Float32, Float32, Uint8], &[Float32], wide_linear),
 ];
 
 /// Those of every operator; a node has the ones that its own reads.
@@ -123,5 +125,16 @@ fn linear(call: &Call) -> ort::Result<()> {
     let Attributes { after_gelu, kernel, .. } = *call.attributes;
     let layer = Layer { inputs: call.width(), after_gelu, packed, checksums, columns };
     (KERNELS[kernel].linear)(layer, call.input(0)?, call.output(0, columns.scales.len())?);
+    Ok(())
+}
+
+#[cfg(target_arch = "x86_64")]
+fn wide_linear(call: &Call) -> ort::Result<()> {
+    use bert_kernels::int16::{Layer, linear};
+
+    let (scales, biases, packed) = (call.input(1)?, call.input(2)?, call.input(3)?);
+    let after_gelu = call.attributes.after_gelu;
+    let layer = Layer { inputs: call.width(), after_gelu, packed, scales, biases };
+    linear(layer, call.input(0)?, call.output(0, scales.len())?);
     Ok(())
 }

@@ -110,6 +110,9 @@ fn missing_or_damaged_parts_are_named() {
     );
     folder.assert_refuses(&format!("{line} --ort-library d.egam"), &["cannot load ONNX Runtime"]);
     folder.assert_refuses(&format!("{line} --device cuda"), &["onnxruntime-gpu", "--device cpu"]);
+    let unknown = folder.command(line).env("EMBGAM_INT8_KERNEL", "amx").output().unwrap();
+    assert!(String::from_utf8_lossy(&unknown.stderr).contains("EMBGAM_INT8_KERNEL is `amx`"));
+    assert!(!unknown.status.success());
 
     let weights = std::fs::read(folder.path("tiny-model/model.safetensors")).unwrap();
     folder.write("tiny-model/model.safetensors", &weights[..weights.len() / 2]);

@@ -19,6 +19,7 @@ const BYTES_PER_TOKEN: usize = 12;
 /// The tokens next to a cut may not be those of the whole text, so this many more are read.
 const SPARE_TOKENS: usize = 16;
 
+#[derive(Clone)]
 pub(crate) struct TextTokenizer {
     inner: Tokenizer,
     max_tokens: usize,
