@@ -93,14 +93,15 @@ fn auto_names_the_precision_that_it_chose_and_its_encoder_follows() {
         let [auto, int8] = [Precision::Auto, Precision::Int8]
             .map(|precision| TextClassifier::load(model, &in_precision(precision)).unwrap());
         let logits = auto.logits(texts).unwrap();
-        if auto.fingerprint() != int8.fingerprint() {
-            widened.set(widened.get() + 1);
-            logits
-                .iter()
-                .zip(rows)
-                .for_each(|(got, row)| assert_near(model, got, &row.logits, 2e-3));
+        let is_int8 =
+            Vec::from_iter(logits.iter().zip(int8.logits(texts).unwrap()).map(|(a, b)| *a == b));
+        for ((got, row), _) in logits.iter().zip(rows).zip(&is_int8).filter(|(_, same)| !**same) {
+            assert_near(model, got, &row.logits, 2e-3);
+        }
+        if auto.fingerprint() == int8.fingerprint() {
+            assert!(!is_int8.contains(&false), "{model}");
         } else {
-            assert_eq!(logits, int8.logits(texts).unwrap());
+            widened.set(widened.get() + 1);
         }
         let options = in_precision(Precision::Auto);
         assert_eq!(model_fingerprint(model, &options).unwrap(), auto.fingerprint());

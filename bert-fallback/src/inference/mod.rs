@@ -1,6 +1,7 @@
 //! A loaded model: tokens in, numbers out, on the caller's thread.
 
 mod custom;
+mod margins;
 mod operators;
 mod packed;
 mod padded;
@@ -14,6 +15,7 @@ use ort::value::DynValue;
 
 use self::padded::Padding;
 use self::session::SharedSession;
+use self::trial::{Named, Settled};
 use crate::Pooling;
 use crate::checkpoint::{Checkpoint, HeadKind, TextTokenizer, Tokens, Use};
 use crate::error::Error;
@@ -26,7 +28,7 @@ pub fn model_fingerprint(model: &str, options: &ModelOptions) -> Result<String, 
     let checkpoint = &Checkpoint::open(model, options, Use::Classify)?;
     let plan = plan(checkpoint, Task::Classify, options)?;
     let tokenizer = &TextTokenizer::load(checkpoint)?;
-    Ok(settle(Design { checkpoint, tokenizer, plan }, options)?.1)
+    Settled::new(Design { checkpoint, tokenizer, plan }, options)?.fingerprint()
 }
 
 /// Refuses the classifier if loading would, whatever devices and runtime this machine has.
@@ -47,23 +49,6 @@ fn plan(checkpoint: &Checkpoint, task: Task, options: &ModelOptions) -> Result<P
         return Err(checkpoint.refuse("int8 is for CPUs; on CUDA use --precision fp16 or fp32"));
     }
     Plan::new(task, options.precision, options.device)
-}
-
-/// The design that `auto` comes to, and its fingerprint. Whatever gives logits follows the classifier.
-fn settle<'a>(design: Design<'a>, options: &ModelOptions) -> Result<(Design<'a>, String), Error> {
-    let (plan, fingerprint) = (design.plan, design.fingerprint()?);
-    let classifier = Design { plan: Plan { task: Task::Classify, ..plan }, ..design };
-    let is_open = options.precision == Precision::Auto && plan.is_int8() && gives_logits(plan.task);
-    if !is_open || classifier.own_graph().is_some() {
-        return Ok((design, fingerprint));
-    }
-    let tried =
-        if plan.task == Task::Classify { fingerprint.clone() } else { classifier.fingerprint()? };
-    if trial::int8_keeps_labels(classifier, &tried, options)? {
-        return Ok((design, fingerprint));
-    }
-    let widened = Design { plan: plan.widened(), ..design };
-    Ok((widened, widened.fingerprint()?))
 }
 
 fn gives_logits(task: Task) -> bool {
@@ -95,6 +80,14 @@ pub(crate) struct Model {
     positions_after: Option<u32>,
     per_text: Option<usize>,
     per_token: Option<usize>,
+    second_look: Option<Box<SecondLook>>,
+}
+
+/// A model with more precision, for the texts that are left a margin under `close`.
+struct SecondLook {
+    model: Model,
+    head: HeadKind,
+    close: f32,
 }
 
 impl Model {
@@ -107,9 +100,21 @@ impl Model {
             (plan(checkpoint, task, options)?, &TextTokenizer::load(checkpoint)?);
         // A missing runtime should not wait behind the building of a graph.
         crate::runtime::environment(options)?;
-        let (design, fingerprint) = settle(Design { checkpoint, tokenizer, plan }, options)?;
+        let settled = Settled::new(Design { checkpoint, tokenizer, plan }, options)?;
+        let mut model = Self::open_named(&settled.first, options)?;
+        model.fingerprint = settled.fingerprint()?;
+        if let Some((wide, close)) = settled.second {
+            let (wide, head) = (Self::open_named(&wide, options)?, checkpoint.head()?.kind);
+            wide.probe()?;
+            model.second_look = Some(Box::new(SecondLook { model: wide, head, close }));
+        }
+        Ok(model)
+    }
+
+    fn open_named(named: &Named, options: &ModelOptions) -> Result<Self, Error> {
+        let design @ Design { checkpoint, .. } = named.design;
         let Some(graph) = design.own_graph() else {
-            return Self::open(design, &design.cached(&fingerprint)?, fingerprint, options);
+            return Self::open(design, &design.cached(&named.fingerprint)?, options);
         };
         if checkpoint.weight_files().is_ok() && checkpoint.architecture().is_ok() {
             let shown = graph.display();
@@ -117,15 +122,10 @@ impl Model {
                 "{shown} classifies, whatever the precision and the weights beside it are"
             );
         }
-        Self::open(design, &graph, fingerprint, options)
+        Self::open(design, &graph, options)
     }
 
-    fn open(
-        design: Design,
-        graph: &Path,
-        fingerprint: String,
-        options: &ModelOptions,
-    ) -> Result<Self, Error> {
+    fn open(design: Design, graph: &Path, options: &ModelOptions) -> Result<Self, Error> {
         let Design { checkpoint, plan: plan @ Plan { task, .. }, .. } = design;
         let (tokenizer, own_graph) = (design.tokenizer.clone(), design.own_graph());
         let session = SharedSession::open(graph, options, own_graph.is_none())?;
@@ -138,7 +138,7 @@ impl Model {
         let output = |name| session.outputs().iter().position(|output| output.name() == name);
         Ok(Self {
             name: checkpoint.name.clone(),
-            fingerprint,
+            fingerprint: String::new(),
             tokenizer: tokenizer.limited(fixed_tokens.unwrap_or(usize::MAX)).map_err(refuse)?,
             per_text: output(PER_TEXT).or(own_graph.map(|_| 0)),
             per_token: output(PER_TOKEN),
@@ -147,6 +147,7 @@ impl Model {
             has_one_logit: gives_logits(task) && checkpoint.head()?.kind == HeadKind::OneLogit,
             padding,
             positions_after: config.positions_after,
+            second_look: None,
         })
     }
 
@@ -162,6 +163,20 @@ impl Model {
     }
 
     pub(crate) fn run(&self, texts: &[&Tokens]) -> Result<Vec<Output>, Error> {
+        let mut outputs = self.run_once(texts)?;
+        let Some(SecondLook { model, head, close }) = self.second_look.as_deref() else {
+            return Ok(outputs);
+        };
+        let (doubted, again): (Vec<&mut Output>, Vec<&Tokens>) = (outputs.iter_mut().zip(texts))
+            .filter(|(output, _)| margins::is_close_call(*head, &output.per_text, *close))
+            .unzip();
+        if !again.is_empty() {
+            doubted.into_iter().zip(model.run_once(&again)?).for_each(|(old, new)| *old = new);
+        }
+        Ok(outputs)
+    }
+
+    fn run_once(&self, texts: &[&Tokens]) -> Result<Vec<Output>, Error> {
         let Some(padding) = &self.padding else {
             let feed = |input: &ort::value::Outlet| {
                 packed::input(input.name(), texts, self.positions_after)
