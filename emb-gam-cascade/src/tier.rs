@@ -7,7 +7,7 @@ use anyhow::Context;
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::head::Head;
 use emb_gam_core::{Dictionary, Explanation, Score};
-use emb_gam_student::{EncoderStudent, LinearHead, Student};
+use emb_gam_student::{EncoderHead, EncoderStudent, Student};
 use serde::{Deserialize, Serialize};
 
 /// In the order in which a text meets them.
@@ -111,7 +111,7 @@ pub type OpenEncoder<'a> = &'a dyn Fn(&str) -> anyhow::Result<Arc<dyn TokenEncod
 
 /// Reads a student of either kind.
 pub fn load_student(path: &Path, open: OpenEncoder<'_>) -> anyhow::Result<Arc<dyn Tier>> {
-    let Some(head) = LinearHead::load(path)? else { return Ok(Arc::new(Student::load(path)?)) };
+    let Some(head) = EncoderHead::load(path)? else { return Ok(Arc::new(Student::load(path)?)) };
     let attach = || anyhow::Ok(EncoderStudent::new(open(head.encoder())?, head.clone())?);
     Ok(Arc::new(attach().with_context(|| format!("{} needs its encoder", path.display()))?))
 }

@@ -15,7 +15,7 @@ mod vocabulary;
 use std::sync::OnceLock;
 
 use emb_gam_core::head::Head;
-pub use encoder::{EncoderScorer, EncoderStudent, HeadTrainer, LinearHead};
+pub use encoder::{EncoderHead, EncoderScorer, EncoderStudent, HeadTrainer};
 pub use file::StudentError;
 use matrix::Matrix;
 use network::Network;

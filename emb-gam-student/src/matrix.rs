@@ -65,6 +65,13 @@ impl Matrix {
         product
     }
 
+    /// The first row, plus each later one times its number in `vector`.
+    pub(crate) fn affine(&self, vector: &[f32]) -> Vec<f32> {
+        let mut sums = self.row(0).to_vec();
+        vector.iter().zip(1..).for_each(|(&value, at)| add_scaled(&mut sums, value, self.row(at)));
+        sums
+    }
+
     pub(crate) fn repeat(&mut self, row: &Self, rows: usize) {
         self.values.clear();
         (0..rows).for_each(|_| self.values.extend_from_slice(&row.values));

@@ -20,8 +20,8 @@ const PLENTY_OF_WORDS: usize = 100_000;
 const WORTH_TRYING: f64 = 0.5;
 /// In seconds for a text: several times what a small encoder takes.
 const WORTH_AN_ENCODER: f64 = 0.01;
-/// A linear head learns little from more.
-const MOST_ENCODED: usize = 50_000;
+/// A head learns little from more.
+const MOST_ENCODED: usize = 40_000;
 
 impl Learner<'_> {
     pub(super) fn fit_dictionary(

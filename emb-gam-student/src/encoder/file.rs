@@ -6,6 +6,7 @@ use emb_gam_core::frame::{Frame, checksum_text};
 use emb_gam_core::head::Head;
 use serde::{Deserialize, Serialize};
 
+use super::folds::Folds;
 use crate::StudentError;
 use crate::file::{body_of, numbers, read, split_header, to_body};
 use crate::matrix::Matrix;
@@ -13,9 +14,10 @@ use crate::matrix::Matrix;
 const FRAME: Frame = Frame { magic: b"EMB-ENC\n", format: 1 };
 
 #[derive(Clone)]
-pub struct LinearHead {
+pub struct EncoderHead {
     pub(super) header: Header,
-    /// A row of intercepts, then a row for each of a vector's numbers.
+    pub(super) folds: Folds,
+    /// A row of intercepts, then a row for each of the folds' features.
     pub(super) weights: Matrix,
 }
 
@@ -26,11 +28,13 @@ pub(super) struct Header {
     pub(super) head: Head,
     pub(super) encoder: String,
     pub(super) fingerprint: String,
+    pub(super) width: u16,
+    pub(super) planes: u16,
     pub(super) seconds_per_word: f64,
     pub(super) texts: usize,
 }
 
-impl LinearHead {
+impl EncoderHead {
     /// `None` for a file of another kind.
     pub fn load(path: &Path) -> Result<Option<Self>, StudentError> {
         read(&FRAME, path, |bytes| {
@@ -41,15 +45,18 @@ impl LinearHead {
     pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, StudentError> {
         let body = body_of(&FRAME, bytes)?;
         let (header, halves): (Header, _) = split_header(&body).map_err(StudentError::Corrupt)?;
-        let (values, columns) =
+        let (mut values, classes) =
             (numbers(halves).map_err(StudentError::Corrupt)?, header.labels.len());
-        if columns < 2
-            || !values.len().is_multiple_of(columns)
+        let (rows, planes) = (1 + usize::from(header.width), usize::from(header.planes));
+        if classes < 2
+            || planes == 0
+            || values.len() != rows * planes + (rows + planes) * classes
             || !header.seconds_per_word.is_normal()
         {
             return Err(StudentError::Corrupt("its weights do not fit its header".into()));
         }
-        Ok(Self { header, weights: Matrix { values, columns } })
+        let weights = Matrix { values: values.split_off(rows * planes), columns: classes };
+        Ok(Self { header, folds: Folds(Matrix { values, columns: planes }), weights })
     }
 
     /// A Hugging Face id or a folder.
@@ -66,6 +73,6 @@ impl LinearHead {
     }
 
     fn body(&self) -> Vec<u8> {
-        to_body(&self.header, self.weights.values.iter())
+        to_body(&self.header, self.folds.0.values.iter().chain(&self.weights.values))
     }
 }

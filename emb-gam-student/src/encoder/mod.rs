@@ -1,9 +1,10 @@
-//! The student for a dear teacher: a pretrained encoder, frozen, under a linear head.
+//! The student for a dear teacher: a pretrained encoder, frozen, under a head.
 //!
-//! The head reads the sum of the tokens' vectors, scaled to a length of one. So the logits are
-//! still a sum over the tokens.
+//! The head reads the sum of the tokens' vectors, scaled to a length of one. It is linear in that
+//! sum around each text, so the logits are still a sum over the tokens.
 
 mod file;
+mod folds;
 #[cfg(test)]
 mod tests;
 mod train;
@@ -17,14 +18,15 @@ use emb_gam_core::model::{ModelError, top_class};
 use emb_gam_core::words::Splitter;
 use emb_gam_core::{Contribution, Explanation, Score};
 
-pub use self::file::LinearHead;
+pub use self::file::EncoderHead;
+use self::folds::dot;
 pub use self::train::HeadTrainer;
 use crate::StudentError;
 use crate::matrix::{Matrix, add_scaled};
 
 pub struct EncoderStudent {
     encoder: Arc<dyn TokenEncoder>,
-    head: LinearHead,
+    head: EncoderHead,
     version: String,
 }
 
@@ -56,9 +58,9 @@ impl Encoded {
 }
 
 impl EncoderStudent {
-    pub fn new(encoder: Arc<dyn TokenEncoder>, head: LinearHead) -> Result<Self, StudentError> {
+    pub fn new(encoder: Arc<dyn TokenEncoder>, head: EncoderHead) -> Result<Self, StudentError> {
         if encoder.fingerprint() != head.header.fingerprint
-            || encoder.width() + 1 != head.weights.rows()
+            || encoder.width() + 1 != head.folds.0.rows()
         {
             return Err(StudentError::OtherEncoder(encoder.name().to_owned()));
         }
@@ -119,17 +121,15 @@ impl EncoderScorer<'_> {
             scopes: Vec::new(),
         };
         let mut contributions: Vec<_> = (0..words).map(word).collect();
-        let leads: Vec<f32> =
+        let mut leads: Vec<f32> =
             (0..weights.rows()).map(|row| lead(weights.row(row), (class, runner_up))).collect();
+        if let Some(encoded) = &encoded {
+            leads = self.student.head.folds.unfold(&leads, &encoded.sum);
+        }
         let mut intercept = leads[0];
         if let Some(Encoded { vectors, spans, .. }) = &encoded {
             for (token, span) in spans.iter().enumerate() {
-                let push: f32 = vectors
-                    .row(token)
-                    .iter()
-                    .zip(&leads[1..])
-                    .map(|(value, lead)| value * lead)
-                    .sum();
+                let push = dot(vectors.row(token), &leads[1..]);
                 let at = contributions.partition_point(|word| word.span.end <= span.start);
                 match contributions.get_mut(at).filter(|word| word.span.start < span.end) {
                     Some(word) => word.weight += push,
@@ -157,10 +157,8 @@ impl EncoderScorer<'_> {
         let EncoderStudent { encoder, head, .. } = self.student;
         self.splitter.split(text);
         let encoded = Encoded::of(text, &**encoder).ok();
-        let mut logits = head.weights.row(0).to_vec();
-        for (&value, row) in encoded.iter().flat_map(|encoded| &encoded.sum).zip(1..) {
-            add_scaled(&mut logits, value, head.weights.row(row));
-        }
+        let features = encoded.as_ref().map(|encoded| head.folds.features(&encoded.sum));
+        let logits = head.weights.affine(&features.unwrap_or_default());
         self.probabilities.clone_from(&logits);
         head.header.head.activate(&mut self.probabilities);
         (encoded, logits)

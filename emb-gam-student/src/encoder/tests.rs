@@ -31,13 +31,12 @@ impl TokenEncoder for OneHot {
     }
 }
 
-fn trained() -> EncoderStudent {
+fn trained(is_lost: fn(&str) -> bool) -> EncoderStudent {
     let mut random = fastrand::Rng::with_seed(1);
     let text = |_| [(); 3].map(|()| WORDS[random.usize(..WORDS.len())]).join(" ");
     let texts: Vec<String> = (0..200).map(text).collect();
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
-    let logits =
-        texts.iter().flat_map(|text| [0.0, if text.contains("lost") { 4.0 } else { -4.0 }]);
+    let logits = texts.iter().flat_map(|text| [0.0, if is_lost(text) { 4.0 } else { -4.0 }]);
     let classes = (&["other".to_owned(), "lost".to_owned()][..], Head::SingleLabel);
     HeadTrainer::new(Arc::new(OneHot("1")), classes, &texts, logits.collect(), 150, &Quiet)
         .unwrap()
@@ -46,7 +45,7 @@ fn trained() -> EncoderStudent {
 
 #[test]
 fn it_learns_a_head_and_explains_it_exactly() {
-    let student = trained();
+    let student = trained(|text| text.contains("lost"));
     assert_eq!(student.scorer().judge("the card fee").0.class, 0);
     let found = student.scorer().explain("the lost card");
     let strongest = found.contributions.iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
@@ -55,11 +54,18 @@ fn it_learns_a_head_and_explains_it_exactly() {
 }
 
 #[test]
+fn it_learns_what_no_plane_divides() {
+    let student = trained(|text| text.contains("lost") != text.contains("fee"));
+    let texts = ["the card the", "the lost card", "the fee card", "lost fee card"];
+    assert_eq!(texts.map(|text| student.scorer().judge(text).0.class), [0, 1, 1, 0]);
+}
+
+#[test]
 fn the_released_format_scores_the_same_and_only_under_its_own_encoder() {
     let path = std::path::Path::new("fixtures/v1.encoder.student");
-    let head = LinearHead::load(path).unwrap().unwrap();
+    let head = EncoderHead::load(path).unwrap().unwrap();
     assert!(EncoderStudent::new(Arc::new(OneHot("2")), head.clone()).is_err());
     let student = EncoderStudent::new(Arc::new(OneHot("1")), head).unwrap();
     let confidence = student.scorer().explain("the lost card").confidence;
-    assert!((confidence - 0.9808).abs() < 1e-4, "{confidence}");
+    assert!((confidence - 0.9868).abs() < 1e-4, "{confidence}");
 }

@@ -9,17 +9,21 @@ use emb_gam_core::head::Head;
 use half::f16;
 use rayon::prelude::*;
 
-use super::file::{Header, LinearHead};
+use super::file::{EncoderHead, Header};
+use super::folds::Folds;
 use super::{Encoded, EncoderStudent};
 use crate::matrix::Matrix;
 
 const TEXTS_PER_STEP: usize = 256;
+/// The best penalty barely changes with more.
+const MOST_SEARCHED: usize = 4_000;
 
 pub struct HeadTrainer {
     encoder: Arc<dyn TokenEncoder>,
     header: Header,
+    folds: Folds,
     /// A row for each text.
-    vectors: Vec<f32>,
+    features: Matrix,
     targets: Vec<f32>,
     search: HeadSearch,
 }
@@ -45,35 +49,46 @@ impl HeadTrainer {
         }
         let words: usize = texts.iter().map(|text| 1 + text.split_whitespace().count()).sum();
         let seconds = started.elapsed().as_secs_f64() * rayon::current_num_threads() as f64;
+        let vectors = Matrix { values: vectors, columns: encoder.width() };
+        let folds = Folds::through_centre_of(&vectors);
+        let rows = (0..texts.len()).into_par_iter().map(|at| folds.features(vectors.row(at)));
+        let features = Matrix {
+            values: rows.flatten_iter().collect(),
+            columns: vectors.columns + folds.0.columns,
+        };
         let header = Header {
             labels: labels.to_vec(),
             head,
             encoder: encoder.name().to_owned(),
             fingerprint: encoder.fingerprint().to_owned(),
+            width: vectors.columns as u16,
+            planes: folds.0.columns as u16,
             // To a power of four, so that the clock's noise seldom changes the student's version.
             seconds_per_word: 4.0_f64.powf((seconds / words as f64).log(4.0).round()),
             texts: 0,
         };
         logits.chunks_mut(labels.len()).for_each(|row| head.activate(row));
-        let width = encoder.width();
+        let (width, first) = (features.columns, first.min(MOST_SEARCHED));
         let search = HeadSearch::new(
-            &vectors[..first * width],
+            &features.values[..first * width],
             width,
             &logits[..first * labels.len()],
             head,
             progress,
         );
-        Ok(Self { encoder, header, vectors, targets: logits, search })
+        Ok(Self { encoder, header, folds, features, targets: logits, search })
     }
 
     /// Learns from this many of the first texts.
     pub fn student(&self, texts: usize) -> EncoderStudent {
-        let (width, columns) = (self.encoder.width(), self.header.labels.len());
-        let weights =
-            self.search.weights(&self.vectors[..texts * width], &self.targets[..texts * columns]);
+        let (width, columns) = (self.features.columns, self.header.labels.len());
+        let weights = self
+            .search
+            .weights(&self.features.values[..texts * width], &self.targets[..texts * columns]);
         let values = weights.into_iter().map(|weight| f16::from_f32(weight).to_f32()).collect();
-        let head = LinearHead {
+        let head = EncoderHead {
             header: Header { texts, ..self.header.clone() },
+            folds: self.folds.clone(),
             weights: Matrix { values, columns },
         };
         EncoderStudent::new(self.encoder.clone(), head).expect("it is this encoder's")
