@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
-    /// On a CPU int8, unless that would change 1% of the labels; fp16 on a GPU
+    /// On a CPU int8, with more precision where that would change 1% of the labels; fp16 on a GPU
     #[default]
     Auto,
     /// The fastest on any CPU

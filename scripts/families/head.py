@@ -33,8 +33,8 @@ def main() -> None:
 
     last = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]
     seen: list[torch.Tensor] = []
-    last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].float()))
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+    last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    with torch.no_grad():
         for start in range(0, len(rows), BATCH):
             texts = [text for text, _ in rows[start : start + BATCH]]
             model(**tokenizer(texts, padding=True, truncation=True, return_tensors="pt"))

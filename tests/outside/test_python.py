@@ -196,6 +196,17 @@ def test_learn_takes_columns_and_flags(shared, sentences, tmp_path):
         embgam.learn(tmp_path / "texts.txt", config, no_such=1)
 
 
+def test_a_multi_label_cascade_gives_each_texts_set(emb_gam, sentences):
+    config, texts = ROOT / "tests/fixtures/learned/router.yaml", sentences[:200]
+    command = [emb_gam, "classify", "--config", config, "--json"]
+    lines = subprocess.check_output(command, input="\n".join(texts), text=True).splitlines()
+    expected = [json.loads(line)["labels"] for line in lines]
+    assert ["threat", "spam"] in expected
+    answers = embgam.Cascade.load(config).classify([*texts, None])
+    assert [list(one.labels) for one in answers[:-1]] == expected
+    assert answers.to_arrow()["labels"].to_pylist() == [*expected, None]
+
+
 def test_the_stubs_are_those_of_the_proto(tmp_path):
     subprocess.run([ROOT / "scripts/generate_stubs.sh", tmp_path], check=True)
     generated = sorted(tmp_path.rglob("router_pb2*"))

@@ -133,6 +133,21 @@ fn every_front_gives_the_set_and_the_metrics_count_each_label() {
 }
 
 #[test]
+fn a_resumed_job_keeps_each_rows_set() {
+    let site = site_with(&LABELS);
+    let job = "classify --model multi/tiny-model --precision fp32 --input in --output out.csv";
+    std::fs::create_dir(site.path("in")).unwrap();
+    site.write("in/a.csv", &format!("text\n{}", site.read("new.txt")));
+    site.write("in/b.csv", "text,id\nbad,film,2\n");
+    site.assert_refuses(job, &["b.csv, line 2", "--resume"]);
+    site.write("in/b.csv", "text,id\nbad film,2\n");
+    assert_eq!(site.json_lines(&format!("{job} --resume"))[0]["resumed"], 600);
+    let resumed = site.read("out.csv");
+    site.run(job);
+    assert!(site.read("out.csv") == resumed && resumed.contains("toxic,"));
+}
+
+#[test]
 fn a_softmax_dictionary_and_too_many_labels_are_refused() {
     let site = site_with(&LABELS[..2]);
     site.save_dictionary("two.egam", ["toxic", "insult"]);

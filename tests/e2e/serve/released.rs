@@ -29,3 +29,23 @@ fn the_first_releases_configuration_and_capture_still_work() {
     let stored = std::fs::read_to_string(from.join("capture/default.labelled.jsonl")).unwrap();
     assert!(site.read("capture/default.labelled.jsonl").starts_with(&stored));
 }
+
+/// Two runs of `learn` wrote it: multi-label dictionaries (format 2), certificates and a history.
+#[test]
+fn a_learned_folder_stays_certified_and_rolls_back() {
+    let (site, fixtures) =
+        (Site::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"));
+    for file in fixtures.join("learned").read_dir().unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), site.path(file.file_name().to_str().unwrap())).unwrap();
+    }
+    site.configure(&site.read("router.yaml").replace("..", fixtures.to_str().unwrap()));
+    let router = site.serve();
+    assert!(router.describe().version.starts_with("883ecc3c") && router.metric("certified") == 1.0);
+    let answer = router.classify(&["good film"]).remove(0);
+    assert_eq!(answer.labels, ["threat", "spam"]);
+    assert!((answer.confidence - 0.9705).abs() < 1e-4, "{}", answer.confidence);
+
+    site.run("rollback --config router.yaml");
+    eventually("the earlier cascade", || router.describe().version.starts_with("da62347d"));
+    assert_eq!(router.metric("certified"), 1.0);
+}
