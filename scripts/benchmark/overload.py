@@ -55,13 +55,15 @@ async def capacity(stub: Any, batches: Batches, seconds: float) -> float:
 
 
 async def overload(stub: Any, batches: Batches, times: int, seconds: float) -> list[str]:
-    most = await capacity(stub, batches, seconds / 4)
+    most = await capacity(stub, batches, seconds / 3)
     started, calls, gap = time.perf_counter(), [], BATCH / (times * most)
     for at in range(int(seconds / gap)):
         await asyncio.sleep(started + at * gap - time.perf_counter())
         calls.append(asyncio.create_task(ask(stub, next(batches), DEADLINE)))
     outcomes = await asyncio.gather(*calls)
     rate = sum(answered for answered, _ in outcomes) / (time.perf_counter() - started)
+    # Before and after, since a shared machine's speed drifts.
+    most = (most + await capacity(stub, batches, seconds / 3)) / 2
     waits = [wait for answered, wait in outcomes if answered < BATCH]
     late = sum(wait > DEADLINE / 2 for wait in waits) / len(waits)
     median = f"{1000 * statistics.median(waits):.0f} ms"

@@ -99,8 +99,11 @@ def test_auto_finds_outliers_that_spoil_int8(reference, classify, tmp_path):
     model.save_pretrained(tmp_path)
     transformers.AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path)
     labels = probabilities(rows).argmax(1)
-    assert (classify(tmp_path, rows, "int8").argmax(1) == labels).mean() < 0.99
-    assert (classify(tmp_path, rows, "auto").argmax(1) == labels).mean() >= 0.99
+    int8, auto = (classify(tmp_path, rows, precision) for precision in ["int8", "auto"])
+    assert (int8.argmax(1) == labels).mean() < 0.99 <= (auto.argmax(1) == labels).mean()
+    # Only the close calls ran again, and which they are does not depend on the batch.
+    assert 0 < (np.abs(auto - int8).max(1) > FLOAT_HEAD).mean() < 0.4
+    assert_close(classify(tmp_path, rows[::-3], "auto"), auto[::-3], FLOAT_HEAD)
 
 
 def cache_in(folder):
