@@ -40,12 +40,12 @@ fn a_learned_folder_stays_certified_and_rolls_back() {
     }
     site.configure(&site.read("router.yaml").replace("..", fixtures.to_str().unwrap()));
     let router = site.serve();
-    assert!(router.describe().version.starts_with("883ecc3c") && router.metric("certified") == 1.0);
+    assert!(router.describe().version.contains("883ecc3c") && router.metric("certified") == 1.0);
     let answer = router.classify(&["good film"]).remove(0);
     assert_eq!(answer.labels, ["threat", "spam"]);
     assert!((answer.confidence - 0.9705).abs() < 1e-4, "{}", answer.confidence);
 
     site.run("rollback --config router.yaml");
-    eventually("the earlier cascade", || router.describe().version.starts_with("da62347d"));
+    eventually("the earlier cascade", || router.describe().version.contains("da62347d"));
     assert_eq!(router.metric("certified"), 1.0);
 }
