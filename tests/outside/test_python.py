@@ -124,6 +124,8 @@ def test_an_explanation_points_into_the_text_and_draws_it_as_text(cascade):
 
 
 def test_other_threads_run_and_ctrl_c_stops_it(cascade, sentences, texts, printed):
+    # A job in a shell's background starts with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Hours of work. The timer can send its signal only if the GIL is free.
     endless = pa.chunked_array([pa.array(sentences)] * 1000)
     threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()

@@ -32,6 +32,8 @@ use crate::options::ModelOptions;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
     Classify,
+    /// A folder then needs nothing but the labels in its `config.json`.
+    ReadLabels,
     Embed,
 }
 
@@ -50,12 +52,12 @@ pub fn model_labels(model: &str) -> Result<Vec<String>, Error> {
 
 /// At the options' revision.
 pub fn model_labels_with(model: &str, options: &ModelOptions) -> Result<Vec<String>, Error> {
-    Ok(Checkpoint::open(model, options, Use::Classify)?.head()?.labels)
+    Ok(Checkpoint::open(model, options, Use::ReadLabels)?.head()?.labels)
 }
 
 /// Whether a classifier's labels are independent, without loading it.
 pub fn model_is_multi_label(model: &str, options: &ModelOptions) -> Result<bool, Error> {
-    Ok(Checkpoint::open(model, options, Use::Classify)?.head()?.kind == HeadKind::MultiLabel)
+    Ok(Checkpoint::open(model, options, Use::ReadLabels)?.head()?.kind == HeadKind::MultiLabel)
 }
 
 /// The commit on the Hub that a classifier is loaded from; `None` for a folder.
@@ -81,13 +83,13 @@ impl Checkpoint {
         let config = Config::new(Settings::read(&folder.join(CONFIG))?).map_err(refuse)?;
         let commit = snapshot.as_ref().map(|snapshot| snapshot.commit.clone());
         let checkpoint = Self { name: model.to_owned(), folder, config, commit };
-        if purpose == Use::Classify {
+        if purpose != Use::Embed {
             checkpoint.head()?;
         }
         if let Some(snapshot) = snapshot {
             checkpoint.download(&snapshot, purpose)?;
         }
-        if purpose == Use::Embed || checkpoint.own_graph().is_none() {
+        if purpose == Use::Embed || (purpose == Use::Classify && checkpoint.own_graph().is_none()) {
             checkpoint.architecture()?;
         }
         Ok(checkpoint)
@@ -101,7 +103,7 @@ impl Checkpoint {
             Err(_) => &[][..],
             Ok(_) => &WEIGHTS,
         };
-        let forms = [weights, if purpose == Use::Classify { &GRAPHS } else { &[] }].concat();
+        let forms = [weights, if purpose != Use::Embed { &GRAPHS } else { &[] }].concat();
         let is_whole = |file: PathBuf| {
             parts_of(&file).is_ok_and(|parts| parts.iter().all(|part| part.exists()))
         };
