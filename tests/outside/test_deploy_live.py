@@ -80,7 +80,10 @@ def start_router(stack, folder, program, dictionary, learned, fallback):
 class Prometheus:
     def __init__(self, stack, folder, targets):
         pods = [
-            {"targets": [server.address("HTTP")], "labels": {"namespace": "test", "pod": role}}
+            {
+                "targets": [server.address("HTTP")],
+                "labels": {"namespace": "test", "pod": role, "job": f"emb-gam-{role}"},
+            }
             for role, server in targets.items()
         ]
         config = {
