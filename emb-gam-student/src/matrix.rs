@@ -96,3 +96,7 @@ pub(crate) fn mean_product(one: &[f32], other: &[f32], scratch: &mut [f32]) -> f
 pub(crate) fn add_scaled(sums: &mut [f32], factor: f32, terms: &[f32]) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
 }
+
+pub(crate) fn dot(one: &[f32], other: &[f32]) -> f32 {
+    one.iter().zip(other).map(|(a, b)| a * b).sum()
+}

@@ -7,7 +7,7 @@ use std::f32::consts::FRAC_2_PI;
 
 use half::f16;
 
-use crate::matrix::{Matrix, add_scaled};
+use crate::matrix::{Matrix, add_scaled, dot};
 
 const MOST_PLANES: usize = 1024;
 
@@ -46,8 +46,4 @@ impl Folds {
             .for_each(|(side, weight)| *side = side.signum() * weight);
         own.iter().enumerate().map(|(at, own)| own + dot(self.0.row(at), &signed)).collect()
     }
-}
-
-pub(super) fn dot(one: &[f32], other: &[f32]) -> f32 {
-    one.iter().zip(other).map(|(a, b)| a * b).sum()
 }

@@ -19,10 +19,9 @@ use emb_gam_core::words::Splitter;
 use emb_gam_core::{Contribution, Explanation, Score};
 
 pub use self::file::EncoderHead;
-use self::folds::dot;
 pub use self::train::HeadTrainer;
 use crate::StudentError;
-use crate::matrix::{Matrix, add_scaled};
+use crate::matrix::{Matrix, add_scaled, dot};
 
 pub struct EncoderStudent {
     encoder: Arc<dyn TokenEncoder>,

@@ -4,7 +4,7 @@ use emb_gam_core::fit::{Encoder, FitError, Progress};
 use emb_gam_core::words::Splitter;
 use hashbrown::HashMap;
 
-use crate::matrix::{Matrix, add_scaled};
+use crate::matrix::{Matrix, add_scaled, dot};
 use crate::vocabulary::{MARKS, Vocabulary};
 
 /// The principal components that are kept, with a column for each mark.
@@ -104,8 +104,4 @@ fn even_out(features: &mut Matrix) {
         let scale = (FEATURES as f32 / dot(row, row).max(1e-20)).sqrt();
         row.iter_mut().for_each(|value| *value *= scale);
     }
-}
-
-fn dot(one: &[f32], other: &[f32]) -> f32 {
-    one.iter().zip(other).map(|(a, b)| a * b).sum()
 }
