@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyspark
 import pytest
-from routers import wait_until
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 FILES, ROWS_PER_FILE = 16, 100
@@ -35,30 +34,23 @@ def expected(emb_gam, learned, source, tmp_path_factory):
     return pq.read_table(out).to_pylist()
 
 
-def answers_despite_a_kill(command, environment, target, is_worker):
-    """Kills one of the job's own workers once a file is being written."""
-    job = psutil.Popen(command, env=os.environ | environment, cwd=target.parent)
-
-    def workers():
-        assert job.poll() is None, "the job ended before a worker was killed and replaced"
-        found = []
-        for child in job.children(recursive=True):
-            try:
-                found += [child] if is_worker(child) else []
-            except psutil.NoSuchProcess:
-                continue
-        return found
-
+def answers_despite_a_kill(command, environment, source, target):
+    """Runs the job, with one of its two workers killed in the middle of the input."""
+    notes = target.parent / "notes"
+    notes.mkdir()
+    doom = {
+        "PYTHONPATH": str(Path(__file__).with_name("doomed_worker")),
+        "WORKER_NOTES": str(notes),
+        "DOOMED_TEXT": pq.read_table(source)["text"][FILES * ROWS_PER_FILE // 2].as_py(),
+    }
+    job = psutil.Popen(command, env=os.environ | environment | doom, cwd=target.parent)
     try:
-        wait_until(lambda: len(workers()) == 2 and any(target.rglob("*.parquet")), "both write")
-        victim = workers()[0]
-        victim.kill()
-        wait_until(lambda: len(set(workers()) - {victim}) >= 2, "another takes its place")
-        assert job.wait(300) == 0
+        assert job.wait(600) == 0
     finally:
         if job.poll() is None:
             for process in [*job.children(recursive=True), job]:
                 process.kill()
+    assert len(list(notes.glob("*.killed"))) == 1
     return pq.read_table(target).sort_by("id").to_pylist()
 
 
@@ -78,11 +70,7 @@ def test_ray_loses_no_row(learned, source, expected, tmp_path):
     target = tmp_path / "answers"
     command = [sys.executable, EXAMPLES / "ray_data.py", learned, source, target]
     command.append(f"--block-rows={ROWS_PER_FILE // 2}")
-
-    def is_worker(process):
-        return "".join(process.cmdline()).startswith("ray::MapWorker")
-
-    assert answers_despite_a_kill(command, environment, target, is_worker) == expected
+    assert answers_despite_a_kill(command, environment, source, target) == expected
 
 
 def test_spark_loses_no_row(learned, source, expected, tmp_path):
@@ -96,8 +84,4 @@ def test_spark_loses_no_row(learned, source, expected, tmp_path):
     command = [environment["SPARK_HOME"] + "/bin/spark-submit", "--master", "local[2,4]"]
     command += [word for setting in settings for word in ["--conf", f"spark.{setting}"]]
     command += [EXAMPLES / "spark.py", learned, source, target]
-
-    def is_worker(process):
-        return all("pyspark.daemon" in one.cmdline() for one in [process, process.parent()] if one)
-
-    assert answers_despite_a_kill(command, environment, target, is_worker) == expected
+    assert answers_despite_a_kill(command, environment, source, target) == expected
