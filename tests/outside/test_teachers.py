@@ -10,6 +10,7 @@ from pathlib import Path
 
 import openai
 import pytest
+from as_gguf import save_as_gguf
 from conftest import ROOT, existing
 from routers import Router, messages, server, wait_until
 
@@ -65,6 +66,25 @@ def test_kserves_own_server_is_a_teacher(model, emb_gam, sst2_dictionary, tmp_pa
     assert [answer.label for answer in answers] == ["NEGATIVE", "POSITIVE", "NEGATIVE"] * 20
     assert {answer.route for answer in answers} == {messages.ROUTE_FALLBACK}
     assert answers[1].confidence == pytest.approx(0.8 if model == "scores" else 1)
+
+
+def test_llama_cpp_keeps_to_the_labels_and_says_how_sure_it_is(emb_gam, sst2_dictionary, tmp_path):
+    (tmp_path / "prompt.txt").write_text(PROMPT)
+    save_as_gguf(CHAT_MODEL, tmp_path / "chat.gguf")
+    serve = ["llama-server", "--model", tmp_path / "chat.gguf", "--ctx-size", "2048", "--offline"]
+    serve += ["--threads", "1", "--host", "127.0.0.1", "--port"]
+    with outside_server(serve, "/health", tmp_path / "llm.log") as url:
+        llm = {"url": f"{url}/v1", "model": CHAT_MODEL, "labels": ["negative", "positive"]}
+        fallback = {"llm": llm | {"prompt_file": "prompt.txt"}}
+        with router_for(emb_gam, sst2_dictionary, fallback, tmp_path) as router:
+            # Left to itself, this model answers each with a sentence.
+            texts = ["It was awful. Negative.", "it is ok"]
+            clear, mild = (
+                router.classify([text], min_threshold=1).predictions[0] for text in texts
+            )
+    assert (clear.route, mild.route) == (messages.ROUTE_FALLBACK,) * 2
+    assert (clear.label, mild.label) == ("NEGATIVE", "POSITIVE")
+    assert 0.5 < mild.confidence < 0.95 < clear.confidence
 
 
 def test_the_openai_client_cannot_tell_the_router_from_the_llm(emb_gam, sst2_dictionary, tmp_path):

@@ -126,14 +126,15 @@ fn shares(
     labels: &[String],
 ) -> Option<Vec<f32>> {
     let written: String = tokens.iter().map(|token| token.token.as_str()).collect();
-    if span.is_empty() || !written.starts_with(&content[..span.end]) {
-        return None;
-    }
+    // Servers cut reasoning and code fences from the content, but not from the tokens.
+    let cut = written.rfind(&content[..span.end]).filter(|_| !span.is_empty())?;
+    let span = cut + span.start..cut + span.end;
     let (mut shares, mut so_far, mut start) = (vec![0.0; labels.len()], 1.0, 0);
     let names: Vec<String> = labels.iter().map(|label| folded(label)).collect();
     for token in tokens {
         let end = start + token.token.len();
         if start < span.end && end > span.start {
+            let mut turns = vec![0.0; labels.len()];
             for other in token.top_logprobs.iter().filter(|other| other.token != token.token) {
                 let instead = [&written[..start], &other.token].concat();
                 let begun = instead.get(span.start.min(start)..).unwrap_or_default();
@@ -142,11 +143,16 @@ fn shares(
                 let led_to: Vec<_> = (0..labels.len())
                     .filter(|&at| !begun.is_empty() && names[at].starts_with(&begun))
                     .collect();
-                led_to.iter().for_each(|&at| {
-                    shares[at] += so_far * other.logprob.exp() / led_to.len() as f32
-                });
+                led_to
+                    .iter()
+                    .for_each(|&at| turns[at] += other.logprob.exp() / led_to.len() as f32);
             }
-            so_far *= token.logprob.exp();
+            // Tokens that lead to no label do not count: servers list even those that the schema
+            // forbids, beside which a forced token looks unlikely.
+            let taken = token.logprob.exp().max(f32::MIN_POSITIVE);
+            let all = taken + turns.iter().sum::<f32>();
+            shares.iter_mut().zip(turns).for_each(|(share, turn)| *share += so_far * (turn / all));
+            so_far *= taken / all;
         }
         start = end;
     }
@@ -209,18 +215,22 @@ mod tests {
                 .collect();
             json!({"token": text, "logprob": share.ln(), "top_logprobs": others})
         };
-        let tokens = [
-            token("{\"label\":\"", 0.5, &[]),
-            token("card", 0.8, &[("card", 0.8), ("oth", 0.2)]),
-            token("_lost", 0.75, &[("_arr", 0.25)]),
-            token("\"}", 1.0, &[]),
-        ];
-        let mut shares = answer(json!({"message": {"content": "{\"label\":\"card_lost\"}"}, "logprobs": {"content": tokens}})).logits;
-        emb_gam_core::model::softmax(&mut shares);
-        assert!(
-            shares.iter().zip([0.2, 0.6, 0.2]).all(|(got, expected)| (got - expected).abs() < 1e-5),
-            "{shares:?}"
-        );
+        for cut in ["", "```json\n", "<think>{\"label\":\"card_lost\"}?</think>"] {
+            let tokens = [
+                token(cut, 0.1, &[]),
+                token("{\"label\":\"", 0.5, &[]),
+                token("card", 0.4, &[("card", 0.4), ("Sure", 0.4), ("oth", 0.1)]),
+                token("_", 0.001, &[("board", 0.9)]),
+                token("lost", 0.75, &[("arr", 0.25)]),
+                token("\"}", 1.0, &[]),
+            ];
+            let mut shares = answer(json!({"message": {"content": "{\"label\":\"card_lost\"}"}, "logprobs": {"content": tokens}})).logits;
+            emb_gam_core::model::softmax(&mut shares);
+            assert!(
+                shares.iter().zip([0.2, 0.6, 0.2]).all(|(got, due)| (got - due).abs() < 1e-5),
+                "{cut}: {shares:?}"
+            );
+        }
     }
 
     #[test]
