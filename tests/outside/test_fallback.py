@@ -88,16 +88,31 @@ def test_int8_keeps_fp32s_labels_in_any_batch(reference, classify):
     assert_close(again, got[unsure], FLOAT_HEAD)
 
 
+def save_with_outliers(name, features, factor, folder):
+    """Some features grow and their weights shrink, so the function stays the same."""
+    model = load_eagerly(name)
+    for layer in model.distilbert.transformer.layer:
+        layer.attention.v_lin.weight.data[:features] *= factor
+        layer.attention.v_lin.bias.data[:features] *= factor
+        layer.attention.out_lin.weight.data[:, :features] /= factor
+    model.save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+
+
+def test_auto_gives_up_an_int8_that_is_mostly_noise(reference, classify, tmp_path):
+    name, rows = reference("sst2")
+    rows = rows[:100]
+    save_with_outliers(name, 8, 2000, tmp_path)
+    labels = probabilities(rows).argmax(1)
+    int8, auto = (classify(tmp_path, rows, precision) for precision in ["int8", "auto"])
+    assert (int8.argmax(1) == labels).mean() < 0.9 < 0.99 <= (auto.argmax(1) == labels).mean()
+    assert (auto != int8).any(1).all()
+
+
 def test_auto_finds_outliers_that_spoil_int8(reference, classify, tmp_path):
     name, rows = reference("sst2")
-    model, rows = load_eagerly(name), rows[:200]
-    # One feature grows and its weights shrink, so the function stays the same.
-    for layer in model.distilbert.transformer.layer:
-        layer.attention.v_lin.weight.data[0] *= 500
-        layer.attention.v_lin.bias.data[0] *= 500
-        layer.attention.out_lin.weight.data[:, 0] /= 500
-    model.save_pretrained(tmp_path)
-    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path)
+    rows = rows[:200]
+    save_with_outliers(name, 1, 500, tmp_path)
     labels = probabilities(rows).argmax(1)
     int8, auto = (classify(tmp_path, rows, precision) for precision in ["int8", "auto"])
     assert (int8.argmax(1) == labels).mean() < 0.99 <= (auto.argmax(1) == labels).mean()
