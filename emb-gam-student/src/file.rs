@@ -81,7 +81,7 @@ impl Student {
     pub(crate) fn round(&mut self) {
         let matrices = self.network.matrices_mut().chain([&mut self.table]);
         for number in matrices.flat_map(|matrix| &mut matrix.values) {
-            *number = f16::from_f32(*number).to_f32();
+            *number = as_stored(*number);
         }
     }
 }
@@ -155,4 +155,9 @@ pub(crate) fn numbers(halves: &[u8]) -> Result<Vec<f32>, String> {
         .all(|number| number.is_finite())
         .then_some(numbers)
         .ok_or("a weight is not a number".into())
+}
+
+/// What a file gives back for this number.
+pub(crate) fn as_stored(number: f32) -> f32 {
+    f16::from_f32(number).to_f32()
 }

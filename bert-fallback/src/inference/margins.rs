@@ -1,5 +1,6 @@
 //! Judges, from how int8 moved a few texts' margins, where a model needs more precision.
 
+use emb_gam_core::model::top_two;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::HeadKind;
@@ -75,9 +76,8 @@ fn margins(head: HeadKind, ranking: &[f32], logits: &[f32]) -> Vec<f32> {
     if head == HeadKind::MultiLabel {
         return logits.to_vec();
     }
-    let mut classes = Vec::from_iter(0..ranking.len());
-    classes.sort_by(|&one, &other| ranking[other].total_cmp(&ranking[one]));
-    vec![logits[classes[0]] - logits[classes[1]]]
+    let (first, second) = top_two(&mut ranking.to_vec());
+    vec![logits[first] - logits[second]]
 }
 
 #[cfg(test)]

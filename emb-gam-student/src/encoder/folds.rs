@@ -5,8 +5,7 @@
 
 use std::f32::consts::FRAC_2_PI;
 
-use half::f16;
-
+use crate::file::as_stored;
 use crate::matrix::{Matrix, add_scaled, dot};
 
 const MOST_PLANES: usize = 1024;
@@ -19,14 +18,14 @@ impl Folds {
     pub(super) fn through_centre_of(vectors: &Matrix) -> Self {
         let planes = (3 * vectors.columns).min(MOST_PLANES);
         // The distances together then vary as much as the vectors do, and share their penalty.
-        let size = f16::from_f32(((1.0 - FRAC_2_PI) * planes as f32).sqrt().recip()).to_f32();
+        let size = as_stored(((1.0 - FRAC_2_PI) * planes as f32).sqrt().recip());
         let mut random = fastrand::Rng::with_seed(0);
         let mut matrix = Matrix::zeros(1 + vectors.columns, planes);
         matrix.values[planes..].fill_with(|| if random.bool() { size } else { -size });
         let (mut opposite, share) = (vec![0.0; vectors.columns], -1.0 / vectors.rows() as f32);
         (0..vectors.rows()).for_each(|at| add_scaled(&mut opposite, share, vectors.row(at)));
         let offsets = matrix.affine(&opposite);
-        matrix.values.splice(..planes, offsets.into_iter().map(|it| f16::from_f32(it).to_f32()));
+        matrix.values.splice(..planes, offsets.into_iter().map(as_stored));
         Self(matrix)
     }
 

@@ -6,12 +6,12 @@ use std::time::Instant;
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::{FitError, HeadSearch, Progress};
 use emb_gam_core::head::Head;
-use half::f16;
 use rayon::prelude::*;
 
 use super::file::{EncoderHead, Header};
 use super::folds::Folds;
 use super::{Encoded, EncoderStudent};
+use crate::file::as_stored;
 use crate::matrix::Matrix;
 
 const TEXTS_PER_STEP: usize = 256;
@@ -85,7 +85,7 @@ impl HeadTrainer {
         let weights = self
             .search
             .weights(&self.features.values[..texts * width], &self.targets[..texts * columns]);
-        let values = weights.into_iter().map(|weight| f16::from_f32(weight).to_f32()).collect();
+        let values = weights.into_iter().map(as_stored).collect();
         let head = EncoderHead {
             header: Header { texts, ..self.header.clone() },
             folds: self.folds.clone(),
