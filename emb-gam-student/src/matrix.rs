@@ -100,3 +100,8 @@ pub(crate) fn add_scaled(sums: &mut [f32], factor: f32, terms: &[f32]) {
 pub(crate) fn dot(one: &[f32], other: &[f32]) -> f32 {
     one.iter().zip(other).map(|(a, b)| a * b).sum()
 }
+
+/// Never 0, so that it can divide.
+pub(crate) fn length(vector: &[f32]) -> f32 {
+    dot(vector, vector).sqrt().max(f32::MIN_POSITIVE)
+}

@@ -13,6 +13,8 @@ use crate::{Cascade, Promise, Tier};
 /// In front of a student. At 1 the dictionary answers nothing, and at 0 it shares the student's
 /// threshold.
 const DICTIONARY_FLOORS: [f64; 6] = [0.0, 0.97, 0.99, 0.997, 0.999, 1.0];
+/// Beside a dear teacher, lower ones save next to nothing, and seem best only by chance.
+const FLOORS_BEFORE_ENCODER: &[f64] = DICTIONARY_FLOORS.split_at(2).1;
 /// A few losses are a noisy guide, so the cost is averaged over this many budgets: from half the
 /// real one to half as much again or, with few texts, to one that allows this many losses.
 const BUDGETS: usize = 9;
@@ -64,7 +66,7 @@ impl<'a> Choice<'a> {
 
     /// Keeps the student if it makes a cheaper cascade.
     pub(super) fn offer(&mut self, student: Arc<dyn Tier>) -> anyhow::Result<()> {
-        self.weigh(student, DOUBT).map(drop)
+        self.weigh(student, &DICTIONARY_FLOORS, DOUBT).map(drop)
     }
 
     /// The same, but keeps `whole` in its place: one that has learned from the tuning texts too.
@@ -73,23 +75,27 @@ impl<'a> Choice<'a> {
         student: Arc<dyn Tier>,
         whole: impl FnOnce() -> Arc<dyn Tier>,
     ) -> anyhow::Result<()> {
-        if self.weigh(student, DOUBT_OF_ENCODER)? {
+        if self.weigh(student, FLOORS_BEFORE_ENCODER, DOUBT_OF_ENCODER)? {
             self.cascade.stages_mut()[1].tier = self.student.insert(whole()).clone();
         }
         Ok(())
     }
 
-    fn weigh(&mut self, student: Arc<dyn Tier>, doubt: f64) -> anyhow::Result<bool> {
+    fn weigh(
+        &mut self,
+        student: Arc<dyn Tier>,
+        floors: &[f64],
+        doubt: f64,
+    ) -> anyhow::Result<bool> {
         let cascade = Cascade::new(self.dictionary.labels(), student.head(), true)
             .then(self.dictionary.clone(), &0.0.into())?
             .then(student.clone(), &1.0.into())?;
         let mut evaluation = Evaluation::new(&cascade, &self.texts, None, None);
-        let costs = DICTIONARY_FLOORS.map(|floor| {
+        let costs = floors.iter().map(|&floor| {
             evaluation.cascade.stages_mut()[0].threshold = floor;
             (floor, self.cost_of(&evaluation))
         });
-        let (floor, cost) =
-            costs.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are floors");
+        let (floor, cost) = costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are floors");
         let pays = cost < self.cost * (WORTH_A_TIER + doubt / (self.texts.len() as f64).sqrt());
         if pays {
             evaluation.cascade.stages_mut()[0].threshold = floor;

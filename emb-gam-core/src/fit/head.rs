@@ -18,20 +18,21 @@ pub struct HeadSearch {
 
 struct Scaling {
     centre: Array1<f32>,
-    factor: f32,
+    factors: Array1<f32>,
 }
 
 impl HeadSearch {
     /// Finds the penalty. `vectors` and `targets` hold a row for each text, in a random order.
+    /// A vector is made of `groups` of these widths, which get an equal say.
     pub fn new(
         vectors: &[f32],
-        width: usize,
+        groups: &[usize],
         targets: &[f32],
         head: Head,
         progress: &dyn Progress,
     ) -> Self {
-        let vectors = rows_of(vectors, width);
-        let (classes, scaling) = (targets.len() / vectors.nrows(), Scaling::of(vectors));
+        let vectors = rows_of(vectors, groups.iter().sum());
+        let (classes, scaling) = (targets.len() / vectors.nrows(), Scaling::of(vectors, groups));
         progress.start("Fitting a head", STRENGTHS);
         let targets = rows_of(targets, classes).to_owned();
         Self {
@@ -43,24 +44,28 @@ impl HeadSearch {
 
     /// For the vectors as they are: a row of intercepts, then a row for each of their numbers.
     pub fn weights(&self, vectors: &[f32], targets: &[f32]) -> Vec<f32> {
-        let Scaling { centre, factor } = &self.scaling;
+        let Scaling { centre, factors } = &self.scaling;
         let features = self.scaling.features(rows_of(vectors, centre.len()));
         let fitted = self.search.finish(&features, &rows_of(targets, self.classes).to_owned());
-        let slopes = &fitted.slice(s![1.., ..]) * *factor;
+        let slopes = &fitted.slice(s![1.., ..]) * &factors.view().insert_axis(Axis(1));
         (&fitted.row(0) - centre.dot(&slopes)).into_iter().chain(slopes).collect()
     }
 }
 
 impl Scaling {
-    fn of(vectors: ArrayView2<'_, f32>) -> Self {
+    fn of(vectors: ArrayView2<'_, f32>, groups: &[usize]) -> Self {
         let centre = vectors.mean_axis(Axis(0)).expect("there are texts");
-        let spread = vectors.var_axis(Axis(0), 0.0).sum().sqrt();
-        Self { centre, factor: LENGTH / spread.max(1e-2) }
+        let mut variances = vectors.var_axis(Axis(0), 0.0).into_iter();
+        let factors = groups.iter().flat_map(|&width| {
+            let variance = variances.by_ref().take(width).sum::<f32>() * groups.len() as f32;
+            std::iter::repeat_n(LENGTH / variance.sqrt().max(1e-2), width)
+        });
+        Self { centre, factors: factors.collect() }
     }
 
     fn features(&self, vectors: ArrayView2<'_, f32>) -> Array2<f32> {
         let mut features = Array2::ones((vectors.nrows(), 1 + vectors.ncols()));
-        features.slice_mut(s![.., 1..]).assign(&((&vectors - &self.centre) * self.factor));
+        features.slice_mut(s![.., 1..]).assign(&((&vectors - &self.centre) * &self.factors));
         features
     }
 }

@@ -7,6 +7,7 @@ use emb_gam_core::head::Head;
 use serde::{Deserialize, Serialize};
 
 use super::folds::Folds;
+use super::neighbours::Neighbours;
 use crate::StudentError;
 use crate::file::{body_of, numbers, read, split_header, to_body};
 use crate::matrix::Matrix;
@@ -17,8 +18,9 @@ const FRAME: Frame = Frame { magic: b"EMB-ENC\n", format: 1 };
 pub struct EncoderHead {
     pub(super) header: Header,
     pub(super) folds: Folds,
-    /// A row of intercepts, then a row for each of the folds' features.
+    /// A row of intercepts, then a row for each feature.
     pub(super) weights: Matrix,
+    pub(super) neighbours: Neighbours,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,6 +32,8 @@ pub(super) struct Header {
     pub(super) fingerprint: String,
     pub(super) width: u16,
     pub(super) planes: u16,
+    /// How many each class has.
+    pub(super) neighbours: Vec<u16>,
     pub(super) seconds_per_word: f64,
     pub(super) texts: usize,
 }
@@ -45,18 +49,31 @@ impl EncoderHead {
     pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, StudentError> {
         let body = body_of(&FRAME, bytes)?;
         let (header, halves): (Header, _) = split_header(&body).map_err(StudentError::Corrupt)?;
-        let (mut values, classes) =
+        let (values, classes) =
             (numbers(halves).map_err(StudentError::Corrupt)?, header.labels.len());
-        let (rows, planes) = (1 + usize::from(header.width), usize::from(header.planes));
+        let (width, planes) = (usize::from(header.width), usize::from(header.planes));
+        let mut shapes = vec![(1 + width, planes), (1 + width + planes + 2 * width, classes)];
+        shapes.extend(header.neighbours.iter().map(|&texts| (usize::from(texts), width)));
         if classes < 2
+            || width == 0
             || planes == 0
-            || values.len() != rows * planes + (rows + planes) * classes
+            || header.neighbours.len() != classes
+            || values.len() != shapes.iter().map(|(rows, columns)| rows * columns).sum::<usize>()
             || !header.seconds_per_word.is_normal()
         {
             return Err(StudentError::Corrupt("its weights do not fit its header".into()));
         }
-        let weights = Matrix { values: values.split_off(rows * planes), columns: classes };
-        Ok(Self { header, folds: Folds(Matrix { values, columns: planes }), weights })
+        let mut values = values.into_iter();
+        let mut matrix = |&(rows, columns): &(usize, usize)| Matrix {
+            values: values.by_ref().take(rows * columns).collect(),
+            columns,
+        };
+        Ok(Self {
+            header,
+            folds: Folds(matrix(&shapes[0])),
+            weights: matrix(&shapes[1]),
+            neighbours: Neighbours(shapes[2..].iter().map(matrix).collect()),
+        })
     }
 
     /// A Hugging Face id or a folder.
@@ -73,6 +90,7 @@ impl EncoderHead {
     }
 
     fn body(&self) -> Vec<u8> {
-        to_body(&self.header, self.folds.0.values.iter().chain(&self.weights.values))
+        let matrices = [&self.folds.0, &self.weights].into_iter().chain(&self.neighbours.0);
+        to_body(&self.header, matrices.flat_map(|matrix| &matrix.values))
     }
 }

@@ -3,8 +3,6 @@
 //! On one side of a plane its distance is linear in the vector. So for any one text the whole head
 //! is linear too, and still splits exactly over the tokens.
 
-use std::f32::consts::FRAC_2_PI;
-
 use crate::file::as_stored;
 use crate::matrix::{Matrix, add_scaled, dot};
 
@@ -17,8 +15,7 @@ pub(super) struct Folds(pub(super) Matrix);
 impl Folds {
     pub(super) fn through_centre_of(vectors: &Matrix) -> Self {
         let planes = (3 * vectors.columns).min(MOST_PLANES);
-        // The distances together then vary as much as the vectors do, and share their penalty.
-        let size = as_stored(((1.0 - FRAC_2_PI) * planes as f32).sqrt().recip());
+        let size = as_stored((planes as f32).sqrt().recip());
         let mut random = fastrand::Rng::with_seed(0);
         let mut matrix = Matrix::zeros(1 + vectors.columns, planes);
         matrix.values[planes..].fill_with(|| if random.bool() { size } else { -size });
@@ -29,13 +26,12 @@ impl Folds {
         Self(matrix)
     }
 
-    /// The vector, then its distances.
-    pub(super) fn features(&self, vector: &[f32]) -> Vec<f32> {
-        vector.iter().copied().chain(self.0.affine(vector).into_iter().map(f32::abs)).collect()
+    pub(super) fn distances(&self, vector: &[f32]) -> Vec<f32> {
+        self.0.affine(vector).into_iter().map(f32::abs).collect()
     }
 
-    /// Turns an intercept and a weight for each feature into the intercept and the weights of the
-    /// vector's own numbers that give the same sum around `vector`.
+    /// Turns an intercept, and weights for a vector and for its distances, into an intercept and
+    /// weights for the vector alone that give the same sum around `vector`.
     pub(super) fn unfold(&self, weights: &[f32], vector: &[f32]) -> Vec<f32> {
         let (own, of_distances) = weights.split_at(self.0.rows());
         let mut signed = self.0.affine(vector);

@@ -1,10 +1,12 @@
 //! The student for a dear teacher: a pretrained encoder, frozen, under a head.
 //!
-//! The head reads the sum of the tokens' vectors, scaled to a length of one. It is linear in that
-//! sum around each text, so the logits are still a sum over the tokens.
+//! The head reads the sum of the tokens' vectors, scaled to a length of one, and their extremes. It
+//! is linear in those around each text, so the logits are still a sum over the tokens.
 
+mod extremes;
 mod file;
 mod folds;
+mod neighbours;
 #[cfg(test)]
 mod tests;
 mod train;
@@ -18,10 +20,13 @@ use emb_gam_core::model::{ModelError, top_class};
 use emb_gam_core::words::Splitter;
 use emb_gam_core::{Contribution, Explanation, Score};
 
+use self::extremes::Extremes;
 pub use self::file::EncoderHead;
+use self::folds::Folds;
+use self::neighbours::Shift;
 pub use self::train::HeadTrainer;
 use crate::StudentError;
-use crate::matrix::{Matrix, add_scaled, dot};
+use crate::matrix::{Matrix, add_scaled, dot, length};
 
 pub struct EncoderStudent {
     encoder: Arc<dyn TokenEncoder>,
@@ -41,6 +46,7 @@ struct Encoded {
     vectors: Matrix,
     spans: Vec<Range<usize>>,
     sum: Vec<f32>,
+    extremes: Extremes,
 }
 
 impl Encoded {
@@ -49,11 +55,15 @@ impl Encoded {
         let (mut vectors, mut sum) =
             (Matrix { values, columns: encoder.width() }, vec![0.0; encoder.width()]);
         (0..vectors.rows()).for_each(|token| add_scaled(&mut sum, 1.0, vectors.row(token)));
-        let length =
-            sum.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
+        let length = length(&sum);
         vectors.values.iter_mut().chain(&mut sum).for_each(|value| *value /= length);
-        Ok(Self { vectors, spans, sum })
+        Ok(Self { extremes: Extremes::of(&vectors, &sum), vectors, spans, sum })
     }
+}
+
+/// What the head has a weight for.
+fn features(folds: &Folds, sum: &[f32], extremes: &[f32]) -> Vec<f32> {
+    [sum, &folds.distances(sum), extremes].concat()
 }
 
 impl EncoderStudent {
@@ -95,7 +105,7 @@ impl EncoderStudent {
 impl EncoderScorer<'_> {
     /// Also says whether it read anything. If its encoder fails, the text goes on to the teacher.
     pub fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
-        let (encoded, logits) = self.read(text);
+        let (encoded, logits, _) = self.read(text);
         let (class, words) = (top_class(&logits), self.splitter.len());
         let confidence = self.probabilities[class];
         let score = Score {
@@ -110,7 +120,7 @@ impl EncoderScorer<'_> {
 
     /// A contribution for each word. The tokens that are in no word count toward the intercept.
     pub fn explain(&mut self, text: &str) -> Explanation {
-        let (encoded, mut logits) = self.read(text);
+        let (encoded, mut logits, shift) = self.read(text);
         let (class, runner_up) = self.student.head().contest(&mut logits);
         let (weights, words) = (&self.student.head.weights, self.splitter.len());
         let word = |at| Contribution {
@@ -122,13 +132,17 @@ impl EncoderScorer<'_> {
         let mut contributions: Vec<_> = (0..words).map(word).collect();
         let mut leads: Vec<f32> =
             (0..weights.rows()).map(|row| lead(weights.row(row), (class, runner_up))).collect();
-        if let Some(encoded) = &encoded {
-            leads = self.student.head.folds.unfold(&leads, &encoded.sum);
-        }
         let mut intercept = leads[0];
-        if let Some(Encoded { vectors, spans, .. }) = &encoded {
+        if let Some(Encoded { vectors, spans, sum, extremes }) = &encoded {
+            let of_extremes = leads.split_off(leads.len() - extremes.values.len());
+            leads = self.student.head.folds.unfold(&leads, sum);
+            if let Some(Shift { sides, direction }) = &shift {
+                add_scaled(&mut leads[1..], lead(sides, (class, runner_up)), direction);
+            }
+            intercept = leads[0];
             for (token, span) in spans.iter().enumerate() {
-                let push = dot(vectors.row(token), &leads[1..]);
+                let push =
+                    dot(vectors.row(token), &leads[1..]) + extremes.push_of(token, &of_extremes);
                 let at = contributions.partition_point(|word| word.span.end <= span.start);
                 match contributions.get_mut(at).filter(|word| word.span.start < span.end) {
                     Some(word) => word.weight += push,
@@ -152,14 +166,16 @@ impl EncoderScorer<'_> {
         }
     }
 
-    fn read(&mut self, text: &str) -> (Option<Encoded>, Vec<f32>) {
+    fn read(&mut self, text: &str) -> (Option<Encoded>, Vec<f32>, Option<Shift>) {
         let EncoderStudent { encoder, head, .. } = self.student;
         self.splitter.split(text);
         let encoded = Encoded::of(text, &**encoder).ok();
-        let features = encoded.as_ref().map(|encoded| head.folds.features(&encoded.sum));
-        let logits = head.weights.affine(&features.unwrap_or_default());
+        let features =
+            encoded.as_ref().map(|it| features(&head.folds, &it.sum, &it.extremes.values));
+        let mut logits = head.weights.affine(&features.unwrap_or_default());
+        let shift = encoded.as_ref().and_then(|it| head.neighbours.shift(&mut logits, &it.sum));
         self.probabilities.clone_from(&logits);
         head.header.head.activate(&mut self.probabilities);
-        (encoded, logits)
+        (encoded, logits, shift)
     }
 }

@@ -31,10 +31,14 @@ impl TokenEncoder for OneHot {
     }
 }
 
-fn trained(is_lost: fn(&str) -> bool) -> EncoderStudent {
+fn texts(count: usize) -> Vec<String> {
     let mut random = fastrand::Rng::with_seed(1);
     let text = |_| [(); 3].map(|()| WORDS[random.usize(..WORDS.len())]).join(" ");
-    let texts: Vec<String> = (0..200).map(text).collect();
+    (0..count).map(text).collect()
+}
+
+fn trained(is_lost: fn(&str) -> bool) -> EncoderStudent {
+    let texts = texts(200);
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
     let logits = texts.iter().flat_map(|text| [0.0, if is_lost(text) { 4.0 } else { -4.0 }]);
     let classes = (&["other".to_owned(), "lost".to_owned()][..], Head::SingleLabel);
@@ -54,6 +58,32 @@ fn it_learns_a_head_and_explains_it_exactly() {
 }
 
 #[test]
+fn the_words_add_up_to_the_margin_among_many_noisy_classes_and_after_saving() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let labels = WORDS.map(String::from);
+    let texts = texts(300);
+    let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+    let logits: Vec<f32> = (0..100 * labels.len()).map(|_| 4.0 * random.f32()).collect();
+    for head in [Head::SingleLabel, Head::MultiLabel] {
+        let (encoder, logits) = (Arc::new(OneHot("1")), logits.clone());
+        let trainer =
+            HeadTrainer::new(encoder.clone(), (&labels, head), &texts[..100], logits, 80, &Quiet);
+        let student = trainer.unwrap().student(100);
+        let saved = EncoderHead::from_bytes(&student.to_bytes()).unwrap();
+        let saved = EncoderStudent::new(encoder, saved).unwrap();
+        for text in &texts {
+            let found = saved.scorer().explain(text);
+            let logits: Vec<f32> = found.probabilities.iter().map(|&it| head.logit(it)).collect();
+            assert!(
+                (lead(&logits, (found.class, found.runner_up)) - found.margin).abs() < 1e-3,
+                "{text}"
+            );
+            assert_eq!(student.scorer().judge(text).0.probabilities, found.probabilities);
+        }
+    }
+}
+
+#[test]
 fn it_learns_what_no_plane_divides() {
     let student = trained(|text| text.contains("lost") != text.contains("fee"));
     let texts = ["the card the", "the lost card", "the fee card", "lost fee card"];
@@ -67,5 +97,5 @@ fn the_released_format_scores_the_same_and_only_under_its_own_encoder() {
     assert!(EncoderStudent::new(Arc::new(OneHot("2")), head.clone()).is_err());
     let student = EncoderStudent::new(Arc::new(OneHot("1")), head).unwrap();
     let confidence = student.scorer().explain("the lost card").confidence;
-    assert!((confidence - 0.9868).abs() < 1e-4, "{confidence}");
+    assert!((confidence - 0.9942).abs() < 1e-4, "{confidence}");
 }

@@ -6,11 +6,13 @@ use std::time::Instant;
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::{FitError, HeadSearch, Progress};
 use emb_gam_core::head::Head;
+use emb_gam_core::model::top_class;
 use rayon::prelude::*;
 
 use super::file::{EncoderHead, Header};
 use super::folds::Folds;
-use super::{Encoded, EncoderStudent};
+use super::neighbours::Neighbours;
+use super::{Encoded, EncoderStudent, features};
 use crate::file::as_stored;
 use crate::matrix::Matrix;
 
@@ -39,23 +41,26 @@ impl HeadTrainer {
         progress: &dyn Progress,
     ) -> Result<Self, FitError> {
         progress.start("Encoding texts", texts.len());
-        let (started, mut vectors) = (Instant::now(), Vec::new());
+        let (started, mut vectors, mut extremes) = (Instant::now(), Vec::new(), Vec::new());
         for texts in texts.chunks(TEXTS_PER_STEP) {
-            let sums = texts
-                .par_iter()
-                .map(|text| Encoded::of(text, &*encoder).map(|encoded| encoded.sum));
-            vectors.extend(sums.collect::<Result<Vec<_>, _>>().map_err(FitError::Model)?.concat());
+            let encoded = texts.par_iter().map(|text| {
+                Encoded::of(text, &*encoder).map(|encoded| (encoded.sum, encoded.extremes.values))
+            });
+            for (sum, values) in encoded.collect::<Result<Vec<_>, _>>().map_err(FitError::Model)? {
+                vectors.extend(sum);
+                extremes.push(values);
+            }
             progress.advance(texts.len());
         }
         let words: usize = texts.iter().map(|text| 1 + text.split_whitespace().count()).sum();
         let seconds = started.elapsed().as_secs_f64() * rayon::current_num_threads() as f64;
         let vectors = Matrix { values: vectors, columns: encoder.width() };
         let folds = Folds::through_centre_of(&vectors);
-        let rows = (0..texts.len()).into_par_iter().map(|at| folds.features(vectors.row(at)));
-        let features = Matrix {
-            values: rows.flatten_iter().collect(),
-            columns: vectors.columns + folds.0.columns,
-        };
+        let rows = (extremes.into_par_iter().enumerate())
+            .map(|(at, extremes)| features(&folds, vectors.row(at), &extremes));
+        let groups = [vectors.columns, folds.0.columns, 2 * vectors.columns];
+        let features =
+            Matrix { values: rows.flatten_iter().collect(), columns: groups.iter().sum() };
         let header = Header {
             labels: labels.to_vec(),
             head,
@@ -63,6 +68,7 @@ impl HeadTrainer {
             fingerprint: encoder.fingerprint().to_owned(),
             width: vectors.columns as u16,
             planes: folds.0.columns as u16,
+            neighbours: Vec::new(),
             // To a power of four, so that the clock's noise seldom changes the student's version.
             seconds_per_word: 4.0_f64.powf((seconds / words as f64).log(4.0).round()),
             texts: 0,
@@ -71,7 +77,7 @@ impl HeadTrainer {
         let (width, first) = (features.columns, first.min(MOST_SEARCHED));
         let search = HeadSearch::new(
             &features.values[..first * width],
-            width,
+            &groups,
             &logits[..first * labels.len()],
             head,
             progress,
@@ -86,8 +92,16 @@ impl HeadTrainer {
             .search
             .weights(&self.features.values[..texts * width], &self.targets[..texts * columns]);
         let values = weights.into_iter().map(as_stored).collect();
+        let own = self.encoder.width();
+        // Independent labels have no contest of two.
+        let kept = if self.header.head.is_single() { texts } else { 0 };
+        let classes = self.targets.chunks(columns).map(top_class).take(kept);
+        let vectors = self.features.values.chunks(width).map(|row| &row[..own]);
+        let neighbours = Neighbours::of(vectors.zip(classes), (columns, own));
+        let counts = neighbours.0.iter().map(|class| class.rows() as u16).collect();
         let head = EncoderHead {
-            header: Header { texts, ..self.header.clone() },
+            header: Header { texts, neighbours: counts, ..self.header.clone() },
+            neighbours,
             folds: self.folds.clone(),
             weights: Matrix { values, columns },
         };

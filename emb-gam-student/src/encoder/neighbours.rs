@@ -1,0 +1,79 @@
+//! Shifts the contest of the two leading classes toward the one with the nearer learned text.
+//!
+//! A teacher is inconsistent in places too small for the head to fit. Once the two texts are
+//! found, the shift is linear in the vector, and still splits exactly over the tokens.
+
+use emb_gam_core::model::top_two;
+
+use crate::file::as_stored;
+use crate::matrix::{Matrix, add_scaled, dot, mean_product};
+
+/// Bounds the file, and a text's time.
+const MOST_PER_CLASS: usize = 256;
+/// The logits that each class gains or loses for a unit of cosine. From 2 to 4 did about as well
+/// in cross-validation, on intents, sentiment and emotions.
+const WEIGHT: f32 = 3.0;
+
+/// For each class, a row for each learned text.
+#[derive(Clone)]
+pub(super) struct Neighbours(pub(super) Vec<Matrix>);
+
+pub(super) struct Shift {
+    /// 1 and -1 for the two classes, and 0 for the others.
+    pub(super) sides: Vec<f32>,
+    pub(super) direction: Vec<f32>,
+}
+
+impl Neighbours {
+    /// Takes each text's vector with its class.
+    pub(super) fn of<'v>(
+        texts: impl Iterator<Item = (&'v [f32], usize)>,
+        (classes, width): (usize, usize),
+    ) -> Self {
+        let mut kept = vec![Matrix::zeros(0, width); classes];
+        for (vector, class) in texts {
+            if kept[class].rows() < MOST_PER_CLASS {
+                kept[class].values.extend(vector.iter().copied().map(as_stored));
+            }
+        }
+        Self(kept)
+    }
+
+    /// Does nothing unless both classes have a text.
+    pub(super) fn shift(&self, logits: &mut [f32], vector: &[f32]) -> Option<Shift> {
+        let (first, second) = top_two(logits);
+        let mut shift =
+            Shift { sides: vec![0.0; logits.len()], direction: vec![0.0; vector.len()] };
+        for (class, side) in [(first, 1.0), (second, -1.0)] {
+            add_scaled(&mut shift.direction, side * WEIGHT, self.nearest(class, vector)?);
+            shift.sides[class] = side;
+        }
+        add_scaled(logits, dot(&shift.direction, vector), &shift.sides);
+        Some(shift)
+    }
+
+    fn nearest(&self, class: usize, vector: &[f32]) -> Option<&[f32]> {
+        let mut scratch = vec![0.0; vector.len()];
+        let texts = self.0[class].values.chunks(vector.len());
+        let likenesses = texts.map(|text| (mean_product(text, vector, &mut scratch), text));
+        likenesses.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, text)| text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearer_text_wins_a_close_contest_and_no_other_class_moves() {
+        let texts = [([1.0, 0.0], 0), ([-1.0, 0.0], 1), ([0.0, 1.0], 1), ([0.6, 0.8], 2)];
+        let texts = texts.iter().map(|(vector, class)| (&vector[..], *class));
+        let neighbours = Neighbours::of(texts, (4, 2));
+        let shifted = |mut logits: [f32; 4]| {
+            neighbours.shift(&mut logits, &[0.5, 0.75]);
+            logits
+        };
+        assert_eq!(shifted([2.0, 1.0, 0.0, 0.0]), [1.25, 1.75, 0.0, 0.0]);
+        assert_eq!(shifted([2.0, 0.0, 0.0, 1.0]), [2.0, 0.0, 0.0, 1.0]);
+    }
+}
