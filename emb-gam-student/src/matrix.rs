@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bert_kernels::floats::{Strided, add_product};
-use bert_kernels::reduce;
+use bert_kernels::{reduce, vectorized};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Matrix {
@@ -68,7 +68,14 @@ impl Matrix {
     /// The first row, plus each later one times its number in `vector`.
     pub(crate) fn affine(&self, vector: &[f32]) -> Vec<f32> {
         let mut sums = self.row(0).to_vec();
-        vector.iter().zip(1..).for_each(|(&value, at)| add_scaled(&mut sums, value, self.row(at)));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (at, &value) in vector.iter().enumerate() {
+                    add_scaled(&mut sums, value, self.row(1 + at));
+                }
+            },
+        );
         sums
     }
 
