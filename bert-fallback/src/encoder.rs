@@ -1,8 +1,6 @@
 //! Any supported encoder, finetuned or not, as the embedder of n-grams.
 
-use std::ops::Range;
-
-use emb_gam_core::calls::TokenEncoder;
+use emb_gam_core::calls::{TokenEncoder, TokenVectors};
 use emb_gam_core::model::{Embedder, ModelError};
 
 use crate::checkpoint::{Checkpoint, Use};
@@ -98,8 +96,10 @@ impl TokenEncoder for InlineEncoder {
         self.width
     }
 
-    fn encode(&self, text: &str) -> Result<(Vec<f32>, Vec<Range<usize>>), ModelError> {
-        let output = self.model.run(&[&self.model.tokenizer.encode(text)?])?.remove(0);
-        Ok((output.per_token, output.spans))
+    fn encode(&self, texts: &[&str]) -> Result<Vec<TokenVectors>, ModelError> {
+        let tokens = texts.iter().map(|text| self.model.tokenizer.encode(text));
+        let tokens: Vec<_> = tokens.collect::<Result<_, _>>()?;
+        let outputs = self.model.run(&Vec::from_iter(&tokens))?;
+        Ok(outputs.into_iter().map(|output| (output.per_token, output.spans)).collect())
     }
 }

@@ -1,7 +1,7 @@
 //! Runs texts through a cascade. The router and the command line both answer with this.
 
-use emb_gam_core::Explanation;
 use emb_gam_core::model::top_class;
+use emb_gam_core::{Explanation, Score};
 use rayon::prelude::*;
 
 use crate::teacher::Answer;
@@ -66,6 +66,48 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    fn unasked(cascade: &Cascade, scores: Scores) -> Self {
+        Self {
+            route: if cascade.abstains { Route::Abstained } else { Route::Degraded },
+            class: 0,
+            answer: 0,
+            head: cascade.head(),
+            confidence: 0.0,
+            scores: vec![0.0; if scores == Scores::None { 0 } else { cascade.labels().len() }],
+            truncated: false,
+            is_unlabelled: false,
+            sure: None,
+            words: 0,
+            unknown_words: 0,
+            guesses: Default::default(),
+            tiers_asked: 0,
+        }
+    }
+
+    /// Takes the next tier's score, which is never sure unless it `counts`.
+    fn hear(&mut self, cascade: &Cascade, score: Score, counts: bool, bar: Bar, scores: Scores) {
+        let (tier, head) = (self.tiers_asked, self.head);
+        let stage = &cascade.stages()[tier];
+        let (answer, sureness) = head.read(score.class, score.probabilities);
+        self.answer = head.reorder(answer, |class| stage.class_of(class));
+        let guess = Guess { answer: self.answer, sureness: if counts { sureness } else { 0.0 } };
+        (self.guesses[tier], self.tiers_asked) = (guess, tier + 1);
+        (self.class, self.confidence) = (stage.class_of(score.class), score.confidence);
+        if tier == 0 {
+            (self.words, self.unknown_words) = (score.words, score.unknown_words);
+        }
+        for (class, &probability) in score.probabilities[..self.scores.len()].iter().enumerate() {
+            self.scores[stage.class_of(class)] = match scores {
+                Scores::Logits => head.logit(probability),
+                Scores::Probabilities | Scores::None => probability,
+            };
+        }
+        if cascade.is_sure(tier, guess, bar) {
+            self.sure = Some(stage.tier.kind());
+            self.route = Route::Tier(stage.tier.kind());
+        }
+    }
+
     /// One for each tier that saw the text.
     pub fn guesses(&self) -> &[Guess] {
         &self.guesses[..self.tiers_asked]
@@ -102,56 +144,22 @@ pub struct Sifter<'c> {
 }
 
 impl Sifter<'_> {
-    /// Asks the tiers in turn until one is sure. If none is, the verdict waits for the teacher.
-    pub fn sift(&mut self, text: &str, bar: Bar, scores: Scores) -> Verdict {
-        let (cascade, head) = (self.cascade, self.cascade.head());
-        let mut verdict = Verdict {
-            route: if cascade.abstains { Route::Abstained } else { Route::Degraded },
-            class: 0,
-            answer: 0,
-            head,
-            confidence: 0.0,
-            scores: if scores == Scores::None {
-                Vec::new()
-            } else {
-                vec![0.0; cascade.labels().len()]
-            },
-            truncated: false,
-            is_unlabelled: false,
-            sure: None,
-            words: 0,
-            unknown_words: 0,
-            guesses: Default::default(),
-            tiers_asked: 0,
-        };
-        for (tier, (stage, scorer)) in cascade.stages().iter().zip(&mut self.scorers).enumerate() {
-            let (score, knows_something) = scorer.judge(text);
-            // With nobody to ask, the class balance is the best that there is.
-            let counts = knows_something || !cascade.has_teacher();
-            let (answer, sureness) = head.read(score.class, score.probabilities);
-            verdict.answer = head.reorder(answer, |class| stage.class_of(class));
-            let guess =
-                Guess { answer: verdict.answer, sureness: if counts { sureness } else { 0.0 } };
-            (verdict.guesses[tier], verdict.tiers_asked) = (guess, tier + 1);
-            (verdict.class, verdict.confidence) = (stage.class_of(score.class), score.confidence);
-            if tier == 0 {
-                (verdict.words, verdict.unknown_words) = (score.words, score.unknown_words);
-            }
-            for (class, &probability) in
-                score.probabilities[..verdict.scores.len()].iter().enumerate()
-            {
-                verdict.scores[stage.class_of(class)] = match scores {
-                    Scores::Logits => head.logit(probability),
-                    Scores::Probabilities | Scores::None => probability,
-                };
-            }
-            if cascade.is_sure(tier, guess, bar) {
-                verdict.sure = Some(stage.tier.kind());
-                verdict.route = Route::Tier(stage.tier.kind());
-                break;
-            }
+    /// Each tier gets the texts that none before it was sure of. The rest wait for the teacher.
+    pub fn sift(&mut self, texts: &[impl AsRef<str>], bar: Bar, scores: Scores) -> Vec<Verdict> {
+        let cascade = self.cascade;
+        let mut verdicts: Vec<_> =
+            texts.iter().map(|_| Verdict::unasked(cascade, scores)).collect();
+        for scorer in &mut self.scorers {
+            let (unsure, texts) = unsure(&mut verdicts, texts);
+            let mut unsure = unsure.into_iter();
+            scorer.judge_each(&texts, &mut |score, knows_something| {
+                // With nobody to ask, the class balance is the best that there is.
+                let counts = knows_something || !cascade.has_teacher();
+                let verdict = unsure.next().expect("a text has one score");
+                verdict.hear(cascade, score, counts, bar, scores);
+            });
         }
-        verdict
+        verdicts
     }
 
     /// Why the last tier that saw the text guessed as it did. Its classes are the cascade's.
@@ -170,10 +178,31 @@ impl Sifter<'_> {
     }
 }
 
+fn unsure<'v, 't>(
+    verdicts: &'v mut [Verdict],
+    texts: &'t [impl AsRef<str>],
+) -> (Vec<&'v mut Verdict>, Vec<&'t str>) {
+    let mut unsure = (Vec::with_capacity(texts.len()), Vec::with_capacity(texts.len()));
+    let all = verdicts.iter_mut().zip(texts.iter().map(AsRef::as_ref));
+    unsure.extend(all.filter(|(verdict, _)| verdict.sure.is_none()));
+    unsure
+}
+
 impl Cascade {
     pub fn sifter(&self) -> Sifter<'_> {
         let scorers = self.stages().iter().map(|stage| stage.tier.start_scoring());
         Sifter { cascade: self, scorers: scorers.collect() }
+    }
+
+    pub(crate) fn sift_on_every_core(
+        &self,
+        texts: &[&str],
+        bar: Bar,
+        scores: Scores,
+    ) -> impl ParallelIterator<Item = Verdict> {
+        let shares = texts.par_chunks(TEXTS_PER_THREAD);
+        let sift = move |sifter: &mut Sifter, texts| sifter.sift(texts, bar, scores);
+        shares.map_init(|| self.sifter(), sift).flatten_iter()
     }
 
     /// The whole cascade, with probabilities. The teacher's labels must be in the cascade's order.
@@ -184,13 +213,9 @@ impl Cascade {
         teacher: Option<&PatientTeacher>,
     ) -> anyhow::Result<Vec<Verdict>> {
         let scores = Scores::Probabilities;
-        let sifted = texts.par_iter().with_min_len(TEXTS_PER_THREAD);
-        let sifted =
-            sifted.map_init(|| self.sifter(), |sifter, text| sifter.sift(text, bar, scores));
-        let mut verdicts: Vec<_> = sifted.collect();
+        let mut verdicts: Vec<_> = self.sift_on_every_core(texts, bar, scores).collect();
         let Some(teacher) = teacher else { return Ok(verdicts) };
-        let unsure = verdicts.iter_mut().zip(texts).filter(|(verdict, _)| verdict.sure.is_none());
-        let (unsure, texts): (Vec<&mut Verdict>, Vec<&str>) = unsure.unzip();
+        let (unsure, texts) = unsure(&mut verdicts, texts);
         for (verdict, answer) in unsure.into_iter().zip(teacher.answers(&texts)?) {
             verdict.overrule(answer, scores);
         }

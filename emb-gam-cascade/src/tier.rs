@@ -7,7 +7,7 @@ use anyhow::Context;
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::head::Head;
 use emb_gam_core::{Dictionary, Explanation, Score};
-use emb_gam_student::{EncoderHead, EncoderStudent, Student};
+use emb_gam_student::{EncoderHead, EncoderScorer, EncoderStudent, Student};
 use serde::{Deserialize, Serialize};
 
 /// In the order in which a text meets them.
@@ -50,14 +50,14 @@ pub trait Tier: Send + Sync {
 }
 
 pub trait Scorer: Send {
-    /// Also says whether the tier knew anything in the text.
-    fn judge(&mut self, text: &str) -> (Score<'_>, bool);
+    /// Gives `take` each text's score in turn, and whether the tier knew anything in the text.
+    fn judge_each(&mut self, texts: &[&str], take: &mut dyn FnMut(Score<'_>, bool));
 
     fn explain(&mut self, text: &str) -> Explanation;
 }
 
 macro_rules! tier {
-    ($model:ident, $kind:ident, $scorer:ty, $seconds_per_word:expr) => {
+    ($model:ident, $kind:ident, $scorer:ty, $judge_each:expr, $seconds_per_word:expr) => {
         impl Tier for $model {
             fn kind(&self) -> TierKind {
                 TierKind::$kind
@@ -89,8 +89,8 @@ macro_rules! tier {
         }
 
         impl Scorer for $scorer {
-            fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
-                self.judge(text)
+            fn judge_each(&mut self, texts: &[&str], take: &mut dyn FnMut(Score<'_>, bool)) {
+                $judge_each(self, texts, take)
             }
 
             fn explain(&mut self, text: &str) -> Explanation {
@@ -100,11 +100,22 @@ macro_rules! tier {
     };
 }
 
-tier!(Dictionary, Dictionary, emb_gam_core::Scorer<'_>, |_| 1e-7);
-tier!(Student, Student, emb_gam_student::Scorer<'_>, |student: &Student| student
+macro_rules! one_by_one {
+    () => {
+        |scorer: &mut Self, texts: &[&str], take: &mut dyn FnMut(Score<'_>, bool)| {
+            for text in texts {
+                let (score, knows_something) = scorer.judge(text);
+                take(score, knows_something);
+            }
+        }
+    };
+}
+
+tier!(Dictionary, Dictionary, emb_gam_core::Scorer<'_>, one_by_one!(), |_| 1e-7);
+tier!(Student, Student, emb_gam_student::Scorer<'_>, one_by_one!(), |student: &Student| student
     .size()
     .seconds_per_word());
-tier!(EncoderStudent, Student, emb_gam_student::EncoderScorer<'_>, EncoderStudent::timed_per_word);
+tier!(EncoderStudent, Student, EncoderScorer<'_>, Self::judge_each, EncoderStudent::timed_per_word);
 
 /// Opens an encoder by its name.
 pub type OpenEncoder<'a> = &'a dyn Fn(&str) -> anyhow::Result<Arc<dyn TokenEncoder>>;

@@ -34,8 +34,24 @@ pub trait TokenEncoder: Send + Sync {
 
     fn width(&self) -> usize;
 
-    /// The vectors, one after another, and each token's bytes in the text. Special tokens have none.
-    fn encode(&self, text: &str) -> Result<(Vec<f32>, Vec<Range<usize>>), ModelError>;
+    /// In one pass. No text's vectors depend on the others.
+    fn encode(&self, texts: &[&str]) -> Result<Vec<TokenVectors>, ModelError>;
+}
+
+/// The vectors, one after another, and each token's bytes in the text. Special tokens have none.
+pub type TokenVectors = (Vec<f32>, Vec<Range<usize>>);
+
+/// Cuts the texts into runs that are no longer than `bytes` as lines, or else have one text.
+pub fn runs<T: AsRef<str>>(texts: &[T], bytes: usize) -> impl Iterator<Item = &[T]> {
+    let (mut spent, length) = (0, |text: &T| text.as_ref().len() + 1);
+    texts.chunk_by(move |last, next| {
+        spent += length(last);
+        let fits = spent + length(next) <= bytes;
+        if !fits {
+            spent = 0;
+        }
+        fits
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,4 +72,14 @@ pub fn without_repeats<'a>(texts: impl Iterator<Item = &'a str>) -> (Vec<&'a str
     };
     let positions = texts.map(position).collect();
     (distinct, positions)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_run_is_as_long_as_fits_and_a_long_text_runs_alone() {
+        let texts = ["a", "b", "c", "a long one", "", "", "", "", ""];
+        let runs: Vec<usize> = super::runs(&texts, 4).map(<[_]>::len).collect();
+        assert_eq!(runs, [2, 1, 1, 4, 1]);
+    }
 }

@@ -84,7 +84,7 @@ fn fuzz_file(
 
 fn can_score(tier: &dyn Tier) -> bool {
     let mut scorer = tier.start_scoring();
-    assert!(scorer.judge(TEXT).0.class < tier.labels().len());
+    scorer.judge_each(&[TEXT], &mut |score, _| assert!(score.class < tier.labels().len()));
     scorer.explain(TEXT).contributions.iter().all(|part| TEXT.get(part.span.clone()).is_some())
 }
 

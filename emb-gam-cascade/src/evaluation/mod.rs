@@ -64,16 +64,11 @@ impl<'a> Evaluation<'a> {
         truth: Option<&'a [usize]>,
     ) -> Self {
         let ask_every_tier = Bar { at_least: 1.0, ..Bar::default() };
-        let rows = texts.par_iter().map_init(
-            || cascade.sifter(),
-            |sifter, text| {
-                let verdict = sifter.sift(text, ask_every_tier, Scores::None);
-                let guesses = std::array::from_fn(|at| {
-                    verdict.guesses().get(at).copied().unwrap_or_default()
-                });
-                Row { guesses, words: verdict.words, unknown_words: verdict.unknown_words }
-            },
-        );
+        let rows = cascade.sift_on_every_core(texts, ask_every_tier, Scores::None).map(|verdict| {
+            let guesses =
+                std::array::from_fn(|at| verdict.guesses().get(at).copied().unwrap_or_default());
+            Row { guesses, words: verdict.words, unknown_words: verdict.unknown_words }
+        });
         Self { cascade: cascade.clone(), texts, model, truth, rows: rows.collect() }
     }
 

@@ -96,9 +96,10 @@ impl Price {
     ) -> Savings {
         let (mut sifter, started, all) =
             (evaluation.cascade.sifter(), Instant::now(), evaluation.texts);
-        let is_unsure =
-            |text: &&str| sifter.sift(text, Bar::default(), Scores::None).sure.is_none();
-        let unsure: Vec<&str> = all.iter().copied().filter(is_unsure).collect();
+        let verdicts = sifter.sift(all, Bar::default(), Scores::None).into_iter().zip(all);
+        let unsure: Vec<&str> = verdicts
+            .filter_map(|(verdict, &text)| verdict.sure.is_none().then_some(text))
+            .collect();
         let cheap_seconds = started.elapsed().as_secs_f64();
         let cores = |texts: &[&str], more: f64| {
             let seconds = more + texts.iter().map(|text| self.of_text(text)).sum::<f64>();

@@ -14,7 +14,7 @@ mod train;
 use std::ops::Range;
 use std::sync::Arc;
 
-use emb_gam_core::calls::TokenEncoder;
+use emb_gam_core::calls::{TokenEncoder, TokenVectors, runs};
 use emb_gam_core::head::{Head, lead};
 use emb_gam_core::model::{ModelError, top_class};
 use emb_gam_core::words::Splitter;
@@ -27,6 +27,9 @@ use self::neighbours::Shift;
 pub use self::train::HeadTrainer;
 use crate::StudentError;
 use crate::matrix::{Matrix, add_scaled, dot, length};
+
+/// A short text alone spends most of its time waiting for the weights, so texts share a pass.
+const BYTES_PER_PASS: usize = 1024;
 
 pub struct EncoderStudent {
     encoder: Arc<dyn TokenEncoder>,
@@ -50,14 +53,17 @@ struct Encoded {
 }
 
 impl Encoded {
-    fn of(text: &str, encoder: &dyn TokenEncoder) -> Result<Self, ModelError> {
-        let (values, spans) = encoder.encode(text)?;
-        let (mut vectors, mut sum) =
-            (Matrix { values, columns: encoder.width() }, vec![0.0; encoder.width()]);
+    fn of_each(texts: &[&str], encoder: &dyn TokenEncoder) -> Result<Vec<Self>, ModelError> {
+        let encoded = encoder.encode(texts)?.into_iter();
+        Ok(encoded.map(|tokens| Self::new(tokens, encoder.width())).collect())
+    }
+
+    fn new((values, spans): TokenVectors, columns: usize) -> Self {
+        let (mut vectors, mut sum) = (Matrix { values, columns }, vec![0.0; columns]);
         (0..vectors.rows()).for_each(|token| add_scaled(&mut sum, 1.0, vectors.row(token)));
         let length = length(&sum);
         vectors.values.iter_mut().chain(&mut sum).for_each(|value| *value /= length);
-        Ok(Self { extremes: Extremes::of(&vectors, &sum), vectors, spans, sum })
+        Self { extremes: Extremes::of(&vectors, &sum), vectors, spans, sum }
     }
 }
 
@@ -103,24 +109,24 @@ impl EncoderStudent {
 }
 
 impl EncoderScorer<'_> {
-    /// Also says whether it read anything. If its encoder fails, the text goes on to the teacher.
-    pub fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
-        let (encoded, logits, _) = self.read(text);
-        let (class, words) = (top_class(&logits), self.splitter.len());
-        let confidence = self.probabilities[class];
-        let score = Score {
-            class,
-            confidence,
-            probabilities: &self.probabilities,
-            words,
-            unknown_words: 0,
-        };
-        (score, encoded.is_some() && words > 0)
+    /// Also says whether it read anything. If its encoder fails, the texts go on to the teacher.
+    pub fn judge_each(&mut self, texts: &[&str], take: &mut dyn FnMut(Score<'_>, bool)) {
+        for texts in runs(texts, BYTES_PER_PASS) {
+            let encoded = Encoded::of_each(texts, &*self.student.encoder).unwrap_or_default();
+            for (at, text) in texts.iter().enumerate() {
+                let class = top_class(&self.read(text, encoded.get(at)).0);
+                let (probabilities, words) = (&self.probabilities, self.splitter.len());
+                let confidence = probabilities[class];
+                let score = Score { class, confidence, probabilities, words, unknown_words: 0 };
+                take(score, !encoded.is_empty() && words > 0);
+            }
+        }
     }
 
     /// A contribution for each word. The tokens that are in no word count toward the intercept.
     pub fn explain(&mut self, text: &str) -> Explanation {
-        let (encoded, mut logits, shift) = self.read(text);
+        let encoded = Encoded::of_each(&[text], &*self.student.encoder).unwrap_or_default().pop();
+        let (mut logits, shift) = self.read(text, encoded.as_ref());
         let (class, runner_up) = self.student.head().contest(&mut logits);
         let (weights, words) = (&self.student.head.weights, self.splitter.len());
         let word = |at| Contribution {
@@ -166,16 +172,14 @@ impl EncoderScorer<'_> {
         }
     }
 
-    fn read(&mut self, text: &str) -> (Option<Encoded>, Vec<f32>, Option<Shift>) {
-        let EncoderStudent { encoder, head, .. } = self.student;
+    fn read(&mut self, text: &str, encoded: Option<&Encoded>) -> (Vec<f32>, Option<Shift>) {
+        let head = &self.student.head;
         self.splitter.split(text);
-        let encoded = Encoded::of(text, &**encoder).ok();
-        let features =
-            encoded.as_ref().map(|it| features(&head.folds, &it.sum, &it.extremes.values));
+        let features = encoded.map(|it| features(&head.folds, &it.sum, &it.extremes.values));
         let mut logits = head.weights.affine(&features.unwrap_or_default());
-        let shift = encoded.as_ref().and_then(|it| head.neighbours.shift(&mut logits, &it.sum));
+        let shift = encoded.and_then(|it| head.neighbours.shift(&mut logits, &it.sum));
         self.probabilities.clone_from(&logits);
         head.header.head.activate(&mut self.probabilities);
-        (encoded, logits, shift)
+        (logits, shift)
     }
 }

@@ -3,6 +3,7 @@
 //! A teacher is inconsistent in places too small for the head to fit. Once the two texts are
 //! found, the shift is linear in the vector, and still splits exactly over the tokens.
 
+use bert_kernels::vectorized;
 use emb_gam_core::model::top_two;
 
 use crate::file::as_stored;
@@ -54,9 +55,19 @@ impl Neighbours {
 
     fn nearest(&self, class: usize, vector: &[f32]) -> Option<&[f32]> {
         let mut scratch = vec![0.0; vector.len()];
-        let texts = self.0[class].values.chunks(vector.len());
-        let likenesses = texts.map(|text| (mean_product(text, vector, &mut scratch), text));
-        likenesses.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, text)| text)
+        let mut nearest = (f32::NEG_INFINITY, None);
+        vectorized(
+            #[inline(always)]
+            || {
+                for text in self.0[class].values.chunks(vector.len()) {
+                    let likeness = mean_product(text, vector, &mut scratch);
+                    if likeness >= nearest.0 {
+                        nearest = (likeness, Some(text));
+                    }
+                }
+            },
+        );
+        nearest.1
     }
 }
 

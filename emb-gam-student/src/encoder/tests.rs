@@ -19,16 +19,25 @@ impl TokenEncoder for OneHot {
         WORDS.len()
     }
 
-    fn encode(&self, text: &str) -> Result<(Vec<f32>, Vec<Range<usize>>), ModelError> {
-        let (mut vectors, mut spans, mut start) =
-            (vec![0.1; WORDS.len()], vec![Range::default()], 0);
-        for word in text.split(' ') {
-            vectors.extend(WORDS.map(|known| f32::from(known == word)));
-            spans.push(start..start + word.len());
-            start += word.len() + 1;
-        }
-        Ok((vectors, spans))
+    fn encode(&self, texts: &[&str]) -> Result<Vec<TokenVectors>, ModelError> {
+        let encode = |text: &&str| {
+            let (mut vectors, mut spans, mut start) =
+                (vec![0.1; WORDS.len()], vec![Range::default()], 0);
+            for word in text.split(' ') {
+                vectors.extend(WORDS.map(|known| f32::from(known == word)));
+                spans.push(start..start + word.len());
+                start += word.len() + 1;
+            }
+            (vectors, spans)
+        };
+        Ok(texts.iter().map(encode).collect())
     }
+}
+
+fn probabilities(student: &EncoderStudent, texts: &[&str]) -> Vec<Vec<f32>> {
+    let mut all = Vec::new();
+    student.scorer().judge_each(texts, &mut |score, _| all.push(score.probabilities.to_vec()));
+    all
 }
 
 fn texts(count: usize) -> Vec<String> {
@@ -50,7 +59,7 @@ fn trained(is_lost: fn(&str) -> bool) -> EncoderStudent {
 #[test]
 fn it_learns_a_head_and_explains_it_exactly() {
     let student = trained(|text| text.contains("lost"));
-    assert_eq!(student.scorer().judge("the card fee").0.class, 0);
+    assert_eq!(student.scorer().explain("the card fee").class, 0);
     let found = student.scorer().explain("the lost card");
     let strongest = found.contributions.iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
     assert_eq!((found.class, strongest.unwrap().span.clone()), (1, 4..8));
@@ -71,14 +80,15 @@ fn the_words_add_up_to_the_margin_among_many_noisy_classes_and_after_saving() {
         let student = trainer.unwrap().student(100);
         let saved = EncoderHead::from_bytes(&student.to_bytes()).unwrap();
         let saved = EncoderStudent::new(encoder, saved).unwrap();
-        for text in &texts {
+        let together = probabilities(&student, &texts);
+        for (at, text) in texts.iter().enumerate() {
             let found = saved.scorer().explain(text);
             let logits: Vec<f32> = found.probabilities.iter().map(|&it| head.logit(it)).collect();
             assert!(
                 (lead(&logits, (found.class, found.runner_up)) - found.margin).abs() < 1e-3,
                 "{text}"
             );
-            assert_eq!(student.scorer().judge(text).0.probabilities, found.probabilities);
+            assert_eq!(together[at], found.probabilities);
         }
     }
 }
@@ -87,7 +97,7 @@ fn the_words_add_up_to_the_margin_among_many_noisy_classes_and_after_saving() {
 fn it_learns_what_no_plane_divides() {
     let student = trained(|text| text.contains("lost") != text.contains("fee"));
     let texts = ["the card the", "the lost card", "the fee card", "lost fee card"];
-    assert_eq!(texts.map(|text| student.scorer().judge(text).0.class), [0, 1, 1, 0]);
+    assert_eq!(texts.map(|text| student.scorer().explain(text).class), [0, 1, 1, 0]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use emb_gam_core::calls::TokenEncoder;
+use emb_gam_core::calls::{TokenEncoder, runs};
 use emb_gam_core::fit::{FitError, HeadSearch, Progress};
 use emb_gam_core::head::Head;
 use emb_gam_core::model::top_class;
@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::file::{EncoderHead, Header};
 use super::folds::Folds;
 use super::neighbours::Neighbours;
-use super::{Encoded, EncoderStudent, features};
+use super::{BYTES_PER_PASS, Encoded, EncoderStudent, features};
 use crate::file::as_stored;
 use crate::matrix::Matrix;
 
@@ -43,12 +43,12 @@ impl HeadTrainer {
         progress.start("Encoding texts", texts.len());
         let (started, mut vectors, mut extremes) = (Instant::now(), Vec::new(), Vec::new());
         for texts in texts.chunks(TEXTS_PER_STEP) {
-            let encoded = texts.par_iter().map(|text| {
-                Encoded::of(text, &*encoder).map(|encoded| (encoded.sum, encoded.extremes.values))
-            });
-            for (sum, values) in encoded.collect::<Result<Vec<_>, _>>().map_err(FitError::Model)? {
-                vectors.extend(sum);
-                extremes.push(values);
+            let passes = Vec::from_iter(runs(texts, BYTES_PER_PASS)).into_par_iter();
+            let passes = passes.map(|texts| Encoded::of_each(texts, &*encoder));
+            let passes: Vec<_> = passes.collect::<Result<_, _>>().map_err(FitError::Model)?;
+            for encoded in passes.into_iter().flatten() {
+                vectors.extend(encoded.sum);
+                extremes.push(encoded.extremes.values);
             }
             progress.advance(texts.len());
         }

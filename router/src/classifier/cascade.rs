@@ -6,6 +6,7 @@ use std::time::Instant;
 use axum::http::HeaderMap;
 use emb_gam_cascade::teacher::{Answer, Call, Failure, Outcome, Priority};
 use emb_gam_cascade::{Bar, Route, Scores, Verdict};
+use emb_gam_core::calls::runs;
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use emb_gam_serving::TraceContext;
 
@@ -20,6 +21,8 @@ use crate::refusal::Refusal;
 /// Scoring gives other requests a turn after this many seconds, by the tiers' own estimates.
 const TURN_SECONDS: f64 = 1e-3;
 const BYTES_PER_WORD: f64 = 6.0;
+/// Enough for an encoder to share a pass among short texts.
+const LEAST_BYTES_PER_TURN: usize = 768;
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -221,37 +224,15 @@ async fn sift(tuning: &Tuning, bar: Bar, batch: &Batch) -> Vec<Verdict> {
     let mut sifter = tuning.cascade.sifter();
     let mut verdicts = Vec::with_capacity(batch.texts.len());
     let per_word: f64 = tuning.cascade.stages().iter().map(|one| one.tier.seconds_per_word()).sum();
-    let mut turn = Turn::of((BYTES_PER_WORD * TURN_SECONDS / per_word) as usize);
-    for text in &batch.texts {
-        if turn.ends_before(text) {
+    let bytes = ((BYTES_PER_WORD * TURN_SECONDS / per_word) as usize).max(LEAST_BYTES_PER_TURN);
+    for texts in runs(&batch.texts, bytes) {
+        if !verdicts.is_empty() {
             tokio::task::yield_now().await;
         }
-        let mut verdict = sifter.sift(text, bar, batch.scores);
-        if tuning.settings.shadow {
-            verdict.route = Route::Degraded;
-        }
-        verdicts.push(verdict);
+        verdicts.extend(sifter.sift(texts, bar, batch.scores));
+    }
+    if tuning.settings.shadow {
+        verdicts.iter_mut().for_each(|verdict| verdict.route = Route::Degraded);
     }
     verdicts
-}
-
-/// Measures out the work that one request may do before it yields its thread.
-pub(super) struct Turn {
-    bytes: usize,
-    spent: usize,
-}
-
-impl Turn {
-    pub(super) fn of(bytes: usize) -> Self {
-        Self { bytes, spent: 0 }
-    }
-
-    pub(super) fn ends_before(&mut self, text: &str) -> bool {
-        self.spent += text.len();
-        let is_over = self.spent > self.bytes;
-        if is_over {
-            self.spent = text.len();
-        }
-        is_over
-    }
 }

@@ -2,13 +2,13 @@
 
 use emb_gam_cascade::teacher::{Call, Priority};
 use emb_gam_cascade::{Route, Scores, Verdict};
+use emb_gam_core::calls::runs;
 use emb_gam_core::head::name_of_rival;
 use emb_gam_core::model::{TextSaliency, top_class};
 use emb_gam_proto::v1::{Contribution, Explanation, Prediction, Saliency, WordImportance};
 use emb_gam_rules::{Pooling, word_importances};
 use prost::Message;
 
-use super::cascade::Turn;
 use super::{Batch, Classifier, Tuning};
 use crate::limits::LimitChecks;
 
@@ -36,18 +36,19 @@ impl Classifier {
         let room_for = |text: &str| room * (text.len() + BASE_LENGTH) / lengths;
 
         let mut sifter = tuning.cascade.sifter();
-        let mut turn = Turn::of(BYTES_PER_TURN);
-        let mut forwarded = Vec::new();
-        for ((text, verdict), answer) in texts.iter().zip(verdicts).zip(answers) {
-            if verdict.route == Route::Teacher {
-                forwarded.push((text.as_str(), answer));
-                continue;
-            }
-            if turn.ends_before(text) {
+        let (mut forwarded, mut rest) = (Vec::new(), verdicts.iter().zip(answers));
+        for (turn, texts) in runs(texts, BYTES_PER_TURN).enumerate() {
+            if turn > 0 {
                 tokio::task::yield_now().await;
             }
-            answer.explanation =
-                Some(explanation(sifter.explain(text, verdict), labels, room_for(text)).into());
+            for (text, (verdict, answer)) in texts.iter().zip(&mut rest) {
+                if verdict.route == Route::Teacher {
+                    forwarded.push((text.as_str(), answer));
+                } else {
+                    let found = sifter.explain(text, verdict);
+                    answer.explanation = Some(explanation(found, labels, room_for(text)).into());
+                }
+            }
         }
 
         forwarded.truncate(MAX_SALIENCY_TEXTS);

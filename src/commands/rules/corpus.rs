@@ -79,7 +79,9 @@ impl Aim {
         let cascade = Cascade::new(dictionary.labels(), dictionary.head(), true);
         let cascade = cascade.then(dictionary.clone(), &f64::from(*threshold).into())?;
         let mut sifter = cascade.sifter();
-        examples.retain(|one| sifter.sift(&one.text, Bar::default(), Scores::None).sure.is_none());
+        examples.retain(|one| {
+            sifter.sift(&[&one.text], Bar::default(), Scores::None)[0].sure.is_none()
+        });
         for ((split, fewest), given) in needs.into_iter().zip(given) {
             let kept = count(examples, split);
             ensure!(
