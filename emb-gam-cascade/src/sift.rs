@@ -178,7 +178,7 @@ impl Sifter<'_> {
     }
 }
 
-fn unsure<'v, 't>(
+pub(crate) fn unsure<'v, 't>(
     verdicts: &'v mut [Verdict],
     texts: &'t [impl AsRef<str>],
 ) -> (Vec<&'v mut Verdict>, Vec<&'t str>) {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::evaluation::Evaluation;
+use crate::sift::unsure;
 use crate::teacher::{Bill, Facts};
 use crate::{Bar, PatientTeacher, Scores};
 
@@ -96,10 +97,7 @@ impl Price {
     ) -> Savings {
         let (mut sifter, started, all) =
             (evaluation.cascade.sifter(), Instant::now(), evaluation.texts);
-        let verdicts = sifter.sift(all, Bar::default(), Scores::None).into_iter().zip(all);
-        let unsure: Vec<&str> = verdicts
-            .filter_map(|(verdict, &text)| verdict.sure.is_none().then_some(text))
-            .collect();
+        let (_, unsure) = unsure(&mut sifter.sift(all, Bar::default(), Scores::None), all);
         let cheap_seconds = started.elapsed().as_secs_f64();
         let cores = |texts: &[&str], more: f64| {
             let seconds = more + texts.iter().map(|text| self.of_text(text)).sum::<f64>();

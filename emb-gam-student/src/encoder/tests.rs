@@ -34,9 +34,9 @@ impl TokenEncoder for OneHot {
     }
 }
 
-fn probabilities(student: &EncoderStudent, texts: &[&str]) -> Vec<Vec<f32>> {
+fn judged<T>(student: &EncoderStudent, texts: &[&str], part: fn(Score<'_>) -> T) -> Vec<T> {
     let mut all = Vec::new();
-    student.scorer().judge_each(texts, &mut |score, _| all.push(score.probabilities.to_vec()));
+    student.scorer().judge_each(texts, &mut |score, _| all.push(part(score)));
     all
 }
 
@@ -59,7 +59,7 @@ fn trained(is_lost: fn(&str) -> bool) -> EncoderStudent {
 #[test]
 fn it_learns_a_head_and_explains_it_exactly() {
     let student = trained(|text| text.contains("lost"));
-    assert_eq!(student.scorer().explain("the card fee").class, 0);
+    assert_eq!(judged(&student, &["the card fee"], |score| score.class), [0]);
     let found = student.scorer().explain("the lost card");
     let strongest = found.contributions.iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
     assert_eq!((found.class, strongest.unwrap().span.clone()), (1, 4..8));
@@ -80,7 +80,7 @@ fn the_words_add_up_to_the_margin_among_many_noisy_classes_and_after_saving() {
         let student = trainer.unwrap().student(100);
         let saved = EncoderHead::from_bytes(&student.to_bytes()).unwrap();
         let saved = EncoderStudent::new(encoder, saved).unwrap();
-        let together = probabilities(&student, &texts);
+        let together = judged(&student, &texts, |score| score.probabilities.to_vec());
         for (at, text) in texts.iter().enumerate() {
             let found = saved.scorer().explain(text);
             let logits: Vec<f32> = found.probabilities.iter().map(|&it| head.logit(it)).collect();
@@ -97,7 +97,7 @@ fn the_words_add_up_to_the_margin_among_many_noisy_classes_and_after_saving() {
 fn it_learns_what_no_plane_divides() {
     let student = trained(|text| text.contains("lost") != text.contains("fee"));
     let texts = ["the card the", "the lost card", "the fee card", "lost fee card"];
-    assert_eq!(texts.map(|text| student.scorer().explain(text).class), [0, 1, 1, 0]);
+    assert_eq!(judged(&student, &texts, |score| score.class), [0, 1, 1, 0]);
 }
 
 #[test]

@@ -44,11 +44,15 @@ impl HeadTrainer {
         let (started, mut vectors, mut extremes) = (Instant::now(), Vec::new(), Vec::new());
         for texts in texts.chunks(TEXTS_PER_STEP) {
             let passes = Vec::from_iter(runs(texts, BYTES_PER_PASS)).into_par_iter();
-            let passes = passes.map(|texts| Encoded::of_each(texts, &*encoder));
+            // The tokens' vectors are large, so they end with their pass.
+            let passes = passes.map(|texts| {
+                let encoded = Encoded::of_each(texts, &*encoder)?.into_iter();
+                Ok(Vec::from_iter(encoded.map(|it| (it.sum, it.extremes.values))))
+            });
             let passes: Vec<_> = passes.collect::<Result<_, _>>().map_err(FitError::Model)?;
-            for encoded in passes.into_iter().flatten() {
-                vectors.extend(encoded.sum);
-                extremes.push(encoded.extremes.values);
+            for (sum, values) in passes.into_iter().flatten() {
+                vectors.extend(sum);
+                extremes.push(values);
             }
             progress.advance(texts.len());
         }

@@ -78,10 +78,9 @@ impl Aim {
         let given = needs.map(|(split, _)| count(examples, split));
         let cascade = Cascade::new(dictionary.labels(), dictionary.head(), true);
         let cascade = cascade.then(dictionary.clone(), &f64::from(*threshold).into())?;
-        let mut sifter = cascade.sifter();
-        examples.retain(|one| {
-            sifter.sift(&[&one.text], Bar::default(), Scores::None)[0].sure.is_none()
-        });
+        let texts: Vec<&str> = examples.iter().map(|example| &*example.text).collect();
+        let mut verdicts = cascade.sifter().sift(&texts, Bar::default(), Scores::None).into_iter();
+        examples.retain(|_| verdicts.next().is_some_and(|verdict| verdict.sure.is_none()));
         for ((split, fewest), given) in needs.into_iter().zip(given) {
             let kept = count(examples, split);
             ensure!(
