@@ -20,7 +20,8 @@ fn raise(error: impl Into<anyhow::Error>) -> PyErr {
 /// Runs one of the two programs, and gives its exit status.
 #[pyfunction]
 fn run(py: Python<'_>, program: &str, arguments: Vec<OsString>) -> u8 {
-    let main = if program == "bert-fallback" { emb_gam::bert_fallback } else { emb_gam::emb_gam };
+    let main =
+        if program == "bert-fallback" { emb_gam_cli::bert_fallback } else { emb_gam_cli::emb_gam };
     let arguments = [vec![program.into()], arguments].concat();
     let has_failed = py.detach(|| main(arguments) != ExitCode::SUCCESS);
     // Python's exit knows nothing of Rust's buffer.

@@ -97,7 +97,7 @@ fn tiers() {
     fuzz_file("tier", &body, |body| frame.wrap(body), read);
 
     let frame = Frame { magic: b"EMB-STU\n", format: 1 };
-    let body = frame.unwrap(&fixture("emb-gam-student/fixtures/v1.student")).unwrap();
+    let body = frame.unwrap(&fixture("crates/student/fixtures/v1.student")).unwrap();
     let no_encoder = |_: &str| anyhow::bail!("it needs none");
     let read = |path: &Path| load_student(path, &no_encoder).is_ok_and(|tier| can_score(&*tier));
     fuzz_file("tier", &body, |body| frame.wrap(body), read);
@@ -105,9 +105,9 @@ fn tiers() {
 
 #[test]
 fn rules_and_saliencies() {
-    let saliencies = "emb-gam-rules/fixtures/v1.saliency.jsonl";
+    let saliencies = "crates/rules/fixtures/v1.saliency.jsonl";
     let corpus = Corpus::load(Path::new(saliencies)).unwrap();
-    fuzz_file("rules", &fixture("emb-gam-rules/fixtures/v1.rules.json"), <[_]>::to_vec, |path| {
+    fuzz_file("rules", &fixture("crates/rules/fixtures/v1.rules.json"), <[_]>::to_vec, |path| {
         let explain = |list: RuleList| corpus.examples.iter().for_each(|one| _ = list.explain(one));
         RuleList::load(path).map(explain).is_ok()
     });

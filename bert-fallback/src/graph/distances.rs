@@ -2,7 +2,7 @@
 //!
 //! A table by distance has an entry for each key's position less the query's, with 0 in its middle.
 
-use bert_kernels::floats::{COLUMN_STEP, Strided, add_product};
+use emb_gam_kernels::floats::{COLUMN_STEP, Strided, add_product};
 
 use super::parameters::{Linear, Parameters};
 use crate::checkpoint::architecture::{Disentangled, Distances};
@@ -125,7 +125,12 @@ fn disentangled(
     if shape.is_normed {
         let (norm, stored) = (parameters.norm("encoder.LayerNorm", width)?, embeddings.clone());
         let (terms, epsilon) = ([&stored[..], &vec![0.0; width]], parameters.model.norm_epsilon);
-        bert_kernels::add_and_norm(terms, [&norm.scales, &norm.shifts], epsilon, &mut embeddings);
+        emb_gam_kernels::add_and_norm(
+            terms,
+            [&norm.scales, &norm.shifts],
+            epsilon,
+            &mut embeddings,
+        );
     }
     let count = used.next_multiple_of(COLUMN_STEP);
     let at = |at: usize| embeddings[(at % count).min(used - 1) * width + at / count];

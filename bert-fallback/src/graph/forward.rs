@@ -1,6 +1,6 @@
 //! The graph that classifies or embeds.
 
-use bert_kernels::in_vectors;
+use emb_gam_kernels::in_vectors;
 
 use super::attention::PlainAttention;
 use super::distances::{Kind, Tables};

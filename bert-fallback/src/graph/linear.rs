@@ -1,7 +1,7 @@
 //! A linear layer over `[tokens, inputs]`, in each number format.
 
-use bert_kernels::QuantizedWeights;
-use bert_kernels::int8::KERNELS;
+use emb_gam_kernels::QuantizedWeights;
+use emb_gam_kernels::int8::KERNELS;
 
 use super::parameters::Linear;
 use super::{Layout, Numbers, Plan};
@@ -22,7 +22,7 @@ impl Linears<'_> {
         }
         #[cfg(target_arch = "x86_64")]
         if self.plan.numbers == Numbers::Int16 {
-            let (packed, scales) = bert_kernels::int16::pack(&layer.weights, layer.inputs());
+            let (packed, scales) = emb_gam_kernels::int16::pack(&layer.weights, layer.inputs());
             let packed = graph.tensor(Element::U8, &[packed.len()], &packed);
             let [scales, biases] = [scales, layer.biases].map(|it| graph.floats(&[it.len()], &it));
             let choices = [int("after_gelu", after_gelu.into())];
@@ -79,7 +79,7 @@ pub(super) fn float_linear(graph: &Graph, input: Value, layer: &Linear) -> (Valu
     (graph.op_with("Gemm", &[input, weights, biases], [int("transB", 1)]), weights)
 }
 
-/// [`bert_kernels::quantize_rows`] in standard operators: the bytes, each row's step and its zero.
+/// [`emb_gam_kernels::quantize_rows`] in standard operators: the bytes, each row's step and its zero.
 fn quantize_rows(graph: &Graph, input: Value) -> [Value; 3] {
     let (nothing, top) = (graph.scalar(0.0), graph.scalar(255.0));
     let low = graph.op("Min", &[graph.reduce("ReduceMin", input), nothing]);

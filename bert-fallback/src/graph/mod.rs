@@ -88,7 +88,7 @@ impl Plan {
     /// The fastest way to fp32's labels, for a model that int8 is too coarse for.
     pub(crate) fn widened(self) -> Self {
         #[cfg(target_arch = "x86_64")]
-        if bert_kernels::int16::is_available() {
+        if emb_gam_kernels::int16::is_available() {
             return Self { numbers: Numbers::Int16, ..self };
         }
         Self { numbers: Numbers::Fp32, ..self }
@@ -103,7 +103,7 @@ impl Plan {
 fn fastest_int8() -> Result<Numbers, Error> {
     match std::env::var("EMBGAM_INT8_KERNEL").unwrap_or_default().as_str() {
         "onnxruntime" => Ok(Numbers::Int8),
-        "" | "own" => Ok(bert_kernels::int8::fastest().map_or(Numbers::Int8, Numbers::Int8Own)),
+        "" | "own" => Ok(emb_gam_kernels::int8::fastest().map_or(Numbers::Int8, Numbers::Int8Own)),
         other => Err(Error::Setting(format!(
             "EMBGAM_INT8_KERNEL is `{other}`; it can be `own` or `onnxruntime`"
         ))),

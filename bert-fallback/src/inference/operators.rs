@@ -1,10 +1,10 @@
-//! Offers `bert-kernels` to ONNX Runtime as the operators of the `embgam` domain.
+//! Offers `emb-gam-kernels` to ONNX Runtime as the operators of the `embgam` domain.
 
-use bert_kernels::int8::{KERNELS, Layer};
-use bert_kernels::{
+use bytemuck::{cast_slice, cast_slice_mut};
+use emb_gam_kernels::int8::{KERNELS, Layer};
+use emb_gam_kernels::{
     Attention, Columns, Distances, Embedded, RowScale, quantize_gelu, quantize_rows,
 };
-use bytemuck::{cast_slice, cast_slice_mut};
 use ort::value::TensorElementType::{Float32, Int32, Int64, Uint8};
 
 use super::custom::{Call, Node, Operator};
@@ -88,23 +88,28 @@ fn attention(call: &Call, distances: Distances) -> ort::Result<()> {
 fn mean_of_texts(call: &Call) -> ort::Result<()> {
     let starts = call.input(1)?;
     let output = call.output_of(0, [starts.len(), call.width()])?;
-    bert_kernels::mean_of_texts(call.input(0)?, starts, output);
+    emb_gam_kernels::mean_of_texts(call.input(0)?, starts, output);
     Ok(())
 }
 
 fn gated_gelu(call: &Call) -> ort::Result<()> {
-    bert_kernels::gated_gelu(call.input(0)?, call.width(), call.output(0, call.width() / 2)?);
+    emb_gam_kernels::gated_gelu(call.input(0)?, call.width(), call.output(0, call.width() / 2)?);
     Ok(())
 }
 
 fn add_and_norm(call: &Call) -> ort::Result<()> {
     let (terms, norm) = ([call.input(0)?, call.input(1)?], [call.input(2)?, call.input(3)?]);
-    bert_kernels::add_and_norm(terms, norm, call.attributes.epsilon, call.output(0, call.width())?);
+    emb_gam_kernels::add_and_norm(
+        terms,
+        norm,
+        call.attributes.epsilon,
+        call.output(0, call.width())?,
+    );
     Ok(())
 }
 
 fn gelu(call: &Call) -> ort::Result<()> {
-    bert_kernels::gelu(call.input(0)?, call.output(0, call.width())?);
+    emb_gam_kernels::gelu(call.input(0)?, call.output(0, call.width())?);
     Ok(())
 }
 
@@ -116,7 +121,7 @@ fn quantize(call: &Call, kernel: fn(&[f32], usize, &mut [u8], &mut [RowScale])) 
 
 fn dequantize_rows(call: &Call) -> ort::Result<()> {
     let (products, rows) = (call.input(0)?, cast_slice(call.input::<f32>(4)?));
-    bert_kernels::dequantize_rows(products, rows, columns(call)?, call.output(0, call.width())?);
+    emb_gam_kernels::dequantize_rows(products, rows, columns(call)?, call.output(0, call.width())?);
     Ok(())
 }
 
@@ -130,7 +135,7 @@ fn linear(call: &Call) -> ort::Result<()> {
 
 #[cfg(target_arch = "x86_64")]
 fn wide_linear(call: &Call) -> ort::Result<()> {
-    use bert_kernels::int16::{Layer, linear};
+    use emb_gam_kernels::int16::{Layer, linear};
 
     let (scales, biases, packed) = (call.input(1)?, call.input(2)?, call.input(3)?);
     let after_gelu = call.attributes.after_gelu;

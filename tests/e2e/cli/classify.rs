@@ -92,8 +92,7 @@ fn the_rule_that_fires_is_named() {
     let rule = |when, label| json!({ "when": when, "unless": [], "label": label, "support": 1, "correct": 1 });
     let dull = json!([[{ "skipgram": "dull", "levels": ["--", "-", "+", "++"] }]]);
     let mut list: Value =
-        serde_json::from_str(include_str!("../../../emb-gam-rules/fixtures/v1.rules.json"))
-            .unwrap();
+        serde_json::from_str(include_str!("../../../crates/rules/fixtures/v1.rules.json")).unwrap();
     list["source"]["model"] = json!("tiny-model");
     list["target"] = json!({ "kind": "model" });
     list["rules"] = json!([rule(dull, "NEGATIVE"), rule(json!([]), "POSITIVE")]);

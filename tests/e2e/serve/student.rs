@@ -84,7 +84,7 @@ fn one_certificate_covers_the_chain_and_a_student_can_be_left_out() {
     site.write("router.yaml", &yaml.replace(student, ""));
     site.run("check --config router.yaml");
 
-    let other = concat!(env!("CARGO_MANIFEST_DIR"), "/emb-gam-student/fixtures/v1.student");
+    let other = concat!(env!("CARGO_MANIFEST_DIR"), "/crates/student/fixtures/v1.student");
     site.write(
         "router.yaml",
         &yaml.replace(student, &format!("student: {{ file: {other:?}, threshold: 1 }}")),

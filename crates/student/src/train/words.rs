@@ -66,7 +66,7 @@ impl Words {
 /// A column for each axis, by orthogonal iteration on a sample of the rows.
 fn principal_axes(vectors: &Matrix) -> Matrix {
     let width = vectors.columns;
-    let padded = width.next_multiple_of(bert_kernels::floats::COLUMN_STEP);
+    let padded = width.next_multiple_of(emb_gam_kernels::floats::COLUMN_STEP);
     let rows = (0..vectors.rows()).step_by(vectors.rows() / 10_000 + 1);
     let mut sample = Matrix::zeros(rows.len(), padded);
     rows.enumerate().for_each(|(at, row)| add_scaled(sample.row_mut(at), 1.0, vectors.row(row)));

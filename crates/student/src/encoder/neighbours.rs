@@ -3,8 +3,8 @@
 //! A teacher is inconsistent in places too small for the head to fit. Once the two texts are
 //! found, the shift is linear in the vector, and still splits exactly over the tokens.
 
-use bert_kernels::vectorized;
 use emb_gam_core::model::top_two;
+use emb_gam_kernels::vectorized;
 
 use crate::file::as_stored;
 use crate::matrix::{Matrix, add_scaled, dot, mean_product};

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use bert_kernels::floats::{Strided, add_product};
-use bert_kernels::{reduce, vectorized};
+use emb_gam_kernels::floats::{Strided, add_product};
+use emb_gam_kernels::{reduce, vectorized};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Matrix {

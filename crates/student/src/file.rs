@@ -3,10 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use bert_kernels::floats::COLUMN_STEP;
 use emb_gam_core::frame::{Fault, Frame, checksum_text};
 use emb_gam_core::head::Head;
 use emb_gam_core::words::RULES;
+use emb_gam_kernels::floats::COLUMN_STEP;
 use half::f16;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

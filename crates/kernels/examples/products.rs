@@ -4,7 +4,7 @@
 
 use std::time::Instant;
 
-use bert_kernels::{QuantizedWeights, int8};
+use emb_gam_kernels::{QuantizedWeights, int8};
 
 fn multiply_adds_per_second(width: usize, expanded: usize, layers: usize) -> f64 {
     const TOKENS: usize = 192;

@@ -1,5 +1,5 @@
 //! The `emb-gam` command.
 
 fn main() -> std::process::ExitCode {
-    emb_gam::emb_gam(std::env::args_os().collect())
+    emb_gam_cli::emb_gam(std::env::args_os().collect())
 }

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use bert_kernels::floats::COLUMN_STEP;
-use bert_kernels::{exp_of_negative, vectorized};
 use emb_gam_core::model::softmax;
+use emb_gam_kernels::floats::COLUMN_STEP;
+use emb_gam_kernels::{exp_of_negative, vectorized};
 use serde::{Deserialize, Serialize};
 
 use crate::matrix::{Matrix, add_scaled, mean_product};

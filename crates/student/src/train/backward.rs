@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use bert_kernels::floats::add_product;
-use bert_kernels::vectorized;
+use emb_gam_kernels::floats::add_product;
+use emb_gam_kernels::vectorized;
 
 use crate::matrix::{Matrix, add_scaled, mean_product};
 use crate::network::{LayerPass, Network, Normed, Pass, TAPS, Units, carry};
