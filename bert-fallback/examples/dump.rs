@@ -3,9 +3,9 @@
 
 use std::io::stdin;
 
-use bert_fallback::{Gradient, ModelOptions, Pooling, TextClassifier, TextEncoder, TextExplainer};
+use bert_fallback::{ModelOptions, Pooling, TextClassifier, TextEncoder, TextExplainer};
 use clap::Parser;
-use emb_gam_core::model::{Classifier, Embedder, ModelError, Saliency, softmax};
+use emb_gam_core::model::{Classifier, Embedder, Gradient, ModelError};
 use serde_json::{Value, json};
 
 #[derive(Parser)]
@@ -28,10 +28,7 @@ fn main() -> Result<(), ModelError> {
     let classifier = TextClassifier::load(&model, &options)?;
     for (text, logits) in texts.iter().zip(classifier.logits(&texts)?) {
         let mut probabilities = logits.clone();
-        match classifier.multi_label() {
-            true => probabilities.iter_mut().for_each(|z| *z = (1.0 + (-*z).exp()).recip()),
-            false => softmax(&mut probabilities),
-        }
+        classifier.head().activate(&mut probabilities);
         let ids = classifier.token_ids(text)?;
         results.push(json!({ "ids": ids, "logits": logits, "probabilities": probabilities }));
     }

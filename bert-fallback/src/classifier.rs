@@ -1,75 +1,28 @@
-//! The finetuned classifier, for commands that block and for servers that do not.
+//! The finetuned classifier.
 
-use emb_gam_core::calls::{Answer, Priority, without_repeats};
-use emb_gam_core::head;
+use emb_gam_core::calls::without_repeats;
+use emb_gam_core::head::Head;
 use emb_gam_core::model::{Classifier, ModelError};
 
-use crate::checkpoint::{Checkpoint, Head, HeadKind, Use};
-use crate::error::{ClassifyError, Error};
+use crate::checkpoint::{Checkpoint, Classes, Use};
+use crate::error::Error;
 use crate::graph::Task;
 use crate::inference::Model;
 use crate::options::ModelOptions;
-use crate::queue::{Queue, QueueLimits};
+use crate::queue::Queue;
 
 pub struct TextClassifier {
-    queue: Queue,
-    head: Head,
+    pub(crate) queue: Queue,
+    classes: Classes,
 }
 
 impl TextClassifier {
     /// Blocks until the model has answered a first text.
     pub fn load(model: &str, options: &ModelOptions) -> Result<Self, Error> {
-        Self::load_with(model, options, QueueLimits::default())
-    }
-
-    pub fn load_with(
-        model: &str,
-        options: &ModelOptions,
-        limits: QueueLimits,
-    ) -> Result<Self, Error> {
         let checkpoint = Checkpoint::open(model, options, Use::Classify)?;
         let model = Model::load(&checkpoint, Task::Classify, options)?;
         model.probe_classifier(&checkpoint)?;
-        Ok(Self { head: checkpoint.head()?, queue: Queue::start(model, options, limits) })
-    }
-
-    /// Whether each logit has a sigmoid of its own, in place of one softmax over them all.
-    pub fn multi_label(&self) -> bool {
-        self.head.kind == HeadKind::MultiLabel
-    }
-
-    /// Refuses at once when the queue is too long. A text that is not finished by the deadline has
-    /// no answer. Dropping the future drops the work.
-    pub async fn classify(
-        &self,
-        texts: Vec<String>,
-        priority: Priority,
-        deadline: Option<std::time::Instant>,
-    ) -> Result<Vec<Option<Answer>>, ClassifyError> {
-        let (distinct, places) = without_repeats(texts.iter().map(String::as_str));
-        let distinct = distinct.into_iter().map(str::to_owned).collect();
-        drop(texts);
-        let outputs = self.queue.run(distinct, priority, deadline).await?;
-        let answer = |place: usize| {
-            let output = outputs[place].as_ref()?;
-            Some(Answer { logits: output.per_text.clone(), truncated: output.truncated })
-        };
-        Ok(places.into_iter().map(answer).collect())
-    }
-
-    /// As [`Classifier::logits`], and says which texts were truncated.
-    pub fn classify_blocking(&self, texts: &[&str]) -> Result<Vec<Answer>, ModelError> {
-        let (distinct, places) = without_repeats(texts.iter().copied());
-        let outputs = self.queue.run_blocking(&distinct)?;
-        let answer = |place: usize| Answer {
-            logits: outputs[place].per_text.clone(),
-            truncated: outputs[place].truncated,
-        };
-        Ok(places.into_iter().map(answer).collect())
-    }
-
-    pub fn queued_texts(&self) -> usize {
-        self.queue.waiting()
+        Ok(Self { classes: checkpoint.classes()?, queue: Queue::start(model, options) })
     }
 
     /// What the model reads of a text.
@@ -93,14 +46,16 @@ impl Classifier for TextClassifier {
     }
 
     fn labels(&self) -> &[String] {
-        &self.head.labels
+        &self.classes.labels
     }
 
-    fn head(&self) -> head::Head {
-        head::Head::of(self.multi_label())
+    fn head(&self) -> Head {
+        self.classes.head()
     }
 
     fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
-        Ok(self.classify_blocking(texts)?.into_iter().map(|answer| answer.logits).collect())
+        let (distinct, places) = without_repeats(texts.iter().copied());
+        let outputs = self.queue.run_blocking(&distinct)?;
+        Ok(places.into_iter().map(|place| outputs[place].per_text.clone()).collect())
     }
 }

@@ -5,20 +5,10 @@ use emb_gam_core::model::{Embedder, ModelError};
 
 use crate::checkpoint::{Checkpoint, Use};
 use crate::error::Error;
-use crate::graph::Task;
+use crate::graph::{Pooling, Task};
 use crate::inference::Model;
 use crate::options::ModelOptions;
-use crate::queue::{Queue, QueueLimits};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pooling {
-    /// The last layer's mean, special tokens included.
-    Mean,
-    /// The layer that reads the first token: BERT's pooler, or the first of a classifier's head.
-    Pooler,
-    /// The mean, then the classifier's logits from the same pass.
-    MeanAndLogits,
-}
+use crate::queue::Queue;
 
 pub struct TextEncoder {
     queue: Queue,
@@ -28,14 +18,11 @@ pub struct TextEncoder {
 impl TextEncoder {
     pub fn load(model: &str, pooling: Pooling, options: &ModelOptions) -> Result<Self, Error> {
         let purpose = if pooling == Pooling::MeanAndLogits { Use::Classify } else { Use::Embed };
-        let model = Model::load(
-            &Checkpoint::open(model, options, purpose)?,
-            Task::Embed(pooling),
-            options,
-        )?;
+        let checkpoint = Checkpoint::open(model, options, purpose)?;
+        let model = Model::load(&checkpoint, Task::Embed(pooling), options)?;
         let sample = model.probe()?;
         let width = sample.per_token.len() + sample.per_text.len();
-        Ok(Self { queue: Queue::start(model, options, QueueLimits::default()), width })
+        Ok(Self { queue: Queue::start(model, options), width })
     }
 }
 

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 /// Why a model could not be loaded or exported.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot find the model `{model}`: {reason}")]
     NotFound { model: String, reason: String },

@@ -1,22 +1,13 @@
 //! How much each token mattered to the classifier. Always in fp32.
 
-use emb_gam_core::model::{ModelError, Saliency, TextSaliency, TokenSaliency};
+use emb_gam_core::model::{Gradient, ModelError, TextSaliency, TokenSaliency};
 
 use crate::checkpoint::{Checkpoint, Use};
 use crate::error::Error;
 use crate::graph::Task;
 use crate::inference::{Model, Output};
 use crate::options::{Device, ModelOptions};
-use crate::queue::{Queue, QueueLimits};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Gradient {
-    /// Of the margin over the runner-up, with attention, norms and gates held constant.
-    #[default]
-    Relevance,
-    /// The true gradient of the top logit.
-    Plain,
-}
+use crate::queue::Queue;
 
 pub struct TextExplainer {
     queue: Queue,
@@ -29,17 +20,15 @@ impl TextExplainer {
         let options = &ModelOptions { device: Device::Cpu, ..options.clone() };
         let checkpoint = Checkpoint::open(model, options, Use::Classify)?;
         let model = Model::load(&checkpoint, Task::Explain(gradient), options)?;
-        let queue = Queue::start(model, options, QueueLimits::default());
-        Ok(Self { queue, labels: checkpoint.head()?.labels })
+        let queue = Queue::start(model, options);
+        Ok(Self { queue, labels: checkpoint.classes()?.labels })
     }
-}
 
-impl Saliency for TextExplainer {
-    fn labels(&self) -> &[String] {
+    pub fn labels(&self) -> &[String] {
         &self.labels
     }
 
-    fn saliency(&self, texts: &[&str]) -> Result<Vec<TextSaliency>, ModelError> {
+    pub fn saliency(&self, texts: &[&str]) -> Result<Vec<TextSaliency>, ModelError> {
         let saliency = |output: Output| {
             let pooled = output.spans.into_iter().zip(output.per_token.as_chunks().0);
             let tokens = pooled.map(|(span, &[l2, sum, dot])| TokenSaliency { span, l2, sum, dot });

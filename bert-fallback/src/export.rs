@@ -6,18 +6,13 @@ use crate::checkpoint::{CONFIG, Checkpoint, ONNX, TextTokenizer, Use, WEIGHTS};
 use crate::error::{Error, InFile};
 use crate::graph::{Design, Plan, Task};
 use crate::onnx::{Storage, is_ours};
-use crate::options::{Device, ModelOptions, Precision};
+use crate::options::{Device, ModelOptions};
 
 /// Protobuf stops at 2 GiB, and a checkpoint of halves doubles in fp32.
 const LARGEST_INLINE_WEIGHTS: u64 = 1_000_000_000;
 
 /// Writes `model.onnx`, `config.json` and the tokenizer. The folder is itself a valid model.
-pub fn export(model: &str, precision: Precision, folder: &Path) -> Result<(), Error> {
-    export_with(model, &ModelOptions { precision, ..ModelOptions::default() }, folder)
-}
-
-/// At the options' revision and precision.
-pub fn export_with(model: &str, options: &ModelOptions, folder: &Path) -> Result<(), Error> {
+pub fn export(model: &str, options: &ModelOptions, folder: &Path) -> Result<(), Error> {
     let checkpoint = Checkpoint::open(model, options, Use::Classify)?;
     let has = |name: &&str| folder.join(name).exists();
     let would_replace = [ONNX, CONFIG, "tokenizer.json", "tokenizer_config.json"].iter().any(has);

@@ -44,9 +44,9 @@ pub(crate) fn environment(options: &ModelOptions) -> Result<Environment, Error> 
     Ok(loaded.insert(environment).clone())
 }
 
-/// A folder for one kind of thing that can be made again.
+/// Makes the folder if need be.
 pub(crate) fn cache_folder(kind: &str) -> Result<PathBuf, Error> {
-    let folder = dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("emb-gam").join(kind);
+    let folder = emb_gam_core::cache_folder(kind);
     std::fs::create_dir_all(&folder)
         .map_err(|error| format!("{error}; set XDG_CACHE_HOME to a folder that can be written"))
         .in_file(&folder)?;
@@ -84,7 +84,7 @@ fn open(library: &Path) -> Result<EnvironmentBuilder, Error> {
 
 fn library_in(folder: &Path) -> Option<PathBuf> {
     let files = folder.read_dir().ok()?.flatten();
-    let is_library = |name: &str| name.starts_with("libonnxruntime.") || name == "onnxruntime.dll";
+    let is_library = |name: &str| name.starts_with("libonnxruntime.");
     files.filter(|file| is_library(&file.file_name().to_string_lossy())).map(|f| f.path()).max()
 }
 

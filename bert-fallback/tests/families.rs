@@ -4,10 +4,10 @@
 use std::cell::Cell;
 
 use bert_fallback::{
-    Gradient, ModelOptions, Pooling, Precision, TextClassifier, TextEncoder, TextExplainer, export,
+    ModelOptions, Pooling, Precision, TextClassifier, TextEncoder, TextExplainer, export,
     model_fingerprint,
 };
-use emb_gam_core::model::{Classifier, Embedder, Saliency};
+use emb_gam_core::model::{Classifier, Embedder, Gradient};
 use serde::Deserialize;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/checkpoints");
@@ -51,7 +51,7 @@ fn fp32_gives_transformers_ids_and_logits() {
             assert_eq!(classifier.token_ids(&row.text).unwrap(), row.ids, "{model}");
             assert_near(model, logits, &row.logits, 5e-5);
         }
-        assert_eq!(classifier.multi_label(), model.ends_with("multi-label"));
+        assert_eq!(!classifier.head().is_single(), model.ends_with("multi-label"));
         assert_eq!(classifier.labels() == ["not_toxic", "toxic"], model.ends_with("one-logit"));
     });
 }
@@ -121,7 +121,7 @@ fn an_export_gives_the_same_answers() {
         for (precision, tolerance) in
             [(Precision::Fp32, 5e-5), (Precision::Fp16, 0.03), (Precision::Int8, 0.25)]
         {
-            export(model, precision, folder.path()).unwrap();
+            export(model, &in_precision(precision), folder.path()).unwrap();
             let exported = folder.path().to_str().unwrap();
             let classifier = TextClassifier::load(exported, &ModelOptions::default()).unwrap();
             for (logits, row) in classifier.logits(texts).unwrap().iter().zip(rows) {

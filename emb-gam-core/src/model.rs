@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::head::Head;
 
 /// Why a model could not answer.
@@ -20,7 +22,6 @@ pub trait Classifier: Send + Sync {
 
     fn labels(&self) -> &[String];
 
-    #[doc(hidden)]
     fn head(&self) -> Head {
         Head::SingleLabel
     }
@@ -46,11 +47,16 @@ pub trait Embedder: Send + Sync {
     fn embed(&self, texts: &[&str]) -> Result<Vec<f32>, ModelError>;
 }
 
-/// A classifier that can say how much each token mattered.
-pub trait Saliency: Send + Sync {
-    fn labels(&self) -> &[String];
-
-    fn saliency(&self, texts: &[&str]) -> Result<Vec<TextSaliency>, ModelError>;
+/// The backward pass that says how much each token mattered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Gradient {
+    /// Of the margin over the runner-up, with attention weights, normalisation and gates constant
+    #[default]
+    Relevance,
+    /// The true gradient of the top logit, which says little about a transformer
+    Plain,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,7 +90,6 @@ pub fn top_class(scores: &[f32]) -> usize {
 }
 
 /// The top class and the runner-up. The logits end as they began.
-#[doc(hidden)]
 pub fn top_two(logits: &mut [f32]) -> (usize, usize) {
     let class = top_class(logits);
     let largest = std::mem::replace(&mut logits[class], f32::NEG_INFINITY);

@@ -60,7 +60,7 @@ class Scaling:
         )
         contenders = {}
         for name, (model, router, file) in cases.items():
-            contenders[name] = self.arena.bench(router, file, "--passes 1 --threshold 1")
+            contenders[name] = self.arena.bench(router, file, "--passes 1 --thresholds 1")
             contenders[f"{name}, peer"] = self.arena.peer(PEER, model, file, file)
         results = in_turns(contenders, self.rounds)
 
@@ -115,7 +115,7 @@ class Scaling:
 
     def short_beside_long(self) -> str:
         short = self.arena.bench(self.router, self.data, "--rate 40 --seconds 8")
-        long = self.arena.bench(self.router, self.texts_of(512, 128), "--passes 1 --threshold 1")
+        long = self.arena.bench(self.router, self.texts_of(512, 128), "--passes 1 --thresholds 1")
         runs = {"alone": short()}
         with ThreadPoolExecutor() as pool:
             batch = pool.submit(long)

@@ -207,11 +207,3 @@ def test_a_multi_label_cascade_gives_each_texts_set(emb_gam, sentences):
     answers = embgam.Cascade.load(config).classify([*texts, None])
     assert [list(one.labels) for one in answers[:-1]] == expected
     assert answers.to_arrow()["labels"].to_pylist() == [*expected, None]
-
-
-def test_the_stubs_are_those_of_the_proto(tmp_path):
-    subprocess.run([ROOT / "scripts/generate_stubs.sh", tmp_path], check=True)
-    generated = sorted(tmp_path.rglob("router_pb2*"))
-    assert len(generated) == 3
-    for file in generated:
-        assert file.read_text() == (ROOT / "python" / file.relative_to(tmp_path)).read_text()

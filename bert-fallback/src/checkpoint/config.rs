@@ -1,6 +1,6 @@
 //! What `config.json` says of a model's inputs, whoever built its graph.
 
-use super::Settings;
+use super::JsonSettings;
 
 /// As RoBERTa does, these count positions from after their padding token's id.
 const COUNT_AFTER_PADDING: [&str; 9] = [
@@ -17,8 +17,8 @@ const COUNT_AFTER_PADDING: [&str; 9] = [
 /// Tables by position are built up to the longest text, so it needs a bound.
 const MOST_TOKENS: usize = 1 << 16;
 
-pub(crate) struct Config {
-    pub(super) settings: Settings,
+pub(crate) struct ModelConfig {
+    pub(super) settings: JsonSettings,
     pub(super) model_type: String,
     pub(super) vocabulary_size: Option<usize>,
     pub(crate) pad_token: u32,
@@ -30,8 +30,8 @@ pub(crate) struct Config {
     pub(super) most_tokens: usize,
 }
 
-impl Config {
-    pub(super) fn new(settings: Settings) -> Result<Self, String> {
+impl ModelConfig {
+    pub(super) fn new(settings: JsonSettings) -> Result<Self, String> {
         let model_type = settings.or("model_type", String::new())?;
         let counts_after = COUNT_AFTER_PADDING.contains(&model_type.as_str());
         let pad_token = settings.or("pad_token_id", u32::from(counts_after))?;

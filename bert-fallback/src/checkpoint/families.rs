@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::Settings;
+use super::JsonSettings;
 use super::architecture::{
     Activation, Architecture, Convolution, Disentangled, Distances, Embeddings, LayerNames, Rotary,
     Top,
 };
 
 type Described = Result<Architecture, String>;
-type Family = fn(&Settings) -> Described;
+type Family = fn(&JsonSettings) -> Described;
 
 const FAMILIES: [(&str, Family); 9] = [
     ("bert", bert),
@@ -28,7 +28,7 @@ pub(super) fn is_built(model_type: &str) -> bool {
     FAMILIES.iter().any(|(name, _)| *name == model_type)
 }
 
-pub(super) fn describe(model_type: &str, config: &Settings) -> Described {
+pub(super) fn describe(model_type: &str, config: &JsonSettings) -> Described {
     let (_, family) = FAMILIES.iter().find(|(name, _)| *name == model_type).ok_or(format!(
         "its model_type is `{model_type}`, and graphs are built for {}; to classify with another, \
          put your own model.onnx in its folder",
@@ -52,7 +52,7 @@ pub(super) fn describe(model_type: &str, config: &Settings) -> Described {
     Ok(model)
 }
 
-fn bert(config: &Settings) -> Described {
+fn bert(config: &JsonSettings) -> Described {
     let width = size(config, &["hidden_size", "dim"])?;
     let heads = size(config, &["num_attention_heads", "n_heads"])?;
     if width % heads != 0 {
@@ -102,7 +102,7 @@ fn bert(config: &Settings) -> Described {
     })
 }
 
-fn distilbert(config: &Settings) -> Described {
+fn distilbert(config: &JsonSettings) -> Described {
     let base = bert(config)?;
     Ok(Architecture {
         activation: activation(config, "activation", "gelu")?,
@@ -124,14 +124,14 @@ fn distilbert(config: &Settings) -> Described {
 }
 
 /// XLM-R and CamemBERT too: only their tokenizers differ.
-fn roberta(config: &Settings) -> Described {
+fn roberta(config: &JsonSettings) -> Described {
     let base = bert(config)?;
     let pooler = &["classifier.dense", "pooler.dense"];
     let top = Top { pooler, classifier: "classifier.out_proj", ..base.top };
     Ok(Architecture { prefix: "roberta.", top, ..base })
 }
 
-fn electra(config: &Settings) -> Described {
+fn electra(config: &JsonSettings) -> Described {
     let base = roberta(config)?;
     let width = config.or("embedding_size", 128)?;
     let after_norm = (width != base.width).then_some("embeddings_project");
@@ -143,7 +143,7 @@ fn electra(config: &Settings) -> Described {
     })
 }
 
-fn mpnet(config: &Settings) -> Described {
+fn mpnet(config: &JsonSettings) -> Described {
     let base = roberta(config)?;
     Ok(Architecture {
         prefix: "mpnet.",
@@ -160,7 +160,7 @@ fn mpnet(config: &Settings) -> Described {
 }
 
 /// Versions 2 and 3.
-fn deberta(config: &Settings) -> Described {
+fn deberta(config: &JsonSettings) -> Described {
     let base = bert(config)?;
     let width = config.or("embedding_size", base.width)?;
     let taps = config.or("conv_kernel_size", 0)?;
@@ -197,7 +197,7 @@ fn deberta(config: &Settings) -> Described {
     })
 }
 
-fn disentangled(config: &Settings) -> Result<Distances, String> {
+fn disentangled(config: &JsonSettings) -> Result<Distances, String> {
     let terms = config.value("pos_att_type").map(Value::to_string).unwrap_or_default();
     let [has_keys, has_queries] = ["c2p", "p2c"].map(|term| terms.to_lowercase().contains(term));
     match (config.or("relative_attention", false)?, has_keys || has_queries) {
@@ -223,7 +223,7 @@ fn disentangled(config: &Settings) -> Result<Distances, String> {
     }))
 }
 
-fn modernbert(config: &Settings) -> Described {
+fn modernbert(config: &JsonSettings) -> Described {
     let base = bert(config)?;
     if base.width / base.heads % 2 != 0 {
         return Err("its heads have an odd size, which cannot be rotated".to_owned());
@@ -279,7 +279,7 @@ fn modernbert(config: &Settings) -> Described {
 }
 
 /// transformers 4 and 5 have different keys for all of this.
-fn rotary(config: &Settings, layer: usize) -> Result<Rotary, String> {
+fn rotary(config: &JsonSettings, layer: usize) -> Result<Rotary, String> {
     let slides = match config.get::<Vec<String>>("layer_types")? {
         None => !layer.is_multiple_of(config.or("global_attn_every_n_layers", 3)?),
         Some(kinds) => match kinds.get(layer).map(String::as_str) {
@@ -307,13 +307,13 @@ fn rotary(config: &Settings, layer: usize) -> Result<Rotary, String> {
     })
 }
 
-fn size(config: &Settings, keys: &[&str]) -> Result<usize, String> {
+fn size(config: &JsonSettings, keys: &[&str]) -> Result<usize, String> {
     let key = keys.iter().find(|key| config.value(key).is_some()).unwrap_or(&keys[0]);
     let size = config.get(key)?.filter(|size| (1..=LARGEST_SIZE).contains(size));
     size.ok_or(format!("config.json lacks a {key} from 1 to {LARGEST_SIZE}"))
 }
 
-fn activation(config: &Settings, key: &str, default: &str) -> Result<Activation, String> {
+fn activation(config: &JsonSettings, key: &str, default: &str) -> Result<Activation, String> {
     match config.or(key, default.to_owned())?.as_str() {
         "gelu" | "gelu_python" => Ok(Activation::Gelu),
         "gelu_new" | "gelu_fast" | "gelu_pytorch_tanh" => Ok(Activation::GeluTanh),

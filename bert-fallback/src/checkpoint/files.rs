@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::Settings;
+use super::JsonSettings;
 use crate::error::{Error, InFile};
 use crate::onnx::external_files;
 
@@ -27,7 +27,7 @@ pub(crate) fn parts_of(file: &Path) -> Result<Vec<PathBuf>, Error> {
     let names: BTreeSet<String> = match file.extension().and_then(|ending| ending.to_str()) {
         Some("onnx") => external_files(file).in_file(file)?,
         Some("json") => {
-            let map = Settings::read(file)?.get::<BTreeMap<String, String>>("weight_map");
+            let map = JsonSettings::read(file)?.get::<BTreeMap<String, String>>("weight_map");
             map.in_file(file)?.ok_or("it has no weight_map").in_file(file)?.into_values().collect()
         }
         _ => BTreeSet::new(),

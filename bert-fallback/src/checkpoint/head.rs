@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use emb_gam_core::head::Head;
 use serde_json::Value;
 
-use super::Settings;
+use super::JsonSettings;
 
 const MAX_LABELS: usize = 100_000;
 
@@ -17,14 +18,14 @@ pub(crate) enum HeadKind {
     MultiLabel,
 }
 
-pub(crate) struct Head {
+pub(crate) struct Classes {
     pub(crate) kind: HeadKind,
     pub(crate) labels: Vec<String>,
 }
 
-impl Head {
+impl Classes {
     /// `name` is the model's id or folder.
-    pub(super) fn read(config: &Settings, name: &str) -> Result<Self, String> {
+    pub(super) fn read(config: &JsonSettings, name: &str) -> Result<Self, String> {
         let mut labels = labels(config)?;
         let problem = config.or("problem_type", String::new())?;
         if let Some(what) = other_task(config, name, &problem, &labels)? {
@@ -44,6 +45,10 @@ impl Head {
         Ok(Self { kind, labels })
     }
 
+    pub(crate) fn head(&self) -> Head {
+        Head::of(self.kind == HeadKind::MultiLabel)
+    }
+
     /// Refuses a model that gives another number of logits than its labels need.
     pub(crate) fn check_logits(&self, logits: usize) -> Result<(), String> {
         let labels = self.labels.len() - usize::from(self.kind == HeadKind::OneLogit);
@@ -54,7 +59,7 @@ impl Head {
 }
 
 fn other_task(
-    config: &Settings,
+    config: &JsonSettings,
     name: &str,
     problem: &str,
     labels: &[String],
@@ -87,7 +92,7 @@ fn other_task(
     Ok(Some(what.to_owned()))
 }
 
-fn labels(config: &Settings) -> Result<Vec<String>, String> {
+fn labels(config: &JsonSettings) -> Result<Vec<String>, String> {
     let Some(named) = config.get::<BTreeMap<usize, Value>>("id2label")? else {
         let count = config.or("num_labels", 2)?.min(MAX_LABELS);
         return Ok((0..count).map(|class| format!("LABEL_{class}")).collect());

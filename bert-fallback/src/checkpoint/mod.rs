@@ -14,16 +14,17 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use emb_gam_core::head::Head;
 use sha2::{Digest, Sha256};
 
 use self::architecture::Architecture;
-use self::config::Config;
+use self::config::ModelConfig;
 pub(crate) use self::files::{CONFIG, ONNX, WEIGHTS, parts_of};
 use self::files::{GRAPHS, first_present};
-pub(crate) use self::head::{Head, HeadKind};
+pub(crate) use self::head::{Classes, HeadKind};
 use self::hub::Snapshot;
-use self::settings::Settings;
-pub(crate) use self::tokenizer::{TextTokenizer, Tokens};
+use self::settings::JsonSettings;
+pub(crate) use self::tokenizer::{TextTokenizer, Tokenized};
 pub(crate) use self::weights::Weights;
 use crate::error::{Error, InFile};
 use crate::options::ModelOptions;
@@ -32,32 +33,21 @@ use crate::options::ModelOptions;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
     Classify,
-    /// A folder then needs nothing but the labels in its `config.json`.
-    ReadLabels,
     Embed,
 }
 
 pub(crate) struct Checkpoint {
     pub(crate) name: String,
     pub(crate) folder: PathBuf,
-    pub(crate) config: Config,
+    pub(crate) config: ModelConfig,
     /// `None` for a folder.
     commit: Option<String>,
 }
 
-/// A classifier's labels, without loading it.
-pub fn model_labels(model: &str) -> Result<Vec<String>, Error> {
-    model_labels_with(model, &ModelOptions::default())
-}
-
-/// At the options' revision.
-pub fn model_labels_with(model: &str, options: &ModelOptions) -> Result<Vec<String>, Error> {
-    Ok(Checkpoint::open(model, options, Use::ReadLabels)?.head()?.labels)
-}
-
-/// Whether a classifier's labels are independent, without loading it.
-pub fn model_is_multi_label(model: &str, options: &ModelOptions) -> Result<bool, Error> {
-    Ok(Checkpoint::open(model, options, Use::ReadLabels)?.head()?.kind == HeadKind::MultiLabel)
+/// A classifier's labels and head, without loading it.
+pub fn model_labels(model: &str, options: &ModelOptions) -> Result<(Vec<String>, Head), Error> {
+    let classes = Checkpoint::open(model, options, Use::Classify)?.classes()?;
+    Ok((classes.labels.clone(), classes.head()))
 }
 
 /// The commit on the Hub that a classifier is loaded from; `None` for a folder.
@@ -72,7 +62,7 @@ impl Checkpoint {
         let is_local = Path::new(model).exists() || !hub::is_id(model);
         let snapshot = (!is_local).then(|| Snapshot::open(model, revision)).transpose()?;
         let folder = match &snapshot {
-            Some(snapshot) => snapshot.folder.clone(),
+            Some(snapshot) => snapshot.folder(),
             None => local_folder(model)?,
         };
         if is_local && revision.is_some() {
@@ -80,16 +70,16 @@ impl Checkpoint {
                 "it is a folder, and a revision goes with a Hugging Face id".into(),
             ));
         }
-        let config = Config::new(Settings::read(&folder.join(CONFIG))?).map_err(refuse)?;
+        let config = ModelConfig::new(JsonSettings::read(&folder.join(CONFIG))?).map_err(refuse)?;
         let commit = snapshot.as_ref().map(|snapshot| snapshot.commit.clone());
         let checkpoint = Self { name: model.to_owned(), folder, config, commit };
-        if purpose != Use::Embed {
-            checkpoint.head()?;
+        if purpose == Use::Classify {
+            checkpoint.classes()?;
         }
         if let Some(snapshot) = snapshot {
             checkpoint.download(&snapshot, purpose)?;
         }
-        if purpose == Use::Embed || (purpose == Use::Classify && checkpoint.own_graph().is_none()) {
+        if purpose == Use::Embed || checkpoint.own_graph().is_none() {
             checkpoint.architecture()?;
         }
         Ok(checkpoint)
@@ -138,12 +128,12 @@ impl Checkpoint {
         Error::Unsupported { model: self.name.clone(), reason: reason.into() }
     }
 
-    pub(crate) fn head(&self) -> Result<Head, Error> {
-        Head::read(&self.config.settings, &self.name).map_err(|reason| self.refuse(reason))
+    pub(crate) fn classes(&self) -> Result<Classes, Error> {
+        Classes::read(&self.config.settings, &self.name).map_err(|reason| self.refuse(reason))
     }
 
     pub(crate) fn architecture(&self) -> Result<Architecture, Error> {
-        let Config { model_type, settings, .. } = &self.config;
+        let ModelConfig { model_type, settings, .. } = &self.config;
         families::describe(model_type, settings).map_err(|reason| self.refuse(reason))
     }
 

@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use crate::error::{Error, InFile};
 
 #[derive(Clone, Default)]
-pub(crate) struct Settings(pub(super) Map<String, Value>);
+pub(crate) struct JsonSettings(pub(super) Map<String, Value>);
 
-impl Settings {
+impl JsonSettings {
     /// Empty if there is no such file.
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
         if !path.exists() {

@@ -8,6 +8,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use emb_gam_core::model::Gradient;
+
 use super::attention::PlainAttention;
 use super::forward::activate;
 use super::linear::float_linear;
@@ -15,7 +17,6 @@ use super::network::{Blocks, Network, SelfAttention, look_up};
 use super::parameters::{Linear, Norm, Parameters};
 use super::texts::Texts;
 use super::{Layout, PER_TEXT, PER_TOKEN};
-use crate::Gradient;
 use crate::checkpoint::HeadKind;
 use crate::checkpoint::architecture::{Activation, Architecture};
 use crate::error::Error;
@@ -40,7 +41,7 @@ pub(super) fn build(
     let (logits, class_weights) = float_linear(graph, pooled, &classifier);
 
     // The gradient is of the top logit or, for the relevance of a softmax, of its lead.
-    let seed = match parameters.checkpoint.head()?.kind {
+    let seed = match parameters.checkpoint.classes()?.kind {
         HeadKind::OneLogit => graph.mul(graph.op("Sign", &[logits]), class_weights),
         kind => {
             let [_, top_two] = graph.op_outputs("TopK", &[logits, graph.integers(&[2])], []);

@@ -12,12 +12,14 @@ mod texts;
 
 use std::path::Path;
 
+use emb_gam_core::model::Gradient;
+
 use self::linear::Linears;
 use self::parameters::Parameters;
 use crate::checkpoint::{Checkpoint, TextTokenizer};
 use crate::error::{Error, InFile};
 use crate::onnx::{Element, Graph, Storage};
-use crate::{Device, Gradient, Pooling, Precision};
+use crate::options::{Device, Precision};
 
 /// The output with a row per text, and the one with a row per token.
 pub(crate) const PER_TEXT: &str = "logits";
@@ -34,6 +36,16 @@ pub(crate) enum Task {
     Classify,
     Embed(Pooling),
     Explain(Gradient),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pooling {
+    /// The last layer's mean, special tokens included.
+    Mean,
+    /// The layer that reads the first token: BERT's pooler, or the first of a classifier's head.
+    Pooler,
+    /// The mean, then the classifier's logits from the same pass.
+    MeanAndLogits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +69,7 @@ pub(crate) enum Numbers {
     Int16,
 }
 
-/// Everything but the checkpoint that decides what graph is built.
+/// All but the checkpoint that decides what graph is built. Fingerprints hold its `Debug` form.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     pub(crate) task: Task,

@@ -189,7 +189,7 @@ impl<'a> Parameters<'a> {
             ));
         }
         let classifier = self.widening(self.model.top.classifier)?;
-        let fits = self.checkpoint.head()?.check_logits(classifier.outputs());
+        let fits = self.checkpoint.classes()?.check_logits(classifier.outputs());
         fits.map(|()| classifier).map_err(|reason| self.checkpoint.refuse(reason))
     }
 }

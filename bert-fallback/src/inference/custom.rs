@@ -16,8 +16,6 @@ use ort::sys::{
 };
 use ort::value::{PrimitiveTensorElementType, TensorElementType};
 
-use super::operators::Attributes;
-
 /// Calls a function of the C interface.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
@@ -38,8 +36,16 @@ pub(super) struct Operator {
     compute: fn(&Call) -> ort::Result<()>,
 }
 
-/// A node of the graph, while its kernel is made.
-pub(super) struct Node(*const OrtKernelInfo);
+/// Those of every operator; a node has the ones that its own reads.
+#[derive(Clone, Copy)]
+pub(super) struct Attributes {
+    pub(super) heads: usize,
+    pub(super) scale: f32,
+    pub(super) window: Option<usize>,
+    pub(super) epsilon: f32,
+    pub(super) kernel: usize,
+    pub(super) after_gelu: bool,
+}
 
 struct Kernel {
     operator: &'static Operator,
@@ -95,20 +101,29 @@ impl Operator {
     }
 }
 
-impl Node {
-    /// 0 if the node has no such attribute.
-    pub(super) fn integer(&self, name: &CStr) -> usize {
-        let mut value = 0;
-        // SAFETY: the node is alive, and the other pointers are to ours.
-        let _ = unsafe { call!(KernelInfoGetAttribute_int64(self.0, name.as_ptr(), &mut value)) };
-        value as usize
-    }
-
-    pub(super) fn float(&self, name: &CStr) -> f32 {
-        let mut value = 0.0;
-        // SAFETY: as above.
-        let _ = unsafe { call!(KernelInfoGetAttribute_float(self.0, name.as_ptr(), &mut value)) };
-        value
+impl Attributes {
+    /// One that the node lacks is 0.
+    fn of(node: *const OrtKernelInfo) -> Self {
+        let integer = |name: &CStr| {
+            let mut value = 0;
+            // SAFETY: the node is alive while its kernel is made, and the other pointers are ours.
+            let _ = unsafe { call!(KernelInfoGetAttribute_int64(node, name.as_ptr(), &mut value)) };
+            value as usize
+        };
+        let float = |name: &CStr| {
+            let mut value = 0.0;
+            // SAFETY: as above.
+            let _ = unsafe { call!(KernelInfoGetAttribute_float(node, name.as_ptr(), &mut value)) };
+            value
+        };
+        Self {
+            heads: integer(c"num_heads"),
+            scale: float(c"scale"),
+            window: integer(c"reach").checked_sub(1),
+            epsilon: float(c"epsilon"),
+            kernel: integer(c"kernel"),
+            after_gelu: integer(c"after_gelu") == 1,
+        }
     }
 }
 
@@ -187,7 +202,7 @@ unsafe extern "system" fn create(
     node: *const OrtKernelInfo,
     kernel: *mut *mut c_void,
 ) -> OrtStatusPtr {
-    let made = Kernel { operator: operator(table), attributes: Attributes::of(&Node(node)) };
+    let made = Kernel { operator: operator(table), attributes: Attributes::of(node) };
     // SAFETY: the runtime gives a place for the kernel, which it later hands to `destroy`.
     unsafe { *kernel = Box::into_raw(Box::new(made)).cast() };
     OrtStatusPtr(ptr::null_mut())

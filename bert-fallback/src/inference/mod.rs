@@ -16,10 +16,9 @@ use ort::value::DynValue;
 use self::padded::Padding;
 use self::session::SharedSession;
 use self::trial::{Named, Settled};
-use crate::Pooling;
-use crate::checkpoint::{Checkpoint, HeadKind, TextTokenizer, Tokens, Use};
+use crate::checkpoint::{Checkpoint, HeadKind, TextTokenizer, Tokenized, Use};
 use crate::error::Error;
-use crate::graph::{Design, Layout, PER_TEXT, PER_TOKEN, Plan, Task};
+use crate::graph::{Design, Layout, PER_TEXT, PER_TOKEN, Plan, Pooling, Task};
 use crate::onnx::Storage;
 use crate::options::{Device, ModelOptions, Precision};
 
@@ -104,7 +103,7 @@ impl Model {
         let mut model = Self::open_named(&settled.first, options)?;
         model.fingerprint = settled.fingerprint()?;
         if let Some((wide, close)) = settled.second {
-            let (wide, head) = (Self::open_named(&wide, options)?, checkpoint.head()?.kind);
+            let (wide, head) = (Self::open_named(&wide, options)?, checkpoint.classes()?.kind);
             wide.probe()?;
             model.second_look = Some(Box::new(SecondLook { model: wide, head, close }));
         }
@@ -144,7 +143,7 @@ impl Model {
             per_token: output(PER_TOKEN),
             session,
             keeps_tokens: matches!(task, Task::Explain(_)),
-            has_one_logit: gives_logits(task) && checkpoint.head()?.kind == HeadKind::OneLogit,
+            has_one_logit: gives_logits(task) && checkpoint.classes()?.kind == HeadKind::OneLogit,
             padding,
             positions_after: config.positions_after,
             second_look: None,
@@ -154,7 +153,7 @@ impl Model {
     /// Warms the session up, and refuses a graph whose logits are not those of its labels.
     pub(crate) fn probe_classifier(&self, checkpoint: &Checkpoint) -> Result<(), Error> {
         let logits = self.probe()?.per_text.len() - usize::from(self.has_one_logit);
-        checkpoint.head()?.check_logits(logits).map_err(|reason| checkpoint.refuse(reason))
+        checkpoint.classes()?.check_logits(logits).map_err(|reason| checkpoint.refuse(reason))
     }
 
     /// Runs one text, which warms the session up and shows the sizes of its outputs.
@@ -162,12 +161,12 @@ impl Model {
         Ok(self.run(&[&self.tokenizer.encode("a")?])?.remove(0))
     }
 
-    pub(crate) fn run(&self, texts: &[&Tokens]) -> Result<Vec<Output>, Error> {
+    pub(crate) fn run(&self, texts: &[&Tokenized]) -> Result<Vec<Output>, Error> {
         let mut outputs = self.run_once(texts)?;
         let Some(SecondLook { model, head, close }) = self.second_look.as_deref() else {
             return Ok(outputs);
         };
-        let (doubted, again): (Vec<&mut Output>, Vec<&Tokens>) = (outputs.iter_mut().zip(texts))
+        let (doubted, again): (Vec<&mut Output>, Vec<&Tokenized>) = (outputs.iter_mut().zip(texts))
             .filter(|(output, _)| margins::is_close_call(*head, &output.per_text, *close))
             .unzip();
         if !again.is_empty() {
@@ -176,7 +175,7 @@ impl Model {
         Ok(outputs)
     }
 
-    fn run_once(&self, texts: &[&Tokens]) -> Result<Vec<Output>, Error> {
+    fn run_once(&self, texts: &[&Tokenized]) -> Result<Vec<Output>, Error> {
         let Some(padding) = &self.padding else {
             let feed = |input: &ort::value::Outlet| {
                 packed::input(input.name(), texts, self.positions_after)
@@ -188,7 +187,7 @@ impl Model {
         };
         let mut outputs = vec![Output::default(); texts.len()];
         for indices in padding.groups(texts) {
-            let group: Vec<&Tokens> = indices.iter().map(|&index| texts[index]).collect();
+            let group: Vec<&Tokenized> = indices.iter().map(|&index| texts[index]).collect();
             let feed = |input| padding.input(input, &group, self.positions_after);
             let inputs: Vec<_> =
                 self.session.inputs().iter().map(feed).collect::<Result<_, _>>()?;
@@ -203,7 +202,7 @@ impl Model {
     fn split(
         &self,
         results: &[DynValue],
-        texts: &[&Tokens],
+        texts: &[&Tokenized],
         lengths: &[usize],
     ) -> Result<Vec<Output>, Error> {
         let (per_text, text_width) =
@@ -211,7 +210,7 @@ impl Model {
         let (per_token, token_width) =
             matrix(self.per_token.map(|index| &results[index]), lengths.iter().sum())?;
         let mut start = 0;
-        let output = |(row, (text, length)): (usize, (&&Tokens, &usize))| {
+        let output = |(row, (text, length)): (usize, (&&Tokenized, &usize))| {
             let tokens = &per_token[start * token_width..][..text.ids().len() * token_width];
             start += length;
             let (per_token, spans) = match self.keeps_tokens {

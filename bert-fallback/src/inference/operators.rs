@@ -7,7 +7,7 @@ use emb_gam_kernels::{
 };
 use ort::value::TensorElementType::{Float32, Int32, Int64, Uint8};
 
-use super::custom::{Call, Node, Operator};
+use super::custom::{Attributes, Call, Operator};
 
 pub(super) static OPERATORS: &[Operator] = &[
     Operator::new(c"Attention", &[Float32, Float32, Int64], &[Float32], |call| {
@@ -48,30 +48,6 @@ pub(super) static OPERATORS: &[Operator] = &[
     #[cfg(target_arch = "x86_64")]
     Operator::new(c"WideLinear", &[Float32, Float32, Float32, Uint8], &[Float32], wide_linear),
 ];
-
-/// Those of every operator; a node has the ones that its own reads.
-#[derive(Clone, Copy)]
-pub(super) struct Attributes {
-    heads: usize,
-    scale: f32,
-    window: Option<usize>,
-    epsilon: f32,
-    kernel: usize,
-    after_gelu: bool,
-}
-
-impl Attributes {
-    pub(super) fn of(node: &Node) -> Self {
-        Self {
-            heads: node.integer(c"num_heads"),
-            scale: node.float(c"scale"),
-            window: node.integer(c"reach").checked_sub(1),
-            epsilon: node.float(c"epsilon"),
-            kernel: node.integer(c"kernel"),
-            after_gelu: node.integer(c"after_gelu") == 1,
-        }
-    }
-}
 
 /// Inputs 1 to 3 of the int8 operators.
 fn columns<'a>(call: &'a Call) -> ort::Result<Columns<'a>> {

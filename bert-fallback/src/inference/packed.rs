@@ -2,13 +2,13 @@
 
 use ort::value::{DynValue, Tensor};
 
-use crate::checkpoint::Tokens;
+use crate::checkpoint::Tokenized;
 use crate::error::Error;
 use crate::graph::{OWNERS, POSITIONS, STARTS};
 
 pub(super) fn input(
     name: &str,
-    texts: &[&Tokens],
+    texts: &[&Tokenized],
     positions_after: Option<u32>,
 ) -> Result<DynValue, Error> {
     let mut values: Vec<i64> = Vec::new();

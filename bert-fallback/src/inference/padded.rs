@@ -3,7 +3,7 @@
 use ort::value::{DynValue, Outlet, Tensor, TensorElementType};
 
 use super::packed::positions;
-use crate::checkpoint::Tokens;
+use crate::checkpoint::Tokenized;
 use crate::error::Error;
 
 const KNOWN_INPUTS: [&str; 4] = ["input_ids", "attention_mask", "token_type_ids", "position_ids"];
@@ -45,7 +45,7 @@ impl Padding {
     }
 
     /// The texts' indices in groups that waste at most an eighth on padding, longest first.
-    pub(super) fn groups(&self, texts: &[&Tokens]) -> Vec<Vec<usize>> {
+    pub(super) fn groups(&self, texts: &[&Tokenized]) -> Vec<Vec<usize>> {
         let length = |text: usize| self.fixed_tokens.unwrap_or(texts[text].ids().len());
         let mut order: Vec<usize> = (0..texts.len()).collect();
         order.sort_by_key(|&text| std::cmp::Reverse(length(text)));
@@ -64,14 +64,14 @@ impl Padding {
     }
 
     /// The rows and columns of a group's inputs.
-    pub(super) fn shape(&self, group: &[&Tokens]) -> [usize; 2] {
+    pub(super) fn shape(&self, group: &[&Tokenized]) -> [usize; 2] {
         [self.fixed_texts.unwrap_or(group.len()), self.fixed_tokens.unwrap_or(group[0].ids().len())]
     }
 
     pub(super) fn input(
         &self,
         input: &Outlet,
-        group: &[&Tokens],
+        group: &[&Tokenized],
         positions_after: Option<u32>,
     ) -> Result<DynValue, Error> {
         let shape @ [rows, columns] = self.shape(group);

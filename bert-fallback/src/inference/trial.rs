@@ -83,7 +83,8 @@ fn trial(Named { design, fingerprint }: &Named, options: &ModelOptions) -> Resul
     let exact = Design { plan: Plan { numbers: Numbers::Fp32, ..design.plan }, ..*design };
     let graph = staging.path().join(ONNX);
     exact.write(&graph, Storage::Beside)?;
-    let margins = Margins::new(design.checkpoint.head()?.kind, &logits(exact, &graph)?, &rounded);
+    let margins =
+        Margins::new(design.checkpoint.classes()?.kind, &logits(exact, &graph)?, &rounded);
     warn_if_widened(&design.checkpoint.name, &margins);
     // Without the record, the next start only tries again.
     let (draft, json) = (staging.path().join("record"), serde_json::json!(margins).to_string());

@@ -18,29 +18,18 @@ use emb_gam_core::pace::{Pace, is_worth_beginning};
 use emb_gam_serving::Vital;
 
 use self::jobs::{Item, JobId, Jobs, Outputs};
-use crate::checkpoint::Tokens;
+use crate::checkpoint::Tokenized;
 use crate::error::{ClassifyError, Error};
 use crate::inference::{Model, Output};
 use crate::options::{Device, ModelOptions};
 
+/// A CPU worker stops adding texts to a batch once it has this many tokens.
+const BATCH_TOKENS: usize = 192;
 /// A GPU is only busy with batches this many times larger.
 const GPU_BATCH_FACTOR: usize = 32;
 /// A text is admitted before it is tokenized, so its tokens are estimated.
 const BYTES_PER_TOKEN: usize = 4;
 const SPECIAL_TOKENS: usize = 2;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct QueueLimits {
-    pub max_queued_texts: usize,
-    /// A CPU worker stops adding texts to a batch once it has this many tokens.
-    pub batch_tokens: usize,
-}
-
-impl Default for QueueLimits {
-    fn default() -> Self {
-        Self { max_queued_texts: 4096, batch_tokens: 192 }
-    }
-}
 
 pub(crate) struct Queue {
     shared: Arc<Shared>,
@@ -49,7 +38,7 @@ pub(crate) struct Queue {
 
 struct Shared {
     model: Model,
-    limits: QueueLimits,
+    batch_tokens: usize,
     state: Mutex<State>,
     work_arrived: Condvar,
 }
@@ -63,13 +52,11 @@ struct State {
 }
 
 impl Queue {
-    pub(crate) fn start(model: Model, options: &ModelOptions, mut limits: QueueLimits) -> Self {
-        if options.device == Device::Cuda {
-            limits.batch_tokens = limits.batch_tokens.saturating_mul(GPU_BATCH_FACTOR);
-        }
-        let pace = first_pace(&model);
+    pub(crate) fn start(model: Model, options: &ModelOptions) -> Self {
+        let factor = if options.device == Device::Cuda { GPU_BATCH_FACTOR } else { 1 };
+        let (batch_tokens, pace) = (factor * BATCH_TOKENS, first_pace(&model));
         let state = Mutex::new(State { jobs: Jobs::new(), pace, idle_workers: 0, closed: false });
-        let shared = Arc::new(Shared { model, limits, state, work_arrived: Condvar::new() });
+        let shared = Arc::new(Shared { model, batch_tokens, state, work_arrived: Condvar::new() });
         let spawn = |_| {
             let shared = Arc::clone(&shared);
             let thread = std::thread::Builder::new().name("bert-worker".to_owned());
@@ -93,6 +80,7 @@ impl Queue {
         texts: Vec<String>,
         priority: Priority,
         deadline: Option<Instant>,
+        most_waiting: usize,
     ) -> Outputs<Output> {
         if texts.is_empty() {
             return Ok(Vec::new());
@@ -103,7 +91,7 @@ impl Queue {
         let (sender, mut reply) = tokio::sync::oneshot::channel();
         let job = self.shared.change(|jobs| {
             let [ahead, own] = [jobs.ahead_of(tokens, priority), tokens].map(|n| n as f64 * each);
-            let fits = jobs.has_room(texts.len(), priority, self.shared.limits.max_queued_texts)
+            let fits = jobs.has_room(texts.len(), priority, most_waiting)
                 && is_worth_beginning(ahead, own, deadline);
             fits.then(|| jobs.add(texts, priority, Box::new(|outputs| drop(sender.send(outputs)))))
         });
@@ -213,10 +201,10 @@ impl Shared {
         None
     }
 
-    fn form_batch(&self, lane: usize, share: usize) -> (Vec<Item>, Vec<Tokens>) {
+    fn form_batch(&self, lane: usize, share: usize) -> (Vec<Item>, Vec<Tokenized>) {
         let (mut items, mut batch, mut length) = (Vec::new(), Vec::new(), 0);
         while items.len() < share
-            && length < self.limits.batch_tokens.max(1)
+            && length < self.batch_tokens
             && let Some(item) = self.change(|jobs| jobs.take(lane))
         {
             match contained(|| self.model.tokenizer.encode(&item.text)) {
@@ -231,7 +219,7 @@ impl Shared {
         (items, batch)
     }
 
-    fn run_batch(&self, items: &[Item], batch: &[&Tokens]) {
+    fn run_batch(&self, items: &[Item], batch: &[&Tokenized]) {
         let started = Instant::now();
         let outcome = contained(|| self.model.run(batch));
         let length: usize = batch.iter().map(|tokens| tokens.ids().len()).sum();
@@ -245,10 +233,8 @@ impl Shared {
             (Err(error), [item]) => self.change(|jobs| jobs.finish(item, Err(error))),
             // One caller's text must not fail the others that shared its batch.
             (Err(_), _) => {
-                items
-                    .chunks(1)
-                    .zip(batch.chunks(1))
-                    .for_each(|(item, one)| self.run_batch(item, one));
+                let singles = items.chunks(1).zip(batch.chunks(1));
+                singles.for_each(|(item, one)| self.run_batch(item, one));
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use emb_gam_core::calls::{Answer, Priority};
 use emb_gam_core::head::Head;
 use emb_gam_core::model::{self, Classifier, top_class};
 use emb_gam_proto::fallback::fallback_service_server::{
@@ -16,16 +17,10 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
 use super::{ExplainError, MAX_EXPLAINED_TEXTS, Model};
-use crate::{Answer, ClassifyError, Priority};
+use crate::ClassifyError;
 
-const MAX_TEXTS: usize = 4096;
-const MAX_TEXT_BYTES: usize = 64 << 10;
-const MAX_MESSAGE_BYTES: usize = 4 << 20;
-pub(super) const LIMITS: Limits = Limits {
-    max_texts: MAX_TEXTS,
-    max_text_bytes: MAX_TEXT_BYTES,
-    max_message_bytes: MAX_MESSAGE_BYTES,
-};
+pub(super) const LIMITS: Limits =
+    Limits { max_texts: 4096, max_text_bytes: 64 << 10, max_message_bytes: 4 << 20 };
 
 /// More than the tags, lengths and fixed-size fields of one prediction or label.
 const ITEM_OVERHEAD: usize = 32;
@@ -37,10 +32,10 @@ struct Service {
 }
 
 pub(super) fn services(model: Arc<Model>, lifecycle: Lifecycle) -> GrpcServices {
-    let max_texts = texts_per_response(model.labels()).clamp(1, MAX_TEXTS);
+    let max_texts = texts_per_response(model.labels()).clamp(1, LIMITS.max_texts);
     let service = FallbackServiceServer::new(Service { model, lifecycle, max_texts });
     GrpcServices {
-        routes: Routes::new(service.max_decoding_message_size(MAX_MESSAGE_BYTES)),
+        routes: Routes::new(service.max_decoding_message_size(LIMITS.max_message_bytes)),
         described: vec![(SERVICE_NAME, DESCRIPTORS)],
     }
 }
@@ -121,10 +116,10 @@ impl FallbackService for Service {
             labels: classifier.labels().to_vec(),
             max_tokens: classifier.max_tokens() as u32,
             max_texts: self.max_texts as u32,
-            max_text_bytes: MAX_TEXT_BYTES as u32,
-            max_message_bytes: MAX_MESSAGE_BYTES as u32,
+            max_text_bytes: LIMITS.max_text_bytes as u32,
+            max_message_bytes: LIMITS.max_message_bytes as u32,
             max_explained_texts: MAX_EXPLAINED_TEXTS as u32,
-            queued_texts: classifier.queued_texts() as u32,
+            queued_texts: classifier.queue.waiting() as u32,
             serving: self.lifecycle.is_ready(),
         }))
     }
@@ -133,14 +128,15 @@ impl FallbackService for Service {
 fn texts_per_response(labels: &[String]) -> usize {
     let longest = ITEM_OVERHEAD + labels.iter().map(String::len).max().unwrap_or(0);
     let per_text = longest + size_of::<f32>() * labels.len();
-    MAX_MESSAGE_BYTES.saturating_sub(longest * labels.len()) / per_text
+    LIMITS.max_message_bytes.saturating_sub(longest * labels.len()) / per_text
 }
 
 fn check(texts: &[String], max_texts: usize) -> Result<(), Status> {
+    let longest = LIMITS.max_text_bytes;
     let refusal = if texts.len() > max_texts {
         format!("the batch has {} texts, but the limit is {max_texts}", texts.len())
-    } else if let Some(index) = texts.iter().position(|text| text.len() > MAX_TEXT_BYTES) {
-        format!("the text at index {index} is over the limit of {MAX_TEXT_BYTES} bytes")
+    } else if let Some(index) = texts.iter().position(|text| text.len() > longest) {
+        format!("the text at index {index} is over the limit of {longest} bytes")
     } else {
         return Ok(());
     };

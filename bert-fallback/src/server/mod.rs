@@ -13,7 +13,7 @@ use emb_gam_serving::{Listener, LogArgs, Security, Server, ServerTls, StopSignal
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::model::{ExplainError, MAX_EXPLAINED_TEXTS, Model};
-use crate::{ModelOptions, QueueLimits};
+use crate::ModelOptions;
 
 const REREAD_CREDENTIALS: Duration = Duration::from_secs(2);
 /// Long enough for every router's probes to see that it is draining, before its port closes.
@@ -31,7 +31,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "ADDR", value_parser = address)]
     http: Option<SocketAddr>,
     /// Texts that may wait for the model before calls are refused
-    #[arg(long, value_name = "N", default_value_t = QueueLimits::default().max_queued_texts)]
+    #[arg(long, value_name = "N", default_value_t = model::USUAL_QUEUED_TEXTS)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 24))]
     max_queued_texts: usize,
     /// Serve TLS with this PEM certificate chain

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use emb_gam_core::model::{Classifier, Saliency, TextSaliency};
+use emb_gam_core::calls::{Answer, Priority, without_repeats};
+use emb_gam_core::model::{Classifier, Gradient, TextSaliency};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::{
-    Answer, ClassifyError, Error, Gradient, ModelOptions, Precision, Priority, QueueLimits,
-    TextClassifier, TextExplainer,
-};
+use crate::{ClassifyError, Error, ModelOptions, TextClassifier, TextExplainer};
+
+pub(super) const USUAL_QUEUED_TEXTS: usize = 4096;
 
 /// Of 512 tokens each, these still fit in a 4 MiB response.
 pub const MAX_EXPLAINED_TEXTS: usize = 128;
@@ -28,6 +28,7 @@ pub struct Model {
     classifier: TextClassifier,
     explainer: Arc<Mutex<LazyExplainer>>,
     explain_calls: Semaphore,
+    max_queued_texts: usize,
     cores: usize,
 }
 
@@ -58,10 +59,7 @@ impl Model {
         max_queued_texts: Option<usize>,
     ) -> Result<Self, Error> {
         describe_metrics();
-        let mut limits = QueueLimits::default();
-        limits.max_queued_texts = max_queued_texts.unwrap_or(limits.max_queued_texts);
-        let classifier = TextClassifier::load_with(model, options, limits)?;
-        let cores = options.workers();
+        let classifier = TextClassifier::load(model, options)?;
         let explainer = LazyExplainer {
             model: model.to_owned(),
             options: options.clone(),
@@ -69,8 +67,13 @@ impl Model {
             loaded: None,
             failed_at: None,
         };
-        let explain_calls = Semaphore::new(MAX_EXPLAIN_CALLS);
-        Ok(Self { classifier, explainer: Arc::new(explainer.into()), explain_calls, cores })
+        Ok(Self {
+            classifier,
+            explainer: Arc::new(explainer.into()),
+            explain_calls: Semaphore::new(MAX_EXPLAIN_CALLS),
+            max_queued_texts: max_queued_texts.unwrap_or(USUAL_QUEUED_TEXTS),
+            cores: options.workers(),
+        })
     }
 
     pub fn cores(&self) -> usize {
@@ -85,18 +88,29 @@ impl Model {
         self.classifier.labels()
     }
 
-    /// Logs why the model failed, since callers are told only that it did.
+    /// Refuses at once when the queue is too long. A text that is not finished by the deadline has
+    /// no answer. Dropping the future drops the work.
     pub async fn classify(
         &self,
         texts: Vec<String>,
         priority: Priority,
         deadline: Option<Instant>,
     ) -> Result<Vec<Option<Answer>>, ClassifyError> {
-        self.classifier.classify(texts, priority, deadline).await.inspect_err(|error| {
+        let (distinct, places) = without_repeats(texts.iter().map(String::as_str));
+        let distinct = distinct.into_iter().map(str::to_owned).collect();
+        drop(texts);
+        let run = self.classifier.queue.run(distinct, priority, deadline, self.max_queued_texts);
+        let outputs = run.await.inspect_err(|error| {
+            // Callers are told only that it failed.
             if let ClassifyError::Failed(why) = error {
                 tracing::error!("{why}");
             }
-        })
+        })?;
+        let answer = |place: usize| {
+            let output = outputs[place].as_ref()?;
+            Some(Answer { logits: output.per_text.clone(), truncated: output.truncated })
+        };
+        Ok(places.into_iter().map(answer).collect())
     }
 
     pub async fn explain(&self, texts: Vec<String>) -> Result<Vec<TextSaliency>, ExplainError> {
@@ -113,8 +127,7 @@ impl Model {
 
 impl LazyExplainer {
     fn load(&self) -> anyhow::Result<TextExplainer> {
-        let options = ModelOptions { precision: Precision::Fp32, ..self.options.clone() };
-        let explainer = TextExplainer::load(&self.model, Gradient::Relevance, &options)?;
+        let explainer = TextExplainer::load(&self.model, Gradient::Relevance, &self.options)?;
         anyhow::ensure!(
             crate::model_fingerprint(&self.model, &self.options)? == self.serving,
             "the files of {} have changed since it was loaded; restart to serve the new ones",

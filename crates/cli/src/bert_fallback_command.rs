@@ -41,7 +41,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(args) => serve(*args),
         Command::Export { model, revision, out, precision } => {
             let options = ModelOptions { revision, precision, ..ModelOptions::default() };
-            bert_fallback::export_with(&model, &options, &out)?;
+            bert_fallback::export(&model, &options, &out)?;
             eprintln!("Wrote {}", out.join("model.onnx").display());
             Ok(())
         }

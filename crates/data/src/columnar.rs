@@ -150,7 +150,7 @@ impl Layout {
         let label = |row| match cells.value(row).to_string() {
             missing if missing == "NaN" => String::new(),
             label => {
-                let index = crate::labels::number(&label).and_then(|n| usize::try_from(n).ok());
+                let index = crate::table::number(&label).and_then(|n| usize::try_from(n).ok());
                 index.and_then(|index| self.class_names.get(index)).cloned().unwrap_or(label)
             }
         };

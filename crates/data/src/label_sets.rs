@@ -7,7 +7,6 @@ use crate::{Error, Table};
 
 impl Table {
     /// Each row's answer under `head`. Like [`Self::classes_of_any_spread`] for a single label.
-    #[doc(hidden)]
     pub fn answers(&self, model: &[String], head: Head) -> Result<Vec<usize>, Error> {
         if head.is_single() {
             return self.classes_of_any_spread(model);

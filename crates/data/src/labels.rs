@@ -35,7 +35,6 @@ impl Table {
     }
 
     /// Like [`Self::classes_of_any_spread`], but a row may have no label.
-    #[doc(hidden)]
     pub fn logged_classes(&self, model_labels: &[String]) -> Result<Vec<Option<usize>>, Error> {
         let classes = self.classes_of_part(model_labels, true)?;
         self.check_numbering(model_labels)?;
@@ -44,7 +43,6 @@ impl Table {
 
     /// For some rows of a long file. Whether all its labels make sense together is left to a table
     /// that has gone through [`Self::add_labels_of`] with every part.
-    #[doc(hidden)]
     pub fn classes_of_part(
         &self,
         model: &[String],
@@ -67,7 +65,6 @@ impl Table {
     }
 
     /// Takes one row, without its text, for each label of `part` that this table lacks.
-    #[doc(hidden)]
     pub fn add_labels_of(&mut self, part: &Self) {
         let own = self.labels.get_or_insert_default();
         let mut seen: HashSet<String> = own.iter().cloned().collect();
@@ -83,7 +80,6 @@ impl Table {
     }
 
     /// The file's own classes, for when no model has any. Each is spelled as it first is.
-    #[doc(hidden)]
     pub fn own_labels(&self) -> Result<Vec<String>, Error> {
         let (mut own, mut seen) = (Vec::new(), HashSet::new());
         for label in self.labels.as_ref().ok_or_else(|| self.no_labels())? {
@@ -228,15 +224,4 @@ fn by_abbreviation(name: &str, model: &[String]) -> Option<usize> {
     let mut fitting =
         (0..model.len()).filter(|&class| model[class].to_lowercase().starts_with(&name));
     fitting.next().filter(|_| name.len() > 2 && fitting.next().is_none())
-}
-
-/// A whole number, also as programs write one that is stored as a float.
-pub(crate) fn number(label: &str) -> Option<i64> {
-    let as_float = || {
-        let float: f64 = label.replace(',', ".").parse().ok()?;
-        (float.fract() == 0.0 && float.abs() < 1e15).then_some(float as i64)
-    };
-    let is_spelt_as_float =
-        label.contains(['.', '+']) || label.ends_with("E0") || label.ends_with("e0");
-    as_integer(label).or_else(|| is_spelt_as_float.then(as_float).flatten())
 }

@@ -24,13 +24,10 @@ mod table;
 use std::path::Path;
 
 pub use error::Error;
-#[doc(hidden)]
 pub use json::as_text as json_as_text;
-pub use options::{Format, ReadOptions};
-#[doc(hidden)]
-pub use reader::{Reader, Wanted};
+pub use options::{Format, ReadOptions, Wanted};
+pub use reader::Reader;
 pub use records::Record;
-#[doc(hidden)]
 pub use rows::{Column, Rows, texts_of};
 pub use table::Table;
 

@@ -1,7 +1,6 @@
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Format {
     Tsv,
     Csv,
@@ -27,7 +26,6 @@ impl Format {
 
 /// What the user said about a file. Whatever is `None` is found from its name and content.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ReadOptions {
     pub format: Option<Format>,
     /// A name, or a position counted from 1.
@@ -62,4 +60,14 @@ impl ReadOptions {
             || self.label_column.is_some()
             || self.header == Some(true)
     }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    /// Columns to hand on: names, or positions counted from 1.
+    pub keep: Vec<String>,
+    /// For [`crate::Reader::table`].
+    pub labels: bool,
+    /// Give a pipe's rows as they come. Otherwise the runs are the same however it pauses.
+    pub eagerly: bool,
 }

@@ -12,17 +12,7 @@ use crate::lines::{FastText, Plain, looks_like_fasttext};
 use crate::rows::{Column, Parser, Rows, RowsBuilder, texts_of};
 use crate::separated::Separated;
 use crate::source::{self, Source};
-use crate::{Error, Format, ReadOptions, Table, header, json};
-
-#[derive(Clone, Debug, Default)]
-pub struct Wanted {
-    /// Columns to hand on: names, or positions counted from 1.
-    pub keep: Vec<String>,
-    /// For [`Reader::table`].
-    pub labels: bool,
-    /// Give a pipe's rows as they come. Otherwise the runs are the same however it pauses.
-    pub eagerly: bool,
-}
+use crate::{Error, Format, ReadOptions, Table, Wanted, header, json};
 
 /// Gives at least one run of rows, if only an empty one, so that its columns are known.
 pub struct Reader {

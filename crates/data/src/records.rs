@@ -11,7 +11,6 @@ const LONGEST_DOUBTFUL_CELL: usize = 4 * BLOCK_BYTES;
 
 /// A row that is not blank.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Record {
     /// Where it starts, counted from 1.
     pub line: usize,

@@ -8,9 +8,9 @@ use crate::columns::{Columns, kept, normalised, position};
 use crate::decode::Text;
 use crate::error::{Place, Problem, Result, quote, quote_all};
 use crate::header::{self, NO_SEPARATOR, SEPARATORS};
-use crate::labels::number;
 use crate::records::{Body, Quoting, Record};
 use crate::rows::{Parser, RowsBuilder, text_field};
+use crate::table::number;
 use crate::{Format, ReadOptions, Table, Wanted};
 
 pub(crate) struct Separated {

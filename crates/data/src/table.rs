@@ -1,10 +1,11 @@
+//! The texts and labels of a file, with what is needed to blame a row.
+
 use std::collections::HashMap;
 
 use emb_gam_core::labels::{as_integer, same};
 
 use crate::columns::Columns;
 use crate::error::{Place, Problem};
-use crate::labels::number;
 use crate::{Error, ReadOptions};
 
 /// A file's rows, in order.
@@ -97,4 +98,15 @@ impl Table {
         let mapped = options.label_map.iter().any(|(_, to)| as_integer(to).is_some());
         Self { first_index: options.first_index.or(mapped.then_some(0)), ..self }
     }
+}
+
+/// A whole number, also as programs write one that is stored as a float.
+pub(crate) fn number(label: &str) -> Option<i64> {
+    let as_float = || {
+        let float: f64 = label.replace(',', ".").parse().ok()?;
+        (float.fract() == 0.0 && float.abs() < 1e15).then_some(float as i64)
+    };
+    let is_spelt_as_float =
+        label.contains(['.', '+']) || label.ends_with("E0") || label.ends_with("e0");
+    as_integer(label).or_else(|| is_spelt_as_float.then(as_float).flatten())
 }

@@ -1,7 +1,6 @@
-//! The inner loops that the CPU graph adds to ONNX Runtime. Internal to emb-gam: not a stable API.
+//! The inner loops that the CPU graph adds to ONNX Runtime.
 //!
 //! Every result depends on one text alone, and has the same bits on every CPU.
-#![doc(hidden)]
 
 mod attention;
 #[cfg(target_arch = "x86_64")]
@@ -11,13 +10,14 @@ mod gelu;
 #[cfg(target_arch = "x86_64")]
 pub mod int16;
 pub mod int8;
+mod kernel;
 mod mean;
 mod norm;
 mod quantize;
 #[cfg(target_arch = "x86_64")]
 pub mod vnni;
 
-pub use attention::{Attention, Distances, Embedded, attend, in_vectors};
+pub use attention::{Attention, Distances, Embedded, in_vectors};
 pub use gelu::{gated_gelu, gelu, quantize_gelu};
 pub use mean::mean_of_texts;
 pub use norm::add_and_norm;

@@ -5,7 +5,7 @@
 
 use std::arch::x86_64::*;
 
-use crate::int8::Kernel;
+use crate::kernel::Kernel;
 use crate::quantize::{Columns, QuantizedWeights, RowScale, quantize_rows};
 use crate::{LANES, quantize_gelu};
 

@@ -4,6 +4,8 @@ use hashbrown::{HashMap, HashSet};
 
 use crate::importance::Source;
 
+/// Fewer different training texts than this leave nothing to hold out.
+pub const FEWEST_TEXTS: usize = 10;
 /// One in this many training texts is held out for each part that was not given.
 const HOLD_OUT_ONE_IN: usize = 5;
 

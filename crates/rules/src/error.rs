@@ -1,10 +1,9 @@
 use std::path::PathBuf;
 
-use crate::learn::FEWEST_TEXTS;
+use crate::corpus::FEWEST_TEXTS;
 
 /// Why rules could not be learned, read or written.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot read {}", path.display())]
     Read { path: PathBuf, source: std::io::Error },

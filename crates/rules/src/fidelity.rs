@@ -7,7 +7,6 @@ use crate::table::{Draft, Table};
 
 /// The figures of one list on some texts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Score {
     /// The default rule counts as one.
     pub rules: usize,

@@ -2,30 +2,22 @@
 
 use std::ops::Range;
 
-use emb_gam_core::model::{TextSaliency, TokenSaliency};
+use emb_gam_core::model::{Gradient, TextSaliency, TokenSaliency};
 use emb_gam_core::words;
 use serde::{Deserialize, Serialize};
 
 /// How the gradient at an embedding becomes one number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Pooling {
-    /// Its length, which has no sign.
+    /// Its length, which has no sign
     L2,
-    /// The sum of its components.
+    /// The sum of its components
     Sum,
-    /// Its dot product with the embedding.
+    /// Its dot product with the embedding
     #[default]
     Dot,
-}
-
-/// Which backward pass gave the gradients.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Gradient {
-    #[default]
-    Relevance,
-    Plain,
 }
 
 /// Where importances came from. Rules hold only for importances computed in the same way.

@@ -23,11 +23,11 @@ mod table;
 mod tune;
 mod wording;
 
-pub use corpus::{Corpus, Example, Split};
+pub use corpus::{Corpus, Example, FEWEST_TEXTS, Split};
 pub use error::Error;
 pub use fidelity::Score;
-pub use importance::{Gradient, Pooling, Source, WordImportance, word_importances};
-pub use learn::{FEWEST_TEXTS, Figures, Learner, Outcome, TextCounts};
+pub use importance::{Pooling, Source, WordImportance, word_importances};
+pub use learn::{Figures, Learned, Learner, TextCounts};
 pub use level::{Level, Levels};
 pub use list::{Evidence, Match, Rule, RuleList, Target, Term};
 pub use settings::{Method, Settings};

@@ -29,7 +29,6 @@ pub struct Term {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Rule {
     /// At least one term of every group must hold.
     pub when: Vec<Vec<Term>>,

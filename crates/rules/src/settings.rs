@@ -4,12 +4,13 @@ use crate::error::Error;
 use crate::skipgram::Skipgrams;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    /// Every rule starts from a skipgram that is present, and like rules are merged.
+    /// Every rule starts from a content word that is present, and like rules are merged
     #[default]
     Grouped,
-    /// Plain PART, with one branch for each level.
+    /// Plain PART, whose rules are mostly lists of absent words
     Paper,
 }
 

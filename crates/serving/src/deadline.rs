@@ -35,7 +35,6 @@ pub fn give_up_at(timeout: Duration) -> Option<Instant> {
 struct Arrived(Instant);
 
 /// Like [`give_up_at`], less the time that the request took to upload.
-#[doc(hidden)]
 pub fn give_up_on<T>(request: &tonic::Request<T>, timeout: Duration) -> Option<Instant> {
     let taken = request.extensions().get().map(|Arrived(at)| at.elapsed());
     give_up_at(timeout)?.checked_sub(taken.unwrap_or_default())

@@ -24,13 +24,11 @@ impl Lifecycle {
     }
 
     /// False once any background task of the process has died.
-    #[doc(hidden)]
     pub fn is_live(&self) -> bool {
         *IS_LIVE.borrow()
     }
 
     /// Resolves when a drain is about to run out of time: answer now, with what there is.
-    #[doc(hidden)]
     pub async fn last_call(&self) {
         self.last_call.cancelled().await;
     }

@@ -27,12 +27,6 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(crate) const NONE: Self = Self {
-        max_texts: usize::MAX / 16,
-        max_text_bytes: usize::MAX / 16,
-        max_message_bytes: usize::MAX / 16,
-    };
-
     pub(crate) fn transfer_bytes(self) -> usize {
         TRANSFER_BYTES.max(4 * self.max_message_bytes)
     }

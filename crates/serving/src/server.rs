@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{StatusCode, header};
+use axum::body::HttpBody;
+use axum::http::{Response, StatusCode, header};
 use axum::middleware::{from_fn, from_fn_with_state, map_request_with_state};
 use axum::routing::get;
 use axum::serve::Listener as _;
@@ -15,6 +16,8 @@ use tonic::service::Routes;
 use tonic::transport::server::Connected;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
+use tower_http::CompressionLevel::Fastest;
+use tower_http::compression::{CompressionLayer, Predicate};
 
 use crate::connection::Port;
 use crate::limits::Limits;
@@ -23,7 +26,7 @@ use crate::recorder::recorder;
 use crate::room::Room;
 use crate::uploads::{self, Uploads};
 use crate::vital::{IS_LIVE, Vital};
-use crate::{Lifecycle, Listener, ServerTls, StopSignals, Tokens, deadline, gzip, tokens};
+use crate::{Lifecycle, Listener, ServerTls, StopSignals, Tokens, deadline, tokens};
 
 /// A client's HTTP/2 settings, under which a whole batch travels without waiting for a window update.
 pub const STREAM_WINDOW: u32 = 4 << 20;
@@ -67,15 +70,8 @@ pub struct Server {
     unread: Arc<Room>,
 }
 
-impl Default for Server {
-    fn default() -> Self {
-        Self::limited(Limits::NONE, |_, _| 0)
-    }
-}
-
 impl Server {
     /// One that refuses requests past `limits` before its services see them.
-    #[doc(hidden)]
     pub fn limited(limits: Limits, count_items: CountItems) -> Self {
         Self {
             lifecycle: Lifecycle::default(),
@@ -149,7 +145,7 @@ impl Server {
             .route("/readyz", probe(Lifecycle::is_ready))
             .route("/health", probe(Lifecycle::is_ready))
             .layer(map_request_with_state(self.uploads.clone(), uploads::of_http))
-            .layer(from_fn(gzip::replies));
+            .layer(CompressionLayer::new().quality(Fastest).compress_when(LargeAndWhole));
         let mut protocol = Builder::new(TokioExecutor::new());
         protocol.http1().max_buf_size(READ_BUFFER);
         self.open(("HTTP", "http/1.1"), listener, protocol, routes, security);
@@ -242,6 +238,16 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.lifecycle.stop();
+    }
+}
+
+/// A smaller reply fits in one packet anyway, and one of no known length is passed on as it comes.
+#[derive(Clone, Copy)]
+struct LargeAndWhole;
+
+impl Predicate for LargeAndWhole {
+    fn should_compress<B: HttpBody>(&self, reply: &Response<B>) -> bool {
+        reply.body().size_hint().exact().is_some_and(|bytes| bytes >= 1400)
     }
 }
 

@@ -35,7 +35,6 @@ impl ServerTls {
     }
 
     /// New connections get what the files hold now.
-    #[doc(hidden)]
     pub fn reread(&self) -> anyhow::Result<()> {
         self.config.store(Self::read(&self.cert, &self.key, self.client_ca.as_deref())?.into());
         Ok(())

@@ -54,7 +54,6 @@ impl Tokens {
     }
 
     /// One token, from the environment.
-    #[doc(hidden)]
     pub fn from_variable(name: &str) -> anyhow::Result<Self> {
         let value = std::env::var(name).unwrap_or_default();
         let token = value.trim();

@@ -41,8 +41,8 @@ impl LoadedEncoder {
             |name, pooling, options| Self::load(name, pooling, cache_folder.clone(), options);
         let could_be_here = config.is_some() && teacher.metered.is_none();
         let is_here = could_be_here
-            && bert_fallback::model_labels_with(&teacher.name, options)
-                .is_ok_and(|l| l == teacher.labels);
+            && bert_fallback::model_labels(&teacher.name, options)
+                .is_ok_and(|(labels, _)| labels == teacher.labels);
         match is_here.then(|| load(&teacher.name, Pooling::MeanAndLogits, options)) {
             Some(Ok(own)) => Ok(own),
             _ => Self::load(GENERAL_ENCODER, Pooling::Mean, cache_folder, &options.unpinned()),

@@ -31,8 +31,7 @@ pub(crate) struct Local {
 
 /// Of a classifier's checkpoint, without loading it.
 pub fn labels_and_head(model: &str, options: &ModelOptions) -> anyhow::Result<(Vec<String>, Head)> {
-    let labels = bert_fallback::model_labels_with(model, options)?;
-    let head = Head::of(bert_fallback::model_is_multi_label(model, options)?);
+    let (labels, head) = bert_fallback::model_labels(model, options)?;
     let head = head.check(labels.len()).map_err(anyhow::Error::msg)?;
     Ok((labels, head))
 }

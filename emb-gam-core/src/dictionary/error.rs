@@ -1,11 +1,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::file::FORMAT;
-use super::{MAX_CLASSES, MAX_ORDER, MAX_WEIGHT};
+use super::{FORMAT, MAX_CLASSES, MAX_ORDER, MAX_WEIGHT};
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum DictionaryError {
     #[error("cannot read the dictionary {}: {cause}", path.display())]
     Read { path: PathBuf, cause: io::Error },

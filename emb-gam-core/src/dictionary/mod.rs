@@ -27,6 +27,8 @@ use crate::head::Head;
 
 /// The most words in an n-gram.
 pub const MAX_ORDER: usize = 8;
+/// Only a multi-label dictionary needs format 2, which keeps it from being read as a softmax.
+const FORMAT: u32 = 2;
 const MAX_CLASSES: usize = 4096;
 const MAX_WEIGHT: f32 = 1000.0;
 /// Weights are whole numbers of ten-thousandths, so a saved dictionary scores as the original did.
@@ -124,12 +126,10 @@ impl Dictionary {
         &self.labels
     }
 
-    #[doc(hidden)]
     pub fn head(&self) -> Head {
         self.head
     }
 
-    #[doc(hidden)]
     pub fn with_head(self, head: Head) -> Result<Self, DictionaryError> {
         if head.check(self.labels.len()).is_err() {
             return Err(DictionaryError::Labels(self.labels));
@@ -187,7 +187,6 @@ impl Dictionary {
     }
 
     /// Replaces the texts that [`Self::fitted_share`] recognises.
-    #[doc(hidden)]
     pub fn set_fitted_texts<T: AsRef<str>>(&mut self, texts: &[T]) {
         self.fitted_texts = Sketch::of(texts);
         self.version = OnceLock::new();
@@ -221,13 +220,6 @@ impl Dictionary {
 impl std::fmt::Debug for Dictionary {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "Dictionary of {} entries for {:?}", self.len(), self.labels)
-    }
-}
-
-impl Entry<'_> {
-    /// The largest push that the entry can give one class over another.
-    pub fn strength(&self) -> f32 {
-        Head::SingleLabel.strength(self.weights)
     }
 }
 

@@ -96,7 +96,6 @@ impl<'d> Scorer<'d> {
     }
 
     /// Also says whether the text holds anything to go on, or the score is only the class balance.
-    #[doc(hidden)]
     pub fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
         let Verdict { class, evidence, knows_something, .. } = self.verdict(text);
         let score = Score {

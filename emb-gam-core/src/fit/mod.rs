@@ -95,7 +95,7 @@ pub fn fit(
 
 /// Beside the other things that emb-gam can make again.
 pub fn default_cache_folder() -> PathBuf {
-    dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("emb-gam").join("fit")
+    crate::cache_folder("fit")
 }
 
 impl Default for Options {

@@ -10,12 +10,10 @@ mod tests;
 
 use std::ops::Range;
 
-#[doc(hidden)]
 pub use splitter::Splitter;
 pub(crate) use splitter::{Key, key_of};
 
 /// Names these rules in a dictionary's file. Other rules would need another name.
-#[doc(hidden)]
 pub const RULES: &str = "folded-clitics-1";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

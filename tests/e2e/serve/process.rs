@@ -11,7 +11,7 @@ fn onnx_runtime_leaves_no_device_id_and_no_upload_queue() {
     let site = Site::new();
     // The runtime is fetched first, since the second run has no network.
     site.run("classify --model tiny-model good");
-    let library = dirs::cache_dir().unwrap().join("emb-gam/onnxruntime");
+    let library = emb_gam_core::cache_folder("onnxruntime");
     let (home, cache) = (site.path("home"), site.path("home/.cache/emb-gam"));
     std::fs::create_dir_all(&cache).unwrap();
     std::os::unix::fs::symlink(library, cache.join("onnxruntime")).unwrap();

@@ -7,12 +7,12 @@ use tokenizers::normalizers::{BertNormalizer, NormalizerWrapper};
 use tokenizers::pre_tokenizers::PreTokenizerWrapper;
 use tokenizers::{Tokenizer, TruncationDirection};
 
-use super::TextTokenizer;
-use super::class::{self, Class};
+use super::class::Class;
 use super::recipe::{Recipe, SETTINGS, SPECIAL_TOKENS};
 use super::vocabulary::{self, Vocabulary, character_map};
+use super::{TextTokenizer, steps};
 use crate::checkpoint::hub::Snapshot;
-use crate::checkpoint::{Checkpoint, Settings, digest};
+use crate::checkpoint::{Checkpoint, JsonSettings, digest};
 use crate::error::{Error, InFile};
 
 pub(super) const WHOLE: &str = "tokenizer.json";
@@ -130,14 +130,14 @@ fn assemble(recipe: &Recipe, folder: &Path, stored: &Value) -> tokenizers::Resul
         Vocabulary::Pieces(pieces) => pieces.controls.take(),
         _ => None,
     };
-    let mut tokenizer = class::build(recipe, vocabulary)?;
+    let mut tokenizer = steps::build(recipe, vocabulary)?;
     recipe.add_tokens(&mut tokenizer, stored, controls)?;
-    class::enclose(recipe, &mut tokenizer)?;
+    steps::enclose(recipe, &mut tokenizer)?;
     Ok(tokenizer)
 }
 
 /// The settings that every class gives the same meaning.
-fn apply_to_foreign(settings: &Settings, tokenizer: &mut Tokenizer) -> tokenizers::Result<()> {
+fn apply_to_foreign(settings: &JsonSettings, tokenizer: &mut Tokenizer) -> tokenizers::Result<()> {
     if let Some(&NormalizerWrapper::BertNormalizer(stored)) = tokenizer.get_normalizer() {
         tokenizer.with_normalizer(Some(BertNormalizer::new(
             stored.clean_text,
@@ -153,7 +153,7 @@ fn apply_to_foreign(settings: &Settings, tokenizer: &mut Tokenizer) -> tokenizer
     Ok(())
 }
 
-fn cut_side(settings: &Settings, stored: &Value) -> Result<TruncationDirection, String> {
+fn cut_side(settings: &JsonSettings, stored: &Value) -> Result<TruncationDirection, String> {
     let stored = stored["truncation"]["direction"].as_str().unwrap_or("right").to_lowercase();
     match settings.or("truncation_side", stored)?.as_str() {
         "left" => Ok(TruncationDirection::Left),
@@ -162,7 +162,7 @@ fn cut_side(settings: &Settings, stored: &Value) -> Result<TruncationDirection, 
     }
 }
 
-fn stated_limit(settings: &Settings) -> Result<Option<usize>, String> {
+fn stated_limit(settings: &JsonSettings) -> Result<Option<usize>, String> {
     /// transformers writes a number above this for no limit.
     const NONE_ABOVE: f64 = 1e20;
     let key =

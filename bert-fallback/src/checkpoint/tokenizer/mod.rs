@@ -3,6 +3,7 @@
 mod class;
 mod load;
 mod recipe;
+mod steps;
 mod vocabulary;
 
 use std::ops::Range;
@@ -33,14 +34,14 @@ pub(crate) struct TextTokenizer {
     pub(crate) departures: String,
 }
 
-pub(crate) struct Tokens {
+pub(crate) struct Tokenized {
     encoding: Encoding,
     /// The bytes of the text before those that were read.
     skipped: usize,
     pub(crate) truncated: bool,
 }
 
-impl Tokens {
+impl Tokenized {
     pub(crate) fn ids(&self) -> &[u32] {
         self.encoding.get_ids()
     }
@@ -79,7 +80,7 @@ impl TextTokenizer {
     }
 
     /// Tokenizes only as much of a long text as the model can read.
-    pub(crate) fn encode(&self, text: &str) -> Result<Tokens, Error> {
+    pub(crate) fn encode(&self, text: &str) -> Result<Tokenized, Error> {
         let failed = |error| Error::Inference(format!("its tokenizer says: {error}"));
         let mut least = (self.max_tokens + SPARE_TOKENS) * BYTES_PER_TOKEN;
         let (skipped, mut encoding) = loop {
@@ -99,7 +100,7 @@ impl TextTokenizer {
         {
             return Err(failed(format!("{id}, an id beyond the model's vocab_size").into()));
         }
-        Ok(Tokens { encoding, skipped, truncated })
+        Ok(Tokenized { encoding, skipped, truncated })
     }
 
     /// At least `least` bytes from the side that is kept, up to a space, which no word crosses.

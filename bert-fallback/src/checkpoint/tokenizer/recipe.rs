@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokenizers::{AddedToken, Result, Tokenizer};
 
 use super::class::Class;
-use crate::checkpoint::{Checkpoint, Settings, families};
+use crate::checkpoint::{Checkpoint, JsonSettings, families};
 use crate::error::Error;
 
 pub(super) const SETTINGS: &str = "tokenizer_config.json";
@@ -35,7 +35,7 @@ pub(super) struct Recipe {
     pub(super) class: Class,
     /// Of a family that we do not build, with a class that we do not know.
     pub(super) is_foreign: bool,
-    pub(super) settings: Settings,
+    pub(super) settings: JsonSettings,
     /// `added_tokens.json`.
     appended: BTreeMap<u32, String>,
     /// What only `special_tokens_map.json` says.
@@ -44,7 +44,7 @@ pub(super) struct Recipe {
 
 impl Recipe {
     pub(super) fn read(checkpoint: &Checkpoint) -> std::result::Result<Self, Error> {
-        let read = |name| Settings::read(&checkpoint.folder.join(name));
+        let read = |name| JsonSettings::read(&checkpoint.folder.join(name));
         let mut settings = read(SETTINGS)?;
         let class = class(checkpoint, &settings).map_err(|reason| checkpoint.refuse(reason))?;
         if !settings.is_set(EXTRA)
@@ -172,7 +172,7 @@ impl Recipe {
 /// `None` for a family that we do not build, whose own class we do not know either.
 fn class(
     checkpoint: &Checkpoint,
-    settings: &Settings,
+    settings: &JsonSettings,
 ) -> std::result::Result<Option<Class>, String> {
     let (config, key) = (&checkpoint.config, "tokenizer_class");
     let stated = settings.get::<String>(key)?.or(config.settings.get(key)?);

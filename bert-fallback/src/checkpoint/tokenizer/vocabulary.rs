@@ -10,7 +10,7 @@ use tokenizers::Result;
 use tokenizers::models::{bpe::BPE, wordpiece::WordPiece};
 use tokenizers::normalizers::Precompiled;
 
-use super::class::{Class, step};
+use super::class::Class;
 use super::recipe::Recipe;
 
 pub(super) enum Vocabulary {
@@ -42,6 +42,11 @@ pub(super) fn files(class: Class) -> &'static [&'static str] {
 pub(super) fn character_map(normalizer: &Value) -> Option<&Value> {
     let steps = normalizer["normalizers"].as_array().into_iter().flatten();
     steps.chain([normalizer]).find(|step| step["type"] == "Precompiled")
+}
+
+/// Through text, since some steps borrow from it.
+pub(super) fn step<T: serde::de::DeserializeOwned>(description: Value) -> Result<T> {
+    Ok(serde_json::from_str(&description.to_string())?)
 }
 
 impl Vocabulary {

@@ -26,20 +26,6 @@ pub struct Attention<'a> {
     pub distances: Distances<'a>,
 }
 
-/// [`Attention::attend`] as BERT does it.
-pub fn attend(
-    queries: &[f32],
-    keys_values: &[f32],
-    starts: &[i64],
-    width: usize,
-    heads: usize,
-    output: &mut [f32],
-) {
-    let scale = ((width / heads) as f32).sqrt().recip();
-    let attention = Attention { width, heads, scale, ..Attention::default() };
-    attention.attend(queries, keys_values, starts, output);
-}
-
 /// Each text's tokens, from their first ones.
 pub(crate) fn texts(starts: &[i64], tokens: usize) -> impl Iterator<Item = Range<usize>> {
     let ends = starts.iter().skip(1).map(|&next| next as usize).chain([tokens]);

@@ -8,7 +8,7 @@
 
 use std::arch::x86_64::*;
 
-use crate::int8::Kernel;
+use crate::kernel::Kernel;
 use crate::quantize::{Columns, QuantizedWeights, quantize_rows, rescale};
 
 pub(crate) const KERNEL: Kernel = Kernel {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use crate::arff;
-use crate::corpus::{Corpus, Example, Split, hold_out, shared_texts};
+use crate::corpus::{Corpus, Example, FEWEST_TEXTS, Split, hold_out, shared_texts};
 use crate::error::Error;
 use crate::features::{Features, Reading};
 use crate::fidelity::{Prefixes, Score, class_counts};
@@ -15,9 +15,6 @@ use crate::part::Part;
 use crate::settings::Settings;
 use crate::table::{Draft, Table, Test};
 use crate::tune;
-
-/// Fewer different training texts than this leave nothing to hold out.
-pub const FEWEST_TEXTS: usize = 10;
 
 pub struct Learner<'a> {
     corpus: &'a Corpus,
@@ -29,8 +26,7 @@ pub struct Learner<'a> {
     candidates: Vec<Part>,
 }
 
-#[non_exhaustive]
-pub struct Outcome<'a> {
+pub struct Learned<'a> {
     pub list: RuleList,
     pub figures: Figures,
     /// The same learner's, on whether frequent skipgrams are present.
@@ -42,7 +38,6 @@ pub struct Outcome<'a> {
 
 /// How a list was tuned, and how it did on the test texts.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Figures {
     #[serde(flatten)]
     pub score: Score,
@@ -58,7 +53,6 @@ pub struct Figures {
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
 pub struct TextCounts {
     pub train: usize,
     /// Zero if the settings were tuned on a part of the training texts.
@@ -103,7 +97,7 @@ impl<'a> Learner<'a> {
     }
 
     /// `target` is only recorded: the corpus's classes are already what the rules should say.
-    pub fn run(&self, target: Target, on_step: &(dyn Fn() + Sync)) -> Outcome<'a> {
+    pub fn run(&self, target: Target, on_step: &(dyn Fn() + Sync)) -> Learned<'a> {
         let fitted = self.fit(Reading::Importance, on_step);
         let texts = TextCounts {
             train: self.train.len(),
@@ -112,7 +106,7 @@ impl<'a> Learner<'a> {
             test_held_out: self.test[0].split == Split::Train,
             test_also_in_train: shared_texts(&self.test, &self.train),
         };
-        Outcome {
+        Learned {
             list: self.name(&fitted, target),
             figures: fitted.figures,
             baseline: self.fit(Reading::Presence, on_step).figures,

@@ -16,20 +16,20 @@ fn contested(texts: usize) -> Corpus {
     Corpus { source: None, labels, examples: examples.collect() }
 }
 
-fn learn<'a>(corpus: &'a Corpus, settings: &'a Settings) -> Outcome<'a> {
+fn learn<'a>(corpus: &'a Corpus, settings: &'a Settings) -> Learned<'a> {
     Learner::new(corpus, settings).unwrap().run(Target::Model, &|| ())
 }
 
 #[test]
 fn saliency_explains_what_presence_cannot() {
     let (corpus, settings) = (contested(600), Settings::default());
-    let outcome = learn(&corpus, &settings);
-    assert_eq!((outcome.texts.train, outcome.texts.test), (480, 120));
-    assert_eq!(outcome.figures.score.fidelity, 1.0);
-    let labels: Vec<&str> = outcome.list.rules().iter().map(|rule| &*rule.label).collect();
+    let learned = learn(&corpus, &settings);
+    assert_eq!((learned.texts.train, learned.texts.test), (480, 120));
+    assert_eq!(learned.figures.score.fidelity, 1.0);
+    let labels: Vec<&str> = learned.list.rules().iter().map(|rule| &*rule.label).collect();
     assert!(labels.len() == 3 && labels[0] != labels[1], "a rule for each label: {labels:?}");
-    assert!(outcome.baseline.score.fidelity < 0.65);
-    assert!(!outcome.list.rules().iter().any(Rule::rests_on_no_content_word));
+    assert!(learned.baseline.score.fidelity < 0.65);
+    assert!(!learned.list.rules().iter().any(Rule::rests_on_no_content_word));
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn the_figures_are_those_of_the_list_as_it_is_applied() {
     corpus.examples.iter_mut().step_by(7).for_each(|example| example.class ^= 1);
     for (method, max_rules) in [(Method::Grouped, 80), (Method::Paper, 80), (Method::Grouped, 1)] {
         let settings = Settings { method, max_rules, ..Settings::default() };
-        let Outcome { list, figures, train, test, .. } = learn(&corpus, &settings);
+        let Learned { list, figures, train, test, .. } = learn(&corpus, &settings);
         let is_right = |text: &Example| list.explain(text).rule.label == corpus.labels[text.class];
         let right = test.iter().filter(|text| is_right(text)).count();
         assert_eq!(right as f64 / test.len() as f64, figures.score.agreement);

@@ -5,13 +5,11 @@ mod bytes;
 
 use std::path::Path;
 
-use super::{Dictionary, DictionaryError};
+use super::{Dictionary, DictionaryError, FORMAT};
 use crate::frame::{Fault, Frame, MAX_BODY_BYTES, checksum_text};
 use crate::head::Head;
 use crate::write_atomically;
 
-/// Only a multi-label dictionary needs format 2, which keeps it from being read as a softmax.
-pub(super) const FORMAT: u32 = 2;
 const FRAME: Frame = Frame { magic: b"EMB-GAM\n", format: FORMAT };
 
 impl Dictionary {

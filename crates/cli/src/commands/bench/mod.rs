@@ -50,7 +50,7 @@ pub(crate) struct Args {
     model: Option<String>,
 
     /// A run for each [default: the router's own; with --model, 0.7,0.8,0.9,0.95,1]
-    #[arg(long, alias = "threshold", value_name = "T,...", value_delimiter = ',')]
+    #[arg(long, value_name = "T,...", value_delimiter = ',')]
     #[arg(value_parser = parse_threshold, allow_negative_numbers = true)]
     thresholds: Vec<f64>,
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use bert_fallback::{Error, Gradient, ModelOptions, TextExplainer};
+use bert_fallback::{Error, ModelOptions, TextExplainer};
 use emb_gam_batch::answer::{Answer, FiredRule, Saliency};
 use emb_gam_cascade::Route;
-use emb_gam_core::model::{Saliency as _, TextSaliency};
+use emb_gam_core::model::{Gradient, TextSaliency};
 use emb_gam_rules::{Pooling, RuleList, Source, Target, word_importances};
 
 /// A rule list, and how to compute the importances that it reads.
@@ -65,10 +65,7 @@ impl Explainer {
         if let Some(source) = source.filter(|source| source.model != name) {
             eprintln!("warning: the rules were learned from {:?}, not {name:?}", source.model);
         }
-        let gradient = match source.map(|source| source.gradient) {
-            Some(emb_gam_rules::Gradient::Plain) => Gradient::Plain,
-            _ => Gradient::Relevance,
-        };
+        let gradient = source.map_or(Gradient::Relevance, |source| source.gradient);
         let pooling = source.map_or(Pooling::Dot, |source| source.pooling);
         match TextExplainer::load(name, gradient, options) {
             Err(Error::Unsupported { reason, .. }) if rules.is_none() => {

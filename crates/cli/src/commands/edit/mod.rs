@@ -54,7 +54,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Outcome<'a> {
+struct Edited<'a> {
     edits: &'a [String],
     version: &'a str,
     entries_before: usize,
@@ -69,7 +69,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut after = before.clone();
     args.changes.make(&mut after, args.input.encoding())?;
     let effect = args.data.as_deref().map(|data| Effect::measure(&before, &after, data, &args));
-    let outcome = Outcome {
+    let edited = Edited {
         edits: &after.facts().edits[before.facts().edits.len()..],
         version: after.version(),
         entries_before: before.len(),
@@ -83,11 +83,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
     let out = &mut io::stdout().lock();
     if args.json {
-        return write_json(out, &outcome);
+        return write_json(out, &edited);
     }
-    outcome.edits.iter().try_for_each(|edit| writeln!(out, "{}", printable(edit)))?;
-    let [was, now] = [outcome.entries_before, outcome.entries].map(thousands);
-    let (path, version) = (args.out.display(), outcome.version);
+    edited.edits.iter().try_for_each(|edit| writeln!(out, "{}", printable(edit)))?;
+    let [was, now] = [edited.entries_before, edited.entries].map(thousands);
+    let (path, version) = (args.out.display(), edited.version);
     writeln!(out, "Wrote {path}, version {version}: {now} entries, from {was}")?;
-    Ok(outcome.effect.map_or(Ok(()), |effect| effect.write(out))?)
+    Ok(edited.effect.map_or(Ok(()), |effect| effect.write(out))?)
 }

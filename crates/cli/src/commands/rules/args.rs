@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use bert_fallback::ModelOptions;
 use clap::ValueEnum;
-use emb_gam_rules::{Gradient, Method, Pooling, Settings, Skipgrams};
+use emb_gam_core::model::Gradient;
+use emb_gam_rules::{Method, Pooling, Settings, Skipgrams};
 
 use crate::input::InputArgs;
 
@@ -66,11 +67,11 @@ pub(crate) struct Args {
 
     /// The backward pass
     #[arg(long, default_value = "relevance", help_heading = "Saliency")]
-    gradient: GradientArg,
+    pub(super) gradient: Gradient,
 
     /// How a token's gradient becomes one number
     #[arg(long, default_value = "dot", help_heading = "Saliency")]
-    pooling: PoolingArg,
+    pub(super) pooling: Pooling,
 
     #[command(flatten)]
     learning: LearningArgs,
@@ -91,7 +92,7 @@ pub(crate) struct Args {
 struct LearningArgs {
     /// How rules are induced
     #[arg(long, default_value = "grouped")]
-    method: MethodArg,
+    method: Method,
 
     /// The most words in a skipgram; 1 gives single words
     #[arg(long, value_name = "N", default_value_t = Skipgrams::default().max_words)]
@@ -144,39 +145,9 @@ pub(super) enum TargetArg {
     Disagreement,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum GradientArg {
-    /// Holds attention weights, normalisation and gates constant
-    Relevance,
-    /// The true gradient, which says little about a transformer
-    Plain,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum PoolingArg {
-    /// The dot product with the embedding
-    Dot,
-    /// The sum of its components
-    Sum,
-    /// Its length, which has no sign
-    L2,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum MethodArg {
-    /// Every rule starts from a content word that is present, and like rules are merged
-    Grouped,
-    /// Plain PART, whose rules are mostly lists of absent words
-    Paper,
-}
-
 impl Args {
     pub(super) fn settings(&self) -> Settings {
-        let learning = &self.learning;
-        let method = match learning.method {
-            MethodArg::Grouped => Method::Grouped,
-            MethodArg::Paper => Method::Paper,
-        };
+        let (learning, method) = (&self.learning, self.learning.method);
         let usual = method.skipgrams();
         Settings {
             method,
@@ -193,21 +164,6 @@ impl Args {
             confidence: learning.confidence,
             min_leaf: learning.min_leaf,
             simplify: !learning.no_simplify,
-        }
-    }
-
-    pub(super) fn gradient(&self) -> (Gradient, bert_fallback::Gradient) {
-        match self.gradient {
-            GradientArg::Relevance => (Gradient::Relevance, bert_fallback::Gradient::Relevance),
-            GradientArg::Plain => (Gradient::Plain, bert_fallback::Gradient::Plain),
-        }
-    }
-
-    pub(super) fn pooling(&self) -> Pooling {
-        match self.pooling {
-            PoolingArg::Dot => Pooling::Dot,
-            PoolingArg::Sum => Pooling::Sum,
-            PoolingArg::L2 => Pooling::L2,
         }
     }
 }

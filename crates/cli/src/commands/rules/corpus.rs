@@ -7,7 +7,7 @@ use bert_fallback::TextExplainer;
 use emb_gam_cascade::{Bar, Cascade, Scores};
 use emb_gam_core::Dictionary;
 use emb_gam_core::labels::find_or_index;
-use emb_gam_core::model::{Saliency, top_class};
+use emb_gam_core::model::top_class;
 use emb_gam_rules::{Corpus, Example, FEWEST_TEXTS, Source, Split, Target, word_importances};
 
 use super::args::{Args, TargetArg};
@@ -126,8 +126,8 @@ pub(super) fn from_model(args: &Args, aim: &Aim) -> anyhow::Result<Corpus> {
     aim.select(&mut examples)?;
 
     let model = args.model.clone().expect("clap requires --model without --saliency");
-    let ((gradient, backward_pass), pooling) = (args.gradient(), args.pooling());
-    let explainer = TextExplainer::load(&model, backward_pass, &args.model_options)?;
+    let Args { gradient, pooling, .. } = *args;
+    let explainer = TextExplainer::load(&model, gradient, &args.model_options)?;
     let labels = explainer.labels().to_vec();
     if let Some(dictionary) = aim.dictionary() {
         dictionary_classes(dictionary, &labels)?;

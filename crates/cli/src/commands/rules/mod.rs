@@ -39,17 +39,17 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         learner.save_tables(folder)?;
     }
     let progress = Progress::start("Learning rules", learner.steps());
-    let outcome = learner.run(aim.target(), &|| progress.advance(1));
+    let learned = learner.run(aim.target(), &|| progress.advance(1));
     drop(progress);
     if args.save_tables.is_some() {
-        let seconds = outcome.figures.induction.as_secs_f64();
+        let seconds = learned.figures.induction.as_secs_f64();
         eprintln!("Inducing the list from the saved training table took {seconds:.3} seconds");
     }
-    outcome.list.save(&args.out)?;
+    learned.list.save(&args.out)?;
 
-    let report = Report::new(&outcome, &corpus, &settings);
+    let report = Report::new(&learned, &corpus, &settings);
     if let Some(path) = &args.report {
-        page::write(path, &report, &outcome, &corpus)?;
+        page::write(path, &report, &learned, &corpus)?;
     }
     let mut stdout = std::io::stdout().lock();
     if args.json {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use emb_gam_rules::{Corpus, Example, Match, Outcome, Score};
+use emb_gam_rules::{Corpus, Example, Learned, Match, Score};
 use minijinja::context;
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ const WORDS_SHOWN: usize = 80;
 pub(super) fn write(
     path: &Path,
     report: &Report,
-    outcome: &Outcome,
+    learned: &Learned,
     corpus: &Corpus,
 ) -> anyhow::Result<()> {
     let lines: Vec<_> = report.list.iter().map(|rule| &rule.lines).collect();
@@ -25,7 +25,7 @@ pub(super) fn write(
         lines,
         subject => report.subject(),
         notes => report.notes(),
-        examples => examples(outcome, corpus),
+        examples => examples(learned, corpus),
         chart => Chart::new(report),
     };
     crate::pages::write(path, include_str!("page.html"), context)
@@ -51,11 +51,11 @@ struct ShownWord<'a> {
 }
 
 /// For each rule, the first texts that it gets right and wrong; test texts before training texts.
-fn examples<'a>(outcome: &Outcome<'a>, corpus: &'a Corpus) -> Vec<Vec<ShownText<'a>>> {
-    let mut by_rule: Vec<Vec<ShownText>> = outcome.list.rules().iter().map(|_| vec![]).collect();
-    let test = outcome.test.iter().map(|&example| (example, false));
-    for (example, from_training) in test.chain(outcome.train.iter().map(|&text| (text, true))) {
-        let found = outcome.list.explain(example);
+fn examples<'a>(learned: &Learned<'a>, corpus: &'a Corpus) -> Vec<Vec<ShownText<'a>>> {
+    let mut by_rule: Vec<Vec<ShownText>> = learned.list.rules().iter().map(|_| vec![]).collect();
+    let test = learned.test.iter().map(|&example| (example, false));
+    for (example, from_training) in test.chain(learned.train.iter().map(|&text| (text, true))) {
+        let found = learned.list.explain(example);
         let but = Some(&*corpus.labels[example.class]).filter(|label| *label != found.rule.label);
         let shown = &mut by_rule[found.number - 1];
         let alike = shown.iter().filter(|text| text.but.is_some() == but.is_some()).count();

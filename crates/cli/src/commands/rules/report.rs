@@ -1,7 +1,7 @@
 //! All that the command says about a list. Its JSON form is the output of `--json`.
 
 use emb_gam_rules::{
-    Corpus, Figures, Line, Method, Outcome, Rule, Settings, Source, Target, TextCounts,
+    Corpus, Figures, Learned, Line, Method, Rule, Settings, Source, Target, TextCounts,
 };
 use serde::Serialize;
 
@@ -35,10 +35,10 @@ pub(super) struct ReportedRule<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(outcome: &'a Outcome, corpus: &'a Corpus, settings: &Settings) -> Self {
-        let list = &outcome.list;
+    pub(super) fn new(learned: &'a Learned, corpus: &'a Corpus, settings: &Settings) -> Self {
+        let list = &learned.list;
         let mut on_test = vec![(0, 0); list.rules().len()];
-        for example in &outcome.test {
+        for example in &learned.test {
             let found = list.explain(example);
             let (support, correct) = &mut on_test[found.number - 1];
             *support += 1;
@@ -58,10 +58,10 @@ impl<'a> Report<'a> {
             })
             .collect();
         Self {
-            figures: &outcome.figures,
+            figures: &learned.figures,
             rules_without_content_word: rules.iter().filter(|r| r.rests_on_no_content_word).count(),
-            baseline: &outcome.baseline,
-            texts: outcome.texts,
+            baseline: &learned.baseline,
+            texts: learned.texts,
             labels: &corpus.labels,
             method: settings.method,
             target: list.target(),
