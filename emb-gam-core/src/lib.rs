@@ -10,7 +10,6 @@ pub mod frame;
 pub mod head;
 pub mod labels;
 pub mod model;
-pub mod pace;
 pub mod threshold;
 pub mod words;
 

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use emb_gam_core::write_atomically;
+
 use super::margins::{Margins, Widen};
 use super::{Model, gives_logits};
 use crate::checkpoint::{ONNX, digest};
@@ -87,8 +89,7 @@ fn trial(Named { design, fingerprint }: &Named, options: &ModelOptions) -> Resul
         Margins::new(design.checkpoint.classes()?.kind, &logits(exact, &graph)?, &rounded);
     warn_if_widened(&design.checkpoint.name, &margins);
     // Without the record, the next start only tries again.
-    let (draft, json) = (staging.path().join("record"), serde_json::json!(margins).to_string());
-    let _ = std::fs::write(&draft, json).and(std::fs::rename(&draft, record));
+    let _ = write_atomically(record, serde_json::json!(margins).to_string().as_bytes());
     Ok(margins)
 }
 

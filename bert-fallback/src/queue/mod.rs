@@ -14,8 +14,8 @@ use std::time::Instant;
 use metrics::{counter, gauge, histogram};
 
 use emb_gam_core::calls::Priority;
-use emb_gam_core::pace::{Pace, is_worth_beginning};
 use emb_gam_serving::Vital;
+use emb_gam_serving::pace::{Pace, is_worth_beginning};
 
 use self::jobs::{Item, JobId, Jobs, Outputs};
 use crate::checkpoint::Tokenized;

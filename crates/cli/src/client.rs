@@ -28,9 +28,7 @@ impl ClientArgs {
             ca_file: self.ca_file.clone(),
         }
     }
-}
 
-impl ClientArgs {
     pub(crate) fn classifier(&self) -> Option<&str> {
         self.classifier.as_deref()
     }

@@ -11,7 +11,7 @@ use emb_gam_data::{Format, ReadOptions, Table};
 pub(crate) struct InputArgs {
     /// The file's format [default: from its name and first lines]
     #[arg(long)]
-    format: Option<FormatArg>,
+    format: Option<Format>,
 
     /// The texts' column or JSON key: a name, or a position counted from 1
     #[arg(long, value_name = "COLUMN")]
@@ -51,16 +51,6 @@ pub(crate) struct InputArgs {
     first_index: Option<i64>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum FormatArg {
-    Tsv,
-    Csv,
-    Jsonl,
-    Parquet,
-    Fasttext,
-    Lines,
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Quoting {
     Csv,
@@ -80,27 +70,17 @@ impl InputArgs {
     }
 
     pub(crate) fn options(&self) -> ReadOptions {
-        let mut options = ReadOptions::default();
-        options.format = self.format.map(|format| match format {
-            FormatArg::Tsv => Format::Tsv,
-            FormatArg::Csv => Format::Csv,
-            FormatArg::Jsonl => Format::JsonLines,
-            FormatArg::Parquet => Format::Parquet,
-            FormatArg::Fasttext => Format::FastText,
-            FormatArg::Lines => Format::Lines,
-        });
-        options.text_column.clone_from(&self.text_column);
-        options.label_column.clone_from(&self.label_column);
-        match self.separator.as_deref().map(str::as_bytes) {
-            Some(&[byte]) => options.separator = Some(byte),
-            _ => options.long_separator.clone_from(&self.separator),
+        ReadOptions {
+            format: self.format,
+            text_column: self.text_column.clone(),
+            label_column: self.label_column.clone(),
+            separator: self.separator.clone(),
+            header: (self.header || self.no_header).then_some(self.header),
+            quoted: self.quoting.map(|quoting| quoting == Quoting::Csv),
+            encoding: self.encoding.clone(),
+            label_map: self.label_map.clone(),
+            first_index: self.first_index,
         }
-        options.header = (self.header || self.no_header).then_some(self.header);
-        options.quoted = self.quoting.map(|quoting| quoting == Quoting::Csv);
-        options.encoding.clone_from(&self.encoding);
-        options.label_map.clone_from(&self.label_map);
-        options.first_index = self.first_index;
-        options
     }
 }
 

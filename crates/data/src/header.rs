@@ -21,7 +21,7 @@ pub(crate) struct Header {
 /// `format` is `None` where the content may as well be plain lines, which calls for more evidence.
 pub(crate) fn find(content: &str, format: Option<Format>, options: &ReadOptions) -> Option<Header> {
     let is_table = format.is_some() || options.describes_a_table();
-    let given = options.given_separator();
+    let given = options.separator.clone();
     let separators = given.as_deref().map_or(SEPARATORS.to_vec(), |given| vec![given]);
     let mut header = search(content, &separators, |cells, above| {
         let texts = cells.iter().any(|cell| names_texts(cell, options));

@@ -1,14 +1,15 @@
+//! What a caller says about a file, and wants from it.
+
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum), value(rename_all = "lower"))]
 pub enum Format {
     Tsv,
     Csv,
-    JsonLines,
+    Jsonl,
     Parquet,
-    /// `__label__NAME text`
     FastText,
-    /// One whole text a line.
     Lines,
 }
 
@@ -17,7 +18,7 @@ impl Format {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "tsv" | "tab" => Some(Self::Tsv),
             "csv" => Some(Self::Csv),
-            "jsonl" | "ndjson" | "json" => Some(Self::JsonLines),
+            "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
             "parquet" => Some(Self::Parquet),
             _ => None,
         }
@@ -32,10 +33,8 @@ pub struct ReadOptions {
     pub text_column: Option<String>,
     /// A name, or a position counted from 1.
     pub label_column: Option<String>,
-    /// An ASCII character.
-    pub separator: Option<u8>,
-    /// One of several bytes, such as `|||`. It overrides `separator`, and cannot be quoted.
-    pub long_separator: Option<String>,
+    /// Not empty. Cells cannot be quoted beside one of several bytes, such as `|||`.
+    pub separator: Option<String>,
     /// Whether a table's first row names its columns.
     pub header: Option<bool>,
     /// Whether `"` encloses a table's cells, as in CSV, or is text.
@@ -49,13 +48,8 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
-    pub(crate) fn given_separator(&self) -> Option<String> {
-        let long = self.long_separator.clone().filter(|long| !long.is_empty());
-        long.or(self.separator.map(|byte| char::from(byte).to_string()))
-    }
-
     pub(crate) fn describes_a_table(&self) -> bool {
-        self.given_separator().is_some()
+        self.separator.is_some()
             || self.text_column.is_some()
             || self.label_column.is_some()
             || self.header == Some(true)

@@ -164,8 +164,8 @@ fn parser(
 ) -> Result<Option<Box<dyn Parser>>> {
     // An array of objects may be one line of any length.
     let first = text.buffer.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    let is_open = format.is_none() && options.given_separator().is_none();
-    if format == Some(Format::JsonLines) || (is_open && json::looks_like(first)) {
+    let is_open = format.is_none() && options.separator.is_none();
+    if format == Some(Format::Jsonl) || (is_open && json::looks_like(first)) {
         return Ok(Some(Box::new(json::Json::new(options, wanted))));
     }
     let content = text.lines();

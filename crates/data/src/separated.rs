@@ -179,7 +179,7 @@ fn separator(content: &str, format: Option<Format>, options: &ReadOptions) -> St
     let found =
         candidates.iter().find(on_every_line).or_else(|| candidates.iter().find(on_first_line));
     let otherwise = if format == Some(Format::Csv) { NO_SEPARATOR } else { "\t" };
-    options.given_separator().unwrap_or_else(|| found.copied().unwrap_or(otherwise).to_owned())
+    options.separator.clone().unwrap_or_else(|| found.copied().unwrap_or(otherwise).to_owned())
 }
 
 struct Layout {

@@ -4,7 +4,7 @@
 
 mod attention;
 #[cfg(target_arch = "x86_64")]
-pub mod avx2;
+mod avx2;
 pub mod floats;
 mod gelu;
 #[cfg(target_arch = "x86_64")]
@@ -15,7 +15,7 @@ mod mean;
 mod norm;
 mod quantize;
 #[cfg(target_arch = "x86_64")]
-pub mod vnni;
+mod vnni;
 
 pub use attention::{Attention, Distances, Embedded, in_vectors};
 pub use gelu::{gated_gelu, gelu, quantize_gelu};

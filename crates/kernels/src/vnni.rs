@@ -21,7 +21,12 @@ pub(crate) const KERNEL: Kernel = Kernel {
         quantize(input, layer.inputs, &mut bytes, &mut rows);
         linear(&bytes, &rows, layer.packed, layer.columns, output);
     },
-    products_alone: |bytes, rows, packed, _| products_alone(bytes, rows, packed),
+    products_alone: |bytes, rows, packed, _| {
+        assert!(is_available());
+        let discard = |_, _, products: &[i32; PANEL]| _ = std::hint::black_box(products);
+        // SAFETY: the CPU has VNNI.
+        unsafe { multiply::<false>(bytes.as_chunks().0, rows, packed.as_chunks().0, discard) }
+    },
 };
 
 /// Outputs per panel: four vectors of sixteen 32-bit sums.
@@ -38,13 +43,13 @@ pub(crate) fn is_available() -> bool {
 }
 
 /// Whether this kernel runs here and beats ONNX Runtime's, which is faster where it can use AMX.
-pub fn is_fastest() -> bool {
+fn is_fastest() -> bool {
     const AMX_INT8: u32 = 1 << 25;
     is_available() && __cpuid_count(7, 0).edx & AMX_INT8 == 0
 }
 
 /// Lays the weights out in the order in which [`linear`] reads them.
-pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
+fn pack(weights: &QuantizedWeights) -> Vec<u8> {
     let steps = weights.inputs.div_ceil(4);
     let mut packed: Vec<Line> = vec![[0; 4 * PANEL]; weights.scales.len().div_ceil(PANEL) * steps];
     for (output, column) in weights.values.chunks_exact(weights.inputs).enumerate() {
@@ -59,27 +64,10 @@ pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
 ///
 /// # Panics
 /// Without VNNI, if the inputs do not come in fours, or if the sizes do not belong together.
-pub fn linear(
-    bytes: &[u8],
-    rows: &[RowScale],
-    packed: &[u8],
-    columns: Columns,
-    output: &mut [f32],
-) {
+fn linear(bytes: &[u8], rows: &[RowScale], packed: &[u8], columns: Columns, output: &mut [f32]) {
     assert!(is_available() && bytes.len().is_multiple_of(4 * rows.len()));
     // SAFETY: the CPU has VNNI.
     unsafe { linear_with_vnni(bytes.as_chunks().0, rows, packed.as_chunks().0, columns, output) }
-}
-
-/// The multiplications of [`linear`] and nothing else, for the benchmark to time.
-///
-/// # Panics
-/// As [`linear`] does.
-pub fn products_alone(bytes: &[u8], rows: usize, packed: &[u8]) {
-    assert!(is_available());
-    let discard = |_, _, products: &[i32; PANEL]| _ = std::hint::black_box(products);
-    // SAFETY: the CPU has VNNI.
-    unsafe { multiply::<false>(bytes.as_chunks().0, rows, packed.as_chunks().0, discard) }
 }
 
 #[target_feature(enable = "avx512vnni,avx512bw")]

@@ -2,7 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::importance::Source;
+use crate::importance::Provenance;
 
 /// Fewer different training texts than this leave nothing to hold out.
 pub const FEWEST_TEXTS: usize = 10;
@@ -38,7 +38,7 @@ pub struct Example {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Corpus {
-    pub source: Option<Source>,
+    pub source: Option<Provenance>,
     pub labels: Vec<String>,
     pub examples: Vec<Example>,
 }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use crate::corpus::Example;
 use crate::level::Level;
-use crate::settings::Settings;
+use crate::settings::RuleSettings;
 use crate::skipgram::Skipgrams;
 use crate::table::Table;
 
@@ -31,7 +31,7 @@ pub(crate) struct Features {
 }
 
 impl Features {
-    pub(crate) fn choose(reading: Reading, train: &[&Example], settings: &Settings) -> Self {
+    pub(crate) fn choose(reading: Reading, train: &[&Example], settings: &RuleSettings) -> Self {
         let names = match reading {
             Reading::Importance => most_important(train, settings),
             Reading::Presence => most_frequent(train, settings),
@@ -71,7 +71,7 @@ impl Features {
     }
 }
 
-fn most_important(train: &[&Example], settings: &Settings) -> Vec<String> {
+fn most_important(train: &[&Example], settings: &RuleSettings) -> Vec<String> {
     let mut totals: HashMap<String, f64> = HashMap::new();
     for chunk in train.chunks(CHUNK) {
         let strongest =
@@ -89,7 +89,7 @@ fn most_important(train: &[&Example], settings: &Settings) -> Vec<String> {
 
 /// No skipgram is in more texts than its beginning, so only the leaders of one length are extended
 /// to the next. Counting them all would take memory in proportion to twenty times the corpus.
-fn most_frequent(train: &[&Example], settings: &Settings) -> Vec<String> {
+fn most_frequent(train: &[&Example], settings: &RuleSettings) -> Vec<String> {
     let mut leaders: Vec<(String, f64)> = Vec::new();
     for max_words in 1..=settings.skipgrams.max_words {
         let known: HashSet<&str> = leaders.iter().map(|(name, _)| name.as_str()).collect();
@@ -145,7 +145,7 @@ mod tests {
         ];
         let texts: Vec<&Example> = texts.iter().collect();
         let skipgrams = Skipgrams { max_words: 1, ..Skipgrams::default() };
-        let settings = Settings { skipgrams, features: 2, ..Settings::default() };
+        let settings = RuleSettings { skipgrams, features: 2, ..RuleSettings::default() };
         let features = Features::choose(Reading::Importance, &texts, &settings);
         assert_eq!(features.names, ["dull", "warm"]);
         let table = features.table(&texts, 2);
@@ -154,7 +154,7 @@ mod tests {
         assert_eq!(table.cells(2), [(1, Level::StronglyOpposes)]);
 
         let paper =
-            Settings { skipgrams: Skipgrams { max_words: 1, ..Skipgrams::PAPER }, ..settings };
+            RuleSettings { skipgrams: Skipgrams { max_words: 1, ..Skipgrams::PAPER }, ..settings };
         assert_eq!(Features::choose(Reading::Importance, &texts, &paper).names[0], ".");
     }
 
@@ -164,7 +164,7 @@ mod tests {
         let mut word =
             || (["p", "q", "r", "u", "v"][random.usize(..5).min(random.usize(..5))], 0.0);
         let texts: Vec<Example> = (0..60).map(|_| example(&[(); 7].map(|()| word()), 0)).collect();
-        let settings = Settings { features: 30, ..Settings::default() };
+        let settings = RuleSettings { features: 30, ..RuleSettings::default() };
 
         let mut counts: HashMap<String, f64> = HashMap::new();
         for name in texts.iter().flat_map(|text| present(text, settings.skipgrams, |_| true)) {

@@ -7,7 +7,7 @@ use crate::table::{Draft, Table};
 
 /// The figures of one list on some texts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Score {
+pub struct Fidelity {
     /// The default rule counts as one.
     pub rules: usize,
     pub conditions: usize,
@@ -53,7 +53,7 @@ impl Prefixes {
     }
 
     /// The score at each length from one up.
-    pub(crate) fn curve(&self, table: &Table) -> Vec<Score> {
+    pub(crate) fn curve(&self, table: &Table) -> Vec<Fidelity> {
         let counts = class_counts(&self.rules, table);
         let mut left = vec![0; table.class_count];
         table.classes.iter().for_each(|&class| left[class] += 1);
@@ -101,7 +101,7 @@ impl Answers {
     }
 
     /// As in scikit-learn, a class that is neither in the rows nor in the answers is left out.
-    fn score(&self, rules: usize, conditions: usize) -> Score {
+    fn score(&self, rules: usize, conditions: usize) -> Fidelity {
         let f1: Vec<f64> = (0..self.actual.len())
             .map(|class| (self.right[class], self.actual[class] + self.given[class]))
             .filter(|&(_, either)| either > 0)
@@ -109,7 +109,12 @@ impl Answers {
             .collect();
         let total = |counts: &[u32]| f64::from(counts.iter().sum::<u32>());
         let fidelity = f1.iter().sum::<f64>() / f1.len() as f64;
-        Score { rules, conditions, fidelity, agreement: total(&self.right) / total(&self.actual) }
+        Fidelity {
+            rules,
+            conditions,
+            fidelity,
+            agreement: total(&self.right) / total(&self.actual),
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub enum Pooling {
 
 /// Where importances came from. Rules hold only for importances computed in the same way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Source {
+pub struct Provenance {
     /// The Hugging Face id or folder, as the user gave it.
     pub model: String,
     pub gradient: Gradient,

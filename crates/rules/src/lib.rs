@@ -25,11 +25,11 @@ mod wording;
 
 pub use corpus::{Corpus, Example, FEWEST_TEXTS, Split};
 pub use error::Error;
-pub use fidelity::Score;
-pub use importance::{Pooling, Source, WordImportance, word_importances};
-pub use learn::{Figures, Learned, Learner, TextCounts};
+pub use fidelity::Fidelity;
+pub use importance::{Pooling, Provenance, WordImportance, word_importances};
+pub use learn::{LearnedRules, ListFigures, RuleLearner, TextCounts};
 pub use level::{Level, Levels};
 pub use list::{Evidence, Match, Rule, RuleList, Target, Term};
-pub use settings::{Method, Settings};
+pub use settings::{Induction, RuleSettings};
 pub use skipgram::Skipgrams;
 pub use wording::Line;

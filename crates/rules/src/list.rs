@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::corpus::Example;
 use crate::function_words::has_content;
-use crate::importance::{Source, WordImportance};
+use crate::importance::{Provenance, WordImportance};
 use crate::level::{Level, Levels};
 use crate::skipgram::Skipgrams;
 
@@ -57,7 +57,7 @@ impl Rule {
 /// Rules to be tried in order. The last has no conditions, so one always fires.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RuleList {
-    pub(crate) source: Option<Source>,
+    pub(crate) source: Option<Provenance>,
     pub(crate) target: Target,
     pub(crate) skipgrams: Skipgrams,
     /// The absolute importance that parts `+` from `++`, and `-` from `--`.
@@ -86,7 +86,7 @@ pub struct Evidence<'a> {
 impl RuleList {
     /// How to compute the importances that these rules read. It is unknown for a list learned
     /// from another program's saliency, which then cannot be applied to new texts here.
-    pub fn source(&self) -> Option<&Source> {
+    pub fn source(&self) -> Option<&Provenance> {
         self.source.as_ref()
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::corpus::{Corpus, Example, Split};
 use crate::error::Error;
-use crate::importance::Source;
+use crate::importance::Provenance;
 
 const FORMAT: &str = "emb-gam-saliency";
 const VERSION: u64 = 1;
@@ -26,7 +26,7 @@ struct Header {
     version: u64,
     #[serde(default)]
     labels: Vec<String>,
-    source: Option<Source>,
+    source: Option<Provenance>,
 }
 
 #[derive(Serialize, Deserialize)]

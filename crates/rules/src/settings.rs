@@ -6,7 +6,7 @@ use crate::skipgram::Skipgrams;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
-pub enum Method {
+pub enum Induction {
     /// Every rule starts from a content word that is present, and like rules are merged
     #[default]
     Grouped,
@@ -14,7 +14,7 @@ pub enum Method {
     Paper,
 }
 
-impl Method {
+impl Induction {
     pub fn skipgrams(self) -> Skipgrams {
         match self {
             Self::Grouped => Skipgrams::default(),
@@ -24,8 +24,8 @@ impl Method {
 }
 
 #[derive(Clone, Debug)]
-pub struct Settings {
-    pub method: Method,
+pub struct RuleSettings {
+    pub method: Induction,
     pub skipgrams: Skipgrams,
     /// How many skipgrams to keep over the training texts.
     pub features: usize,
@@ -41,10 +41,10 @@ pub struct Settings {
     pub simplify: bool,
 }
 
-impl Default for Settings {
+impl Default for RuleSettings {
     fn default() -> Self {
         Self {
-            method: Method::default(),
+            method: Induction::default(),
             skipgrams: Skipgrams::default(),
             features: 5000,
             max_rules: 80,
@@ -56,7 +56,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl RuleSettings {
     /// Lets a caller refuse bad settings before it spends minutes on saliency.
     pub fn check(&self) -> Result<(), Error> {
         let Skipgrams { max_words, max_skips, per_text, min_share, .. } = self.skipgrams;

@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 
 use crate::corpus::Example;
-use crate::fidelity::{Prefixes, Score};
+use crate::fidelity::{Fidelity, Prefixes};
 use crate::part::Part;
-use crate::settings::{Method, Settings};
+use crate::settings::{Induction, RuleSettings};
 use crate::simplify::Simplifier;
 use crate::table::Table;
 
@@ -16,8 +16,12 @@ const MIN_LEAVES: [u32; 4] = [20, 10, 5, 2];
 const PRICE_OF_BREVITY: f64 = 0.005;
 
 /// The settings to try; those that prune most come first, and win ties.
-pub(crate) fn candidates(settings: &Settings, train: &[&Example], class_count: usize) -> Vec<Part> {
-    let anchored = settings.method == Method::Grouped;
+pub(crate) fn candidates(
+    settings: &RuleSettings,
+    train: &[&Example],
+    class_count: usize,
+) -> Vec<Part> {
+    let anchored = settings.method == Induction::Grouped;
     let mut weightings = vec![vec![1; class_count]];
     if anchored {
         weightings.push(weights_for_rare_classes(train, class_count));
@@ -53,7 +57,7 @@ fn weights_for_rare_classes(train: &[&Example], class_count: usize) -> Vec<u32> 
     sizes.iter().map(|size| weight(size).round() as u32).collect()
 }
 
-pub(crate) fn fit(part: &Part, train: &Table, settings: &Settings) -> Prefixes {
+pub(crate) fn fit(part: &Part, train: &Table, settings: &RuleSettings) -> Prefixes {
     let room = settings.max_rules - 1;
     let groups = settings.simplify && part.anchored;
     let limit = if groups { room.saturating_mul(settings.max_alternatives) } else { room };
@@ -74,12 +78,12 @@ pub(crate) fn choose<'a>(
     candidates: &'a [Part],
     train: &Table,
     validation: &Table,
-    settings: &Settings,
+    settings: &RuleSettings,
     on_fit: &(dyn Fn() + Sync),
 ) -> (&'a Part, usize) {
     // Plain PART's few large rules can come anywhere in its list, so a length that suits these rows
     // says nothing about the list learned from all of them.
-    let shortens = settings.simplify && settings.method == Method::Grouped;
+    let shortens = settings.simplify && settings.method == Induction::Grouped;
     let curve_of = |part: &Part| {
         let mut curve = fit(part, train, settings).curve(validation);
         if !shortens {
@@ -88,8 +92,8 @@ pub(crate) fn choose<'a>(
         on_fit();
         curve
     };
-    let curves: Vec<Vec<Score>> = candidates.par_iter().map(curve_of).collect();
-    let peak = |curve: &[Score]| curve.iter().map(|score| score.fidelity).fold(0.0, f64::max);
+    let curves: Vec<Vec<Fidelity>> = candidates.par_iter().map(curve_of).collect();
+    let peak = |curve: &[Fidelity]| curve.iter().map(|score| score.fidelity).fold(0.0, f64::max);
     let (part, curve) = (candidates.iter().zip(&curves).rev())
         .max_by(|a, b| peak(a.1).total_cmp(&peak(b.1)))
         .expect("there is a candidate");

@@ -69,7 +69,7 @@ struct Hit {
     first_word: usize,
 }
 
-struct Verdict {
+struct Weighed {
     class: usize,
     runner_up: usize,
     intercept: f32,
@@ -97,7 +97,7 @@ impl<'d> Scorer<'d> {
 
     /// Also says whether the text holds anything to go on, or the score is only the class balance.
     pub fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
-        let Verdict { class, evidence, knows_something, .. } = self.verdict(text);
+        let Weighed { class, evidence, knows_something, .. } = self.weigh(text);
         let score = Score {
             class,
             confidence: self.probabilities[class],
@@ -109,7 +109,7 @@ impl<'d> Scorer<'d> {
     }
 
     pub fn explain(&mut self, text: &str) -> Explanation {
-        let Verdict { class, runner_up, intercept, temperature, evidence, .. } = self.verdict(text);
+        let Weighed { class, runner_up, intercept, temperature, evidence, .. } = self.weigh(text);
         let dictionary = self.dictionary;
         self.hits.sort_by_key(|hit| hit.first_word);
         let entries = self.hits.iter().filter(|hit| dictionary.nodes[hit.id as usize].is_entry);
@@ -148,7 +148,7 @@ impl<'d> Scorer<'d> {
         knows_something.then_some((&self.probabilities, evidence))
     }
 
-    fn verdict(&mut self, text: &str) -> Verdict {
+    fn weigh(&mut self, text: &str) -> Weighed {
         let dictionary = self.dictionary;
         let (mut evidence, knows_something) = self.find_hits(text);
         let start = if knows_something { &dictionary.intercept } else { &dictionary.balance };
@@ -157,7 +157,7 @@ impl<'d> Scorer<'d> {
         self.probabilities.iter_mut().for_each(|logit| *logit /= temperature);
         dictionary.head.activate(&mut self.probabilities);
         let intercept = lead(start, (class, runner_up));
-        Verdict { class, runner_up, intercept, temperature, evidence, knows_something }
+        Weighed { class, runner_up, intercept, temperature, evidence, knows_something }
     }
 
     /// Also says whether the text holds anything to go on. Each step is a loop of its own, so

@@ -46,7 +46,9 @@ fn lines_that_carry_labels_are_refused_until_the_separator_is_named() {
     ] {
         let content = pair.repeat(3);
         assert_refused("a.txt", &content, &["line 1", flag, "--format lines"]);
-        let table = read_with("a.txt", &content, |o| o.separator = Some(separator)).unwrap();
+        let table =
+            read_with("a.txt", &content, |o| o.separator = Some(char::from(separator).into()))
+                .unwrap();
         assert_eq!(rows(&table), ["a@b c=1", "d e=0"].repeat(3));
         let table = read_with("a.txt", &content, |o| o.format = Some(Format::Lines)).unwrap();
         assert_eq!(table.texts, content.lines().collect::<Vec<_>>());
@@ -132,7 +134,7 @@ fn the_advice_for_lines_with_labels_or_ids_gives_the_texts_alone() {
             value.map(|value| value.replace("tab", "\t").replace("space", " "))
         };
         let table = read_with("a.txt", &content, |o| {
-            (o.long_separator, o.text_column) = (value("--separator"), value("--text-column"));
+            (o.separator, o.text_column) = (value("--separator"), value("--text-column"));
             o.label_column = value("--label-column");
             o.header = value("--header").map(|_| true).or(value("--no-header").map(|_| false));
         });

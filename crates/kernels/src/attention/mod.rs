@@ -42,7 +42,7 @@ impl Attention<'_> {
         let (width, size) = (self.width, self.width / self.heads);
         let tokens = keys_values.len() / (2 * width);
         let first_tokens_only = queries.len() / width < tokens;
-        let mut head = Head { of: self, size, ..Head::default() };
+        let mut head = OneHead { of: self, size, ..OneHead::default() };
         let mut turned = vec![0.0; ROWS * size];
         vectorized(
             #[inline(always)]
@@ -70,7 +70,7 @@ impl Attention<'_> {
 
 /// One head's keys and values for one text, laid out for [`multiply`].
 #[derive(Default)]
-struct Head<'a> {
+struct OneHead<'a> {
     of: Attention<'a>,
     size: usize,
     /// Its first dimension.
@@ -86,7 +86,7 @@ struct Head<'a> {
     products: Products,
 }
 
-impl<'a> Head<'a> {
+impl<'a> OneHead<'a> {
     #[inline(always)]
     fn load(&mut self, keys_values: &[f32], offset: usize, turned: &mut [f32]) {
         let (size, width) = (self.size, self.of.width);

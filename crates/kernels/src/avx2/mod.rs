@@ -22,7 +22,9 @@ pub(crate) const KERNEL: Kernel = Kernel {
         linear(input, layer.packed, layer.checksums, layer.columns, output);
     },
     products_alone: |bytes, rows, packed, products| {
-        products_alone(bytes, &vec![128; rows], packed, products)
+        assert!(is_x86_feature_detected!("avx2"));
+        // SAFETY: the CPU has AVX2.
+        unsafe { multiply(bytes, &vec![128; rows], packed.as_chunks().0.as_chunks().0, products) }
     },
 };
 
@@ -40,14 +42,14 @@ type Line = [u8; 4 * PANEL];
 type Block = [Line; 1 + STEPS];
 
 /// Whether this kernel runs here and beats ONNX Runtime's, which has faster ones for wider CPUs.
-pub fn is_fastest() -> bool {
+fn is_fastest() -> bool {
     is_x86_feature_detected!("avx2")
         && !is_x86_feature_detected!("avxvnni")
         && !is_x86_feature_detected!("avx512bw")
 }
 
 /// Lays the weights out in the order in which [`linear`] reads them.
-pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
+fn pack(weights: &QuantizedWeights) -> Vec<u8> {
     let blocks = weights.inputs.div_ceil(BLOCK);
     let panels = weights.scales.len().div_ceil(PANEL);
     let mut packed: Vec<Block> = vec![[[0; 4 * PANEL]; 1 + STEPS]; panels * blocks];
@@ -68,7 +70,7 @@ pub fn pack(weights: &QuantizedWeights) -> Vec<u8> {
 }
 
 /// Twice over: a random odd factor per output, then per input its weights times those factors.
-pub fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
+fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut checksums = Vec::new();
     for _ in 0..2 {
@@ -89,7 +91,7 @@ pub fn checksums(weights: &QuantizedWeights) -> Vec<i32> {
 ///
 /// # Panics
 /// Without AVX2, or if the sizes do not belong together.
-pub fn linear(
+fn linear(
     input: &[f32],
     packed: &[u8],
     checksums: &[i32],
@@ -101,16 +103,6 @@ pub fn linear(
     unsafe {
         linear_with_avx2(input, packed.as_chunks().0.as_chunks().0, checksums, columns, output)
     }
-}
-
-/// The multiplications of [`linear`] and nothing else, for the benchmark to time.
-///
-/// # Panics
-/// As [`linear`] does.
-pub fn products_alone(bytes: &[u8], zeros: &[i16], packed: &[u8], products: &mut [i32]) {
-    assert!(is_x86_feature_detected!("avx2"));
-    // SAFETY: the CPU has AVX2.
-    unsafe { multiply(bytes, zeros, packed.as_chunks().0.as_chunks().0, products) }
 }
 
 #[target_feature(enable = "avx2")]

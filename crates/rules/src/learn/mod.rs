@@ -9,16 +9,16 @@ use crate::arff;
 use crate::corpus::{Corpus, Example, FEWEST_TEXTS, Split, hold_out, shared_texts};
 use crate::error::Error;
 use crate::features::{Features, Reading};
-use crate::fidelity::{Prefixes, Score, class_counts};
+use crate::fidelity::{Fidelity, Prefixes, class_counts};
 use crate::list::{Rule, RuleList, Target, Term};
 use crate::part::Part;
-use crate::settings::Settings;
+use crate::settings::RuleSettings;
 use crate::table::{Draft, Table, Test};
 use crate::tune;
 
-pub struct Learner<'a> {
+pub struct RuleLearner<'a> {
     corpus: &'a Corpus,
-    settings: &'a Settings,
+    settings: &'a RuleSettings,
     train: Vec<&'a Example>,
     /// Empty if a part of `train` stands in for it.
     validation: Vec<&'a Example>,
@@ -26,11 +26,11 @@ pub struct Learner<'a> {
     candidates: Vec<Part>,
 }
 
-pub struct Learned<'a> {
+pub struct LearnedRules<'a> {
     pub list: RuleList,
-    pub figures: Figures,
+    pub figures: ListFigures,
     /// The same learner's, on whether frequent skipgrams are present.
-    pub baseline: Figures,
+    pub baseline: ListFigures,
     pub texts: TextCounts,
     pub train: Vec<&'a Example>,
     pub test: Vec<&'a Example>,
@@ -38,15 +38,15 @@ pub struct Learned<'a> {
 
 /// How a list was tuned, and how it did on the test texts.
 #[derive(Clone, Debug, Serialize)]
-pub struct Figures {
+pub struct ListFigures {
     #[serde(flatten)]
-    pub score: Score,
+    pub score: Fidelity,
     pub confidence: f64,
     pub min_leaf: u32,
     /// How many times a training text of each label counted.
     pub class_weights: Vec<u32>,
     /// The score if the list ended after each rule, and if it went on up to `max_rules`.
-    pub curve: Vec<Score>,
+    pub curve: Vec<Fidelity>,
     /// How long the final list took to induce from its table.
     #[serde(skip)]
     pub induction: Duration,
@@ -67,12 +67,12 @@ struct Fitted {
     features: Features,
     table: Table,
     rules: Vec<Draft>,
-    figures: Figures,
+    figures: ListFigures,
 }
 
-impl<'a> Learner<'a> {
+impl<'a> RuleLearner<'a> {
     /// Holds test texts out of the training texts if the corpus has none.
-    pub fn new(corpus: &'a Corpus, settings: &'a Settings) -> Result<Self, Error> {
+    pub fn new(corpus: &'a Corpus, settings: &'a RuleSettings) -> Result<Self, Error> {
         settings.check()?;
         let mut train = corpus.part(Split::Train);
         let different: hashbrown::HashSet<_> = train.iter().map(|text| &text.words).collect();
@@ -97,7 +97,7 @@ impl<'a> Learner<'a> {
     }
 
     /// `target` is only recorded: the corpus's classes are already what the rules should say.
-    pub fn run(&self, target: Target, on_step: &(dyn Fn() + Sync)) -> Learned<'a> {
+    pub fn run(&self, target: Target, on_step: &(dyn Fn() + Sync)) -> LearnedRules<'a> {
         let fitted = self.fit(Reading::Importance, on_step);
         let texts = TextCounts {
             train: self.train.len(),
@@ -106,7 +106,7 @@ impl<'a> Learner<'a> {
             test_held_out: self.test[0].split == Split::Train,
             test_also_in_train: shared_texts(&self.test, &self.train),
         };
-        Learned {
+        LearnedRules {
             list: self.name(&fitted, target),
             figures: fitted.figures,
             baseline: self.fit(Reading::Presence, on_step).figures,
@@ -159,7 +159,7 @@ impl<'a> Learner<'a> {
         }
         on_step();
         let Part { confidence, min_leaf, class_weights, .. } = part.clone();
-        let figures = Figures { score, confidence, min_leaf, class_weights, curve, induction };
+        let figures = ListFigures { score, confidence, min_leaf, class_weights, curve, induction };
         Fitted { features, table, rules, figures }
     }
 

@@ -1,6 +1,6 @@
 use super::*;
 use crate::corpus::tests::example;
-use crate::settings::Method;
+use crate::settings::Induction;
 
 /// Each text has a word of praise and a word of blame, and only saliency shows which one won.
 fn contested(texts: usize) -> Corpus {
@@ -16,13 +16,13 @@ fn contested(texts: usize) -> Corpus {
     Corpus { source: None, labels, examples: examples.collect() }
 }
 
-fn learn<'a>(corpus: &'a Corpus, settings: &'a Settings) -> Learned<'a> {
-    Learner::new(corpus, settings).unwrap().run(Target::Model, &|| ())
+fn learn<'a>(corpus: &'a Corpus, settings: &'a RuleSettings) -> LearnedRules<'a> {
+    RuleLearner::new(corpus, settings).unwrap().run(Target::Model, &|| ())
 }
 
 #[test]
 fn saliency_explains_what_presence_cannot() {
-    let (corpus, settings) = (contested(600), Settings::default());
+    let (corpus, settings) = (contested(600), RuleSettings::default());
     let learned = learn(&corpus, &settings);
     assert_eq!((learned.texts.train, learned.texts.test), (480, 120));
     assert_eq!(learned.figures.score.fidelity, 1.0);
@@ -36,10 +36,10 @@ fn saliency_explains_what_presence_cannot() {
 fn the_papers_method_falls_for_the_full_stop_and_says_so() {
     let (corpus, settings) = (
         contested(600),
-        Settings {
-            method: Method::Paper,
-            skipgrams: Method::Paper.skipgrams(),
-            ..Settings::default()
+        RuleSettings {
+            method: Induction::Paper,
+            skipgrams: Induction::Paper.skipgrams(),
+            ..RuleSettings::default()
         },
     );
     assert!(learn(&corpus, &settings).list.rules()[0].rests_on_no_content_word());
@@ -49,9 +49,11 @@ fn the_papers_method_falls_for_the_full_stop_and_says_so() {
 fn the_figures_are_those_of_the_list_as_it_is_applied() {
     let mut corpus = contested(600);
     corpus.examples.iter_mut().step_by(7).for_each(|example| example.class ^= 1);
-    for (method, max_rules) in [(Method::Grouped, 80), (Method::Paper, 80), (Method::Grouped, 1)] {
-        let settings = Settings { method, max_rules, ..Settings::default() };
-        let Learned { list, figures, train, test, .. } = learn(&corpus, &settings);
+    for (method, max_rules) in
+        [(Induction::Grouped, 80), (Induction::Paper, 80), (Induction::Grouped, 1)]
+    {
+        let settings = RuleSettings { method, max_rules, ..RuleSettings::default() };
+        let LearnedRules { list, figures, train, test, .. } = learn(&corpus, &settings);
         let is_right = |text: &Example| list.explain(text).rule.label == corpus.labels[text.class];
         let right = test.iter().filter(|text| is_right(text)).count();
         assert_eq!(right as f64 / test.len() as f64, figures.score.agreement);
@@ -64,7 +66,7 @@ fn the_figures_are_those_of_the_list_as_it_is_applied() {
 
 #[test]
 fn the_test_texts_have_no_say_in_the_list() {
-    let (mut corpus, settings) = (contested(300), Settings::default());
+    let (mut corpus, settings) = (contested(300), RuleSettings::default());
     corpus.examples[..100].iter_mut().for_each(|example| example.split = Split::Test);
     let list = learn(&corpus, &settings).list;
     for example in &mut corpus.examples[..100] {
@@ -76,7 +78,8 @@ fn the_test_texts_have_no_say_in_the_list() {
 
 #[test]
 fn a_corpus_with_nothing_to_explain_is_refused() {
-    let refusal = |corpus: &Corpus| Learner::new(corpus, &Settings::default()).err().unwrap();
+    let refusal =
+        |corpus: &Corpus| RuleLearner::new(corpus, &RuleSettings::default()).err().unwrap();
     assert!(matches!(refusal(&contested(9)), Error::TooFewTexts { found: 9 }));
     let mut corpus = contested(50);
     corpus.examples.iter_mut().for_each(|example| example.class = 1);

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use emb_gam_cascade::teacher::Priority;
-use emb_gam_core::pace::{Pace, is_worth_beginning};
+use emb_gam_serving::pace::{Pace, is_worth_beginning};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 const MAX_WAITING_TEXTS: usize = 4096;

@@ -7,12 +7,12 @@ use bert_fallback::{Error, ModelOptions, TextExplainer};
 use emb_gam_batch::answer::{Answer, FiredRule, Saliency};
 use emb_gam_cascade::Route;
 use emb_gam_core::model::{Gradient, TextSaliency};
-use emb_gam_rules::{Pooling, RuleList, Source, Target, word_importances};
+use emb_gam_rules::{Pooling, Provenance, RuleList, Target, word_importances};
 
 /// A rule list, and how to compute the importances that it reads.
 pub(super) struct Rules {
     list: RuleList,
-    source: Source,
+    source: Provenance,
 }
 
 pub(super) struct Explainer {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bert_fallback::ModelOptions;
 use clap::ValueEnum;
 use emb_gam_core::model::Gradient;
-use emb_gam_rules::{Method, Pooling, Settings, Skipgrams};
+use emb_gam_rules::{Induction, Pooling, RuleSettings, Skipgrams};
 
 use crate::input::InputArgs;
 
@@ -32,7 +32,7 @@ pub(crate) struct Args {
     pub(super) out: PathBuf,
 
     /// The most rules in the list, the final "otherwise" among them
-    #[arg(long, value_name = "N", default_value_t = Settings::default().max_rules)]
+    #[arg(long, value_name = "N", default_value_t = RuleSettings::default().max_rules)]
     max_rules: usize,
 
     /// Print the rules and figures as JSON
@@ -92,7 +92,7 @@ pub(crate) struct Args {
 struct LearningArgs {
     /// How rules are induced
     #[arg(long, default_value = "grouped")]
-    method: Method,
+    method: Induction,
 
     /// The most words in a skipgram; 1 gives single words
     #[arg(long, value_name = "N", default_value_t = Skipgrams::default().max_words)]
@@ -111,11 +111,11 @@ struct LearningArgs {
     min_share: Option<f32>,
 
     /// How many skipgrams to keep over all training texts
-    #[arg(long, value_name = "N", default_value_t = Settings::default().features)]
+    #[arg(long, value_name = "N", default_value_t = RuleSettings::default().features)]
     features: usize,
 
     /// The most skipgrams in one "any of"; 1 merges no rules
-    #[arg(long, value_name = "N", default_value_t = Settings::default().max_alternatives)]
+    #[arg(long, value_name = "N", default_value_t = RuleSettings::default().max_alternatives)]
     max_alternatives: usize,
 
     /// PART's confidence factor: the lower, the more is pruned [default: tuned]
@@ -146,10 +146,10 @@ pub(super) enum TargetArg {
 }
 
 impl Args {
-    pub(super) fn settings(&self) -> Settings {
+    pub(super) fn settings(&self) -> RuleSettings {
         let (learning, method) = (&self.learning, self.learning.method);
         let usual = method.skipgrams();
-        Settings {
+        RuleSettings {
             method,
             skipgrams: Skipgrams {
                 max_words: learning.skipgram_length,

@@ -8,7 +8,7 @@ use emb_gam_cascade::{Bar, Cascade, Scores};
 use emb_gam_core::Dictionary;
 use emb_gam_core::labels::find_or_index;
 use emb_gam_core::model::top_class;
-use emb_gam_rules::{Corpus, Example, FEWEST_TEXTS, Source, Split, Target, word_importances};
+use emb_gam_rules::{Corpus, Example, FEWEST_TEXTS, Provenance, Split, Target, word_importances};
 
 use super::args::{Args, TargetArg};
 use crate::progress::Progress;
@@ -144,7 +144,7 @@ pub(super) fn from_model(args: &Args, aim: &Aim) -> anyhow::Result<Corpus> {
         }
         progress.advance(chunk.len());
     }
-    Ok(Corpus { source: Some(Source { model, gradient, pooling }), labels, examples })
+    Ok(Corpus { source: Some(Provenance { model, gradient, pooling }), labels, examples })
 }
 
 fn unexplained_texts(args: &Args) -> anyhow::Result<Vec<Example>> {

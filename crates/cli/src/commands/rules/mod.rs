@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::{Context, bail};
 pub(crate) use args::Args;
 use corpus::Aim;
-use emb_gam_rules::{Corpus, Learner};
+use emb_gam_rules::{Corpus, RuleLearner};
 use report::Report;
 
 use crate::output::{check_writable, write_json};
@@ -34,7 +34,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     aim.apply(&mut corpus)?;
     aim.warn_if_fitted_on(&corpus);
 
-    let learner = Learner::new(&corpus, &settings)?;
+    let learner = RuleLearner::new(&corpus, &settings)?;
     if let Some(folder) = &args.save_tables {
         learner.save_tables(folder)?;
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use emb_gam_rules::{Corpus, Example, Learned, Match, Score};
+use emb_gam_rules::{Corpus, Example, Fidelity, LearnedRules, Match};
 use minijinja::context;
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ const WORDS_SHOWN: usize = 80;
 pub(super) fn write(
     path: &Path,
     report: &Report,
-    learned: &Learned,
+    learned: &LearnedRules,
     corpus: &Corpus,
 ) -> anyhow::Result<()> {
     let lines: Vec<_> = report.list.iter().map(|rule| &rule.lines).collect();
@@ -51,7 +51,7 @@ struct ShownWord<'a> {
 }
 
 /// For each rule, the first texts that it gets right and wrong; test texts before training texts.
-fn examples<'a>(learned: &Learned<'a>, corpus: &'a Corpus) -> Vec<Vec<ShownText<'a>>> {
+fn examples<'a>(learned: &LearnedRules<'a>, corpus: &'a Corpus) -> Vec<Vec<ShownText<'a>>> {
     let mut by_rule: Vec<Vec<ShownText>> = learned.list.rules().iter().map(|_| vec![]).collect();
     let test = learned.test.iter().map(|&example| (example, false));
     for (example, from_training) in test.chain(learned.train.iter().map(|&text| (text, true))) {
@@ -119,8 +119,8 @@ impl Chart {
         let y = |points: f64| {
             Self::BOTTOM - Self::HEIGHT * (points - lowest as f64) / (100 - lowest) as f64
         };
-        let point = |score: &Score| (x(score.rules), y(100.0 * score.fidelity));
-        let line = |curve: &[Score]| {
+        let point = |score: &Fidelity| (x(score.rules), y(100.0 * score.fidelity));
+        let line = |curve: &[Fidelity]| {
             curve.iter().map(point).map(|(x, y)| format!("{x:.1},{y:.1} ")).collect()
         };
         let mut steps = (0..).flat_map(|power| [1, 2, 5].map(|step| step * 10usize.pow(power)));

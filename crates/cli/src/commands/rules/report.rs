@@ -1,21 +1,22 @@
 //! All that the command says about a list. Its JSON form is the output of `--json`.
 
 use emb_gam_rules::{
-    Corpus, Figures, Learned, Line, Method, Rule, Settings, Source, Target, TextCounts,
+    Corpus, Induction, LearnedRules, Line, ListFigures, Provenance, Rule, RuleSettings, Target,
+    TextCounts,
 };
 use serde::Serialize;
 
 #[derive(Serialize)]
 pub(super) struct Report<'a> {
     #[serde(flatten)]
-    pub figures: &'a Figures,
+    pub figures: &'a ListFigures,
     pub rules_without_content_word: usize,
-    pub baseline: &'a Figures,
+    pub baseline: &'a ListFigures,
     pub texts: TextCounts,
     pub labels: &'a [String],
-    pub method: Method,
+    pub method: Induction,
     pub target: Target,
-    pub source: Option<&'a Source>,
+    pub source: Option<&'a Provenance>,
     pub list: Vec<ReportedRule<'a>>,
 }
 
@@ -35,7 +36,11 @@ pub(super) struct ReportedRule<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(learned: &'a Learned, corpus: &'a Corpus, settings: &Settings) -> Self {
+    pub(super) fn new(
+        learned: &'a LearnedRules,
+        corpus: &'a Corpus,
+        settings: &RuleSettings,
+    ) -> Self {
         let list = &learned.list;
         let mut on_test = vec![(0, 0); list.rules().len()];
         for example in &learned.test {

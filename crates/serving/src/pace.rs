@@ -1,4 +1,4 @@
-//! How fast a teacher works, and so whether a new job would end in time.
+//! How fast a queue is served, and so whether a new job would end in time.
 
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,7 @@ impl Pace {
     }
 }
 
-/// Whether to begin a job that waits `ahead` seconds and then runs for `own`. An idle teacher
+/// Whether to begin a job that waits `ahead` seconds and then runs for `own`. An idle queue
 /// begins every job, so that a wrong pace cannot shut all work out.
 pub fn is_worth_beginning(ahead: f64, own: f64, deadline: Option<Instant>) -> bool {
     deadline.is_none_or(|deadline| {
