@@ -1,16 +1,18 @@
-//! Seeded mutations of every format that we parse. Each is read or refused, and none panics.
+//! Seeded mutations of the formats that we parse. Each is read or refused, and none panics.
+//! `serve/released.rs` has those that only a command reads.
 //! For a longer search: `FUZZ_ROUNDS=300000 FUZZ_SEED=7 cargo test --release -- fuzz`.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+use bert_fallback::{ModelOptions, Precision, check_model};
 use emb_gam_cascade::{Tier, load_student};
 use emb_gam_core::Dictionary;
 use emb_gam_core::frame::Frame;
 use emb_gam_data::ReadOptions;
 use emb_gam_rules::{Corpus, RuleList};
 
-use crate::support::number_from;
+use crate::support::{copy_folder, fixtures, number_from};
 
 const TEXT: &str = "Not a great film, but \"never\" dull... the plot is very good!";
 const PIECES: [&[u8]; 20] = [
@@ -37,11 +39,16 @@ const PIECES: [&[u8]; 20] = [
 ];
 
 /// Calls `read` with mutations of `sample`. It says whether it took one, and some must be taken.
-pub(crate) fn fuzz(sample: &[u8], mut read: impl FnMut(&[u8]) -> bool) {
+pub(crate) fn fuzz(sample: &[u8], read: impl FnMut(&[u8]) -> bool) {
+    fuzz_one_in(1, sample, read);
+}
+
+/// With fewer rounds, for a `read` that is slow.
+pub(crate) fn fuzz_one_in(share: u64, sample: &[u8], mut read: impl FnMut(&[u8]) -> bool) {
     assert!(read(sample));
     let mut random = fastrand::Rng::with_seed(number_from("FUZZ_SEED", 0));
     let mut outcomes = [0; 2];
-    for _ in 0..number_from("FUZZ_ROUNDS", 500) {
+    for _ in 0..number_from("FUZZ_ROUNDS", 500) / share {
         let mut bytes = sample.to_vec();
         for _ in 0..random.usize(1..=3) {
             // Headers come first, and matter most.
@@ -85,7 +92,10 @@ fn fuzz_file(
 fn can_score(tier: &dyn Tier) -> bool {
     let mut scorer = tier.start_scoring();
     scorer.judge_each(&[TEXT], &mut |score, _| assert!(score.class < tier.labels().len()));
-    scorer.explain(TEXT).contributions.iter().all(|part| TEXT.get(part.span.clone()).is_some())
+    for part in scorer.explain(TEXT).contributions {
+        assert!(TEXT.get(part.span.clone()).is_some(), "{part:?} is not in the text");
+    }
+    true
 }
 
 /// The body is mutated and its checksum made anew, or nothing would get past that.
@@ -133,6 +143,21 @@ fn columns() {
         fuzz_file(name, sample.as_bytes(), <[_]>::to_vec, |path| {
             let table = emb_gam_data::read(path, &ReadOptions::default());
             table.is_ok_and(|table| table.classes(&labels).is_ok())
+        });
+    }
+}
+
+/// These have both of PyTorch's forms between them: a zip, and a row of pickles.
+#[test]
+fn pickles() {
+    let options = ModelOptions { precision: Precision::Fp32, ..ModelOptions::default() };
+    for name in ["multi-label", "one-logit"] {
+        let (from, model) =
+            (fixtures().join("checkpoints").join(name), tempfile::tempdir().unwrap());
+        copy_folder(&from, model.path());
+        fuzz(&std::fs::read(from.join("pytorch_model.bin")).unwrap(), |bytes| {
+            std::fs::write(model.path().join("pytorch_model.bin"), bytes).unwrap();
+            check_model(model.path().to_str().unwrap(), &options).is_ok()
         });
     }
 }

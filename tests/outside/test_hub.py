@@ -31,6 +31,10 @@ class Files(BaseHTTPRequestHandler):
             self.server.fetched.append(name)
             if name in self.server.failing:
                 status, content = 403, b"<html>Forbidden</html>"
+        if self.server.refusals:
+            status, content = self.server.refusals.pop(), b""
+        elif self.server.store and name.endswith(".safetensors"):
+            return self.send_to_the_store(commit, content)
         self.send_response(status)
         self.send_header("X-Repo-Commit", commit)
         self.send_header("Content-Length", str(len(content or b"")))
@@ -41,6 +45,17 @@ class Files(BaseHTTPRequestHandler):
         self.end_headers()
         return content or b""
 
+    def send_to_the_store(self, commit: str, content: bytes) -> bytes:
+        """As the Hub does with a large file."""
+        self.send_response(302)
+        self.send_header("Location", f"http://127.0.0.1:{self.server.store.server_port}{self.path}")
+        self.send_header("X-Repo-Commit", commit)
+        self.send_header("X-Linked-ETag", f'"{hashlib.sha256(content).hexdigest()}"')
+        self.send_header("X-Linked-Size", str(len(content)))
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+        return b""
+
     def do_GET(self):
         self.wfile.write(self.do_HEAD())
 
@@ -48,14 +63,23 @@ class Files(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def hub():
+def serve_files():
     with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
-        server.main, server.commits = OLD, {}
+        server.main, server.commits, server.store, server.refusals = OLD, {}, None, []
         server.fetched, server.failing, server.tokens = [], [], set()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def hub():
+    yield from serve_files()
+
+
+@pytest.fixture
+def store():
+    yield from serve_files()
 
 
 @pytest.fixture
@@ -127,6 +151,18 @@ def test_an_error_page_is_not_kept_as_the_weights(hub, classify):
     assert "did not give its model.safetensors" in classify(MODEL, fails=True)
     hub.failing.clear()
     assert classify(MODEL) == classify(ROOT / "tests/fixtures/checkpoints/mpnet")
+
+
+def test_a_busy_hub_is_asked_again_and_its_store_gets_no_token(hub, store, classify, tmp_path):
+    hub.commits[OLD], hub.store, hub.refusals = files_of("mpnet"), store, [429, 503]
+    store.commits[OLD] = {"model.safetensors": b"<html>Sign in to this network</html>"}
+    assert "36 bytes came" in classify(MODEL, fails=True)
+    store.commits = hub.commits
+    assert classify(MODEL) == classify(ROOT / "tests/fixtures/checkpoints/mpnet")
+    assert (store.tokens, hub.tokens, hub.refusals) == ({None}, {"Bearer made-up"}, [])
+    weights = hub.commits[OLD]["model.safetensors"]
+    link = tmp_path / f"cache/models--someone--classifier/snapshots/{OLD}/model.safetensors"
+    assert str(link.readlink()) == f"../../blobs/{hashlib.sha256(weights).hexdigest()}"
 
 
 def test_learn_pins_the_commit_and_the_pin_outlasts_an_update(hub, run, classify, shared, tmp_path):
