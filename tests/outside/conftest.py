@@ -11,6 +11,16 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--no-data", action="store_true", help="leave out the tests of ../shared")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
+    if config.getoption("--no-data"):
+        config.hook.pytest_deselected(items=[it for it in items if "shared" in it.fixturenames])
+        items[:] = [it for it in items if "shared" not in it.fixturenames]
+
+
 def existing(path):
     assert path.exists(), f"{path} is missing; .ci/run prepares all that this suite needs"
     return path
