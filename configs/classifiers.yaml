@@ -14,7 +14,6 @@ classifiers:
     threshold: 0.8
     fallback:
       endpoints: [http://127.0.0.1:50052]
-      on_failure: refuse
 
   # At a threshold of 0 the dictionary answers everything, and needs no fallback.
   topic:

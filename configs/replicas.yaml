@@ -8,9 +8,9 @@ fallback:
   endpoints:
     - http://127.0.0.1:50052
     - http://127.0.0.1:50053
-  # When no replica can answer, `degrade` gives the dictionary's guess, marked as such, and
-  # `refuse` fails the request.
-  on_failure: degrade
+  # When no replica can answer, `refuse` fails the request, and `degrade` gives the dictionary's
+  # guess, marked as such.
+  on_failure: refuse
   # The longest wait for the model. A caller's own deadline can shorten it.
   timeout_seconds: 30
   # A replica that answers no probe for this long loses its calls.

@@ -94,7 +94,7 @@ def measure(work: Work, data: Path, stack: ExitStack) -> dict[str, str]:
         "coverage at 2.4% disagreement, off the curve": read_off(alone, rows),
         "coverage certified at 3%": len(cheap) / len(rows),
         "its disagreement": sum(a["label"] != row["label"] for a, row in cheap) / len(rows),
-        "replies that were no label": sum(a["route"] == "degraded" for a in answers) / len(rows),
+        "replies that were no label": sum(a["route"] == "unanswered" for a in answers) / len(rows),
         "the cascade's accuracy": sum(a["label"] == row["gold"] for a, row in pairs) / len(rows),
         "the LLM's accuracy": sum(row["label"] == row["gold"] for row in rows) / len(rows),
     }

@@ -9,19 +9,29 @@ use crate::model::ModelError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
-    /// In the order of the labels. Empty if the teacher's reply was no label.
+    /// In the order of the labels.
     pub logits: Vec<f32>,
     /// The text was longer than the model can read.
     pub truncated: bool,
 }
 
-impl Answer {
-    pub fn has_label(&self) -> bool {
-        !self.logits.is_empty()
+/// What a teacher that is working makes of one text.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Answer(Answer),
+    /// It said something else, which starts so. That may quote the text, so it is never logged.
+    NoLabel(String),
+    /// It refuses this text, or fails on it, while it takes others. That may pass.
+    Refused,
+}
+
+impl Reply {
+    pub fn answer(&self) -> Option<&Answer> {
+        if let Self::Answer(answer) = self { Some(answer) } else { None }
     }
 
     pub fn under(&self, head: Head) -> Option<usize> {
-        self.has_label().then(|| head.answer(&self.logits))
+        self.answer().map(|answer| head.answer(&answer.logits))
     }
 }
 

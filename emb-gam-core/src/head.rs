@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::labels::find_or_index;
 use crate::model::{softmax, top_class, top_two};
 
-/// Answers have 64 bits, and all of them together stand for no answer.
+/// An answer is a 64-bit number.
 const MOST_INDEPENDENT_LABELS: usize = 63;
 /// Far smaller odds would be subnormal, which makes every later product slow.
 const LEAST_LOGIT: f32 = -30.0;
@@ -96,8 +96,8 @@ impl Head {
     /// In ascending order.
     pub fn classes(self, answer: usize) -> impl Iterator<Item = usize> {
         let candidates = match self {
-            SingleLabel => answer..answer.saturating_add(1),
-            MultiLabel => 0..answer.checked_add(1).map_or(0, |_| MOST_INDEPENDENT_LABELS),
+            SingleLabel => answer..answer + 1,
+            MultiLabel => 0..MOST_INDEPENDENT_LABELS,
         };
         candidates.filter(move |&class| self.has(answer, class))
     }

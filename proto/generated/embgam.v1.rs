@@ -59,7 +59,7 @@ pub struct ClassifyStreamResponse {
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Prediction {
-    /// The likeliest label.
+    /// The likeliest label; empty if the text is unanswered.
     #[prost(string, tag = "1")]
     pub label: ::prost::alloc::string::String,
     /// The probability of `label`, by whichever model answered.
@@ -235,12 +235,16 @@ pub enum Route {
     Dictionary = 1,
     /// The transformer answered.
     Fallback = 2,
-    /// The transformer was needed but could not answer, so this is the last cheap tier's guess.
+    /// The fallback was needed but was out of reach, so this is the last cheap tier's guess. Only
+    /// under `on_failure: degrade`.
     Degraded = 3,
     /// The dictionary was unsure, and the student's confidence was above its threshold.
     Student = 4,
     /// No tier was sure and there is no fallback, so this is the best guess, for a person to check.
     Abstained = 5,
+    /// The fallback was needed, and refused this one text or replied with no label. `label` is empty,
+    /// and `confidence` and `probabilities` are 0.
+    Unanswered = 6,
 }
 impl Route {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -255,6 +259,7 @@ impl Route {
             Self::Degraded => "ROUTE_DEGRADED",
             Self::Student => "ROUTE_STUDENT",
             Self::Abstained => "ROUTE_ABSTAINED",
+            Self::Unanswered => "ROUTE_UNANSWERED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -266,6 +271,7 @@ impl Route {
             "ROUTE_DEGRADED" => Some(Self::Degraded),
             "ROUTE_STUDENT" => Some(Self::Student),
             "ROUTE_ABSTAINED" => Some(Self::Abstained),
+            "ROUTE_UNANSWERED" => Some(Self::Unanswered),
             _ => None,
         }
     }

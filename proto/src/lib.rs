@@ -16,6 +16,7 @@ pub mod v1 {
                 Self::Degraded => "degraded",
                 Self::Student => "student",
                 Self::Abstained => "abstained",
+                Self::Unanswered => "unanswered",
             }
         }
     }

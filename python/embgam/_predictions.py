@@ -18,12 +18,15 @@ _DRAWN_ROWS = 10
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """The answer to one text. A missing text has `None` for all."""
+    """The answer to one text. A missing text has `None` for all.
+
+    A text that the teacher cannot answer has only its route, `unanswered`.
+    """
 
     label: str | None = None
     confidence: float | None = None
     route: str | None = None
-    """`dictionary`, `student`, `fallback`, `degraded` or `abstained`."""
+    """`dictionary`, `student`, `fallback`, `degraded`, `abstained` or `unanswered`."""
     probabilities: dict[str, float] | None = field(default=None, repr=False)
     truncated: bool = field(default=False, repr=False)
     """Only the start of the text was read."""
@@ -33,7 +36,7 @@ class Prediction:
 
     def _repr_html_(self) -> str:
         if self.label is None:
-            return "<p>no text</p>"
+            return f"<p>{self.route or 'no text'}</p>"
         heading = f"<p><b>{escape(self.label)}</b> {self.confidence:.4f}, {self.route}</p>"
         return as_block(heading + (self.explanation._repr_html_() if self.explanation else ""))
 
@@ -62,7 +65,10 @@ class Predictions(Sequence[Prediction]):
         found = self._answers.row(row)
         if found is None:
             return Prediction()
-        label, confidence, route, probabilities, truncated, explained = found
+        answer, route, probabilities, truncated, explained = found
+        if answer is None:
+            return Prediction(route=route)
+        label, confidence = answer
         by_label = dict(zip(self._labels, probabilities, strict=True))
         explanation = _explanation.parse(*explained) if explained else None
         labels = self._answers.labels(row)

@@ -9,9 +9,9 @@ use emb_gam_batch::{Answer, Brief, Counts, Head};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-/// The label, confidence, route, probabilities and whether the text was cut; then, if it was
-/// explained, the text and the JSON of `classify --explain`.
-type Row<'a> = (&'a str, f32, &'a str, &'a [f32], bool, Option<&'a (String, String)>);
+/// The label and confidence, if any, the route, probabilities and whether the text was cut; then,
+/// if it was explained, the text and the JSON of `classify --explain`.
+type Row<'a> = (Option<(&'a str, f32)>, &'a str, &'a [f32], bool, Option<&'a (String, String)>);
 
 #[pyclass(frozen, module = "embgam._native")]
 pub(crate) struct Answers {
@@ -55,7 +55,9 @@ impl Answers {
         let (start, mut probabilities) =
             (self.counts.rows, Vec::with_capacity(answers.len() * classes));
         for (row, answer) in answers.iter().enumerate() {
-            probabilities.extend(answer.iter().flat_map(|one| &one.probabilities.values));
+            probabilities.extend(
+                answer.iter().flat_map(|one| &one.probabilities).flat_map(|all| &all.values),
+            );
             probabilities.resize((row + 1) * classes, 0.0);
             self.counts.add(answer.as_ref().map(|one| (one.route, one.truncated)));
         }
@@ -93,12 +95,11 @@ impl Answers {
         let (row, classes) = (row - part.start, part.probabilities.len() / part.truncated.len());
         let string = |column| part.columns.column(column).as_string::<i32>().value(row);
         let confidences = part.columns.column(1).as_primitive::<Float32Type>();
-        confidences.is_valid(row).then(|| {
+        part.columns.column(2).is_valid(row).then(|| {
             let probabilities = &part.probabilities[row * classes..][..classes];
             let explanation = part.explanations.get(row).and_then(Option::as_ref);
             (
-                string(0),
-                confidences.value(row),
+                confidences.is_valid(row).then(|| (string(0), confidences.value(row))),
                 string(2),
                 probabilities,
                 part.truncated[row],

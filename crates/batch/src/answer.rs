@@ -11,12 +11,13 @@ use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
 pub struct Answer {
-    pub label: String,
+    /// An unanswered text has no label, confidence or probabilities.
+    pub label: Option<String>,
     /// Of a multi-label classifier, all that apply. `label` is the likeliest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<Vec<String>>,
-    pub confidence: f32,
-    pub probabilities: Probabilities,
+    pub confidence: Option<f32>,
+    pub probabilities: Option<Probabilities>,
     pub route: &'static str,
     /// The model read only the start of the text.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -109,11 +110,21 @@ impl Answer {
 
     pub(crate) fn new(class: usize, probabilities: Probabilities, route: Route) -> Self {
         Self {
-            label: probabilities.labels[class].clone(),
-            labels: None,
-            confidence: probabilities.values[class],
-            probabilities,
+            label: Some(probabilities.labels[class].clone()),
+            confidence: Some(probabilities.values[class]),
+            probabilities: Some(probabilities),
             route: route.name(),
+            ..Self::unanswered()
+        }
+    }
+
+    pub(crate) fn unanswered() -> Self {
+        Self {
+            label: None,
+            labels: None,
+            confidence: None,
+            probabilities: None,
+            route: Route::Unanswered.name(),
             truncated: false,
             contributions: None,
             margin: None,

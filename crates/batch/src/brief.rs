@@ -12,12 +12,14 @@ use serde::{Serialize, Serializer};
 use crate::{Answer, Head};
 
 const DEGRADED: &str = "degraded";
-/// A journal stores their positions, so new ones go at the end.
-pub(crate) const ROUTES: [&str; 6] =
-    ["dictionary", "student", "fallback", DEGRADED, "abstained", "unspecified"];
+const UNANSWERED: &str = "unanswered";
+/// A journal stores their positions, so new ones go just before the last.
+pub(crate) const ROUTES: [&str; 7] =
+    ["dictionary", "student", "fallback", DEGRADED, "abstained", UNANSWERED, "unspecified"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Brief {
+    /// Empty, with a confidence of 0, if the text is unanswered.
     pub label: String,
     pub labels: Option<Vec<String>>,
     pub confidence: f32,
@@ -27,6 +29,7 @@ pub struct Brief {
 
 impl From<Answer> for Brief {
     fn from(Answer { label, labels, confidence, route, truncated, .. }: Answer) -> Self {
+        let (label, confidence) = label.zip(confidence).unwrap_or_default();
         Self { label, labels, confidence, route, truncated }
     }
 }
@@ -36,12 +39,13 @@ impl Brief {
         &["label", "confidence", "route", "labels"][..if head.is_single() { 3 } else { 4 }]
     }
 
-    /// A row without an answer has nulls.
+    /// A row without a text has nulls, and an unanswered one has only its route.
     pub fn columns(rows: &[Option<Self>], head: Head) -> Vec<Column> {
         let rows = || rows.iter().map(Option::as_ref);
+        let answers = || rows().map(|row| row.filter(|row| row.route != UNANSWERED));
         let mut columns: Vec<ArrayRef> = vec![
-            Arc::new(StringArray::from_iter(rows().map(|row| Some(&row?.label)))),
-            Arc::new(Float32Array::from_iter(rows().map(|row| Some(row?.confidence)))),
+            Arc::new(StringArray::from_iter(answers().map(|row| Some(&row?.label)))),
+            Arc::new(Float32Array::from_iter(answers().map(|row| Some(row?.confidence)))),
             Arc::new(StringArray::from_iter(rows().map(|row| Some(row?.route)))),
         ];
         if !head.is_single() {

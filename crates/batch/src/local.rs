@@ -71,6 +71,10 @@ impl Source for Local {
         let (labels, mut sifter) = (self.cascade.labels(), self.cascade.sifter());
         let mut answers = Vec::with_capacity(texts.len());
         for (text, mut verdict) in texts.iter().zip(verdicts) {
+            if verdict.route == Route::Unanswered {
+                answers.push(Answer::unanswered());
+                continue;
+            }
             let values = std::mem::take(&mut verdict.scores);
             let probabilities = Probabilities { labels: Arc::clone(labels), values };
             let mut answer = Answer::new(verdict.class, probabilities, verdict.route);

@@ -72,16 +72,19 @@ impl Source for Remote {
 }
 
 fn answer(prediction: v1::Prediction, labels: &Arc<[String]>, explain: bool) -> Answer {
+    if prediction.route() == v1::Route::Unanswered {
+        return Answer::unanswered();
+    }
     let route = prediction.route().name();
     let (contributions, margin) = prediction.explanation.map(|boxed| explanation(*boxed)).unzip();
     Answer {
-        label: prediction.label,
+        label: Some(prediction.label),
         labels: prediction.multi_label.then_some(prediction.labels),
-        confidence: prediction.confidence,
-        probabilities: Probabilities {
+        confidence: Some(prediction.confidence),
+        probabilities: Some(Probabilities {
             labels: Arc::clone(labels),
             values: prediction.probabilities,
-        },
+        }),
         route,
         truncated: prediction.truncated,
         contributions: explain.then(|| contributions.unwrap_or_default()),

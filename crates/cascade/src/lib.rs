@@ -2,6 +2,7 @@
 //! Internal to emb-gam: not a stable API.
 #![doc(hidden)]
 
+mod cached;
 mod cascade;
 pub mod certificate;
 pub mod evaluation;

@@ -3,16 +3,15 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::fit::Progress;
-use emb_gam_core::head::Head;
-use emb_gam_core::model::{Classifier, ModelError, TextSaliency};
-use futures_util::future::try_join_all;
+use emb_gam_core::model::TextSaliency;
+use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
-use crate::teacher::{Answer, Call, Expected, Facts, Failure, NO_LABEL, Priority, Status, Teacher};
+use crate::teacher::{Call, Expected, Facts, Failure, Priority, Reply, Status, Teacher};
 
 /// Several calls run at once, so that every replica has work.
 const TEXTS_PER_CALL: usize = 64;
@@ -60,14 +59,46 @@ impl PatientTeacher {
         self.facts.metered.map_or(TEXTS_PER_STEP, |metered| ROUNDS_PER_STEP * metered.at_once)
     }
 
-    pub fn answers(&self, texts: &[&str]) -> anyhow::Result<Vec<Answer>> {
+    /// One for each text.
+    pub fn replies(&self, texts: &[&str]) -> anyhow::Result<Vec<Reply>> {
         let (distinct, positions) = without_repeats(texts.iter().copied());
-        let (started, mut answers) = (Instant::now(), Vec::new());
+        let mut replies = vec![Reply::Refused; distinct.len()];
+        self.ask(&distinct, |start, some| {
+            replies[start..][..some.len()].clone_from_slice(some);
+            Ok(())
+        })?;
+        Ok(positions.into_iter().map(|position| replies[position].clone()).collect())
+    }
+
+    /// The teacher's class for every text that it can answer.
+    pub fn classes(
+        &self,
+        texts: &[&str],
+        progress: &dyn Progress,
+    ) -> anyhow::Result<Vec<Option<usize>>> {
+        progress.start("Asking the model", texts.len());
+        let mut classes = Vec::with_capacity(texts.len());
+        for texts in texts.chunks(self.step()) {
+            classes.extend(self.replies(texts)?.iter().map(|reply| reply.under(self.facts.head)));
+            progress.advance(texts.len());
+        }
+        Ok(classes)
+    }
+
+    /// Gives `take` each call's replies as soon as they come, with the position of the first text.
+    pub(crate) fn ask(
+        &self,
+        texts: &[&str],
+        mut take: impl FnMut(usize, &[Reply]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let started = Instant::now();
         // Alone, so that a failure makes nobody pay twice for the others.
         let per_call = if self.facts.metered.is_some() { 1 } else { TEXTS_PER_CALL };
-        for texts in distinct.chunks(self.step()) {
-            let calls = texts.chunks(per_call).map(|texts| self.persist(texts));
-            answers.extend(self.runtime.block_on(try_join_all(calls))?.into_iter().flatten());
+        let calls = texts.chunks(per_call).enumerate();
+        let calls = calls.map(async |(call, texts)| (call * per_call, self.persist(texts).await));
+        let mut calls = stream::iter(calls).buffer_unordered(self.step() / per_call);
+        while let Some((start, replies)) = self.runtime.block_on(calls.next()) {
+            take(start, &replies?)?;
         }
         let cores: usize = match self.teacher.status() {
             Status::Ready(servers) => servers.iter().map(|server| server.cores).sum(),
@@ -75,25 +106,10 @@ impl PatientTeacher {
         };
         let cores = self.facts.metered.map_or(cores.max(1), |metered| metered.at_once);
         let mut spent = self.spent.lock().expect("nothing panics under this lock");
-        spent.texts += distinct.len();
-        spent.bytes += distinct.iter().map(|text| text.len()).sum::<usize>();
+        spent.texts += texts.len();
+        spent.bytes += texts.iter().map(|text| text.len()).sum::<usize>();
         spent.core_seconds += started.elapsed().as_secs_f64() * cores as f64;
-        Ok(positions.into_iter().map(|position| answers[position].clone()).collect())
-    }
-
-    /// The teacher's class for every text.
-    pub fn classes(&self, texts: &[&str], progress: &dyn Progress) -> anyhow::Result<Vec<usize>> {
-        progress.start("Asking the model", texts.len());
-        let mut classes = Vec::with_capacity(texts.len());
-        for texts in texts.chunks(self.step()) {
-            classes.extend(
-                self.answers(texts)?
-                    .iter()
-                    .map(|answer| answer.under(self.facts.head).unwrap_or(NO_LABEL)),
-            );
-            progress.advance(texts.len());
-        }
-        Ok(classes)
+        Ok(())
     }
 
     pub fn saliency(&self, texts: &[&str]) -> Result<Vec<TextSaliency>, Failure> {
@@ -110,7 +126,7 @@ impl PatientTeacher {
         *self.spent.lock().expect("nothing panics under this lock")
     }
 
-    async fn persist(&self, mut texts: &[&str]) -> anyhow::Result<Vec<Answer>> {
+    async fn persist(&self, mut texts: &[&str]) -> anyhow::Result<Vec<Reply>> {
         let (mut answers, mut most, mut last_sign) = (Vec::new(), texts.len(), Instant::now());
         let headers = &Default::default();
         while !texts.is_empty() {
@@ -154,31 +170,5 @@ async fn first_facts(teacher: &dyn Teacher) -> anyhow::Result<Facts> {
                 )
             }
         }
-    }
-}
-
-impl Classifier for PatientTeacher {
-    fn name(&self) -> &str {
-        &self.facts.name
-    }
-
-    fn fingerprint(&self) -> &str {
-        &self.facts.fingerprint
-    }
-
-    fn labels(&self) -> &[String] {
-        &self.facts.labels
-    }
-
-    fn head(&self) -> Head {
-        self.facts.head
-    }
-
-    fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
-        let answers = self.answers(texts).map_err(|error| anyhow!("{error:#}"))?;
-        let row = |answer: Answer| {
-            if answer.has_label() { answer.logits } else { vec![0.0; self.facts.labels.len()] }
-        };
-        Ok(answers.into_iter().map(row).collect())
     }
 }

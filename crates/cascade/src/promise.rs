@@ -70,10 +70,10 @@ impl Promise {
         &self,
         labels: &[String],
         head: Head,
-        answers: &[usize],
+        answers: &[Option<usize>],
     ) -> anyhow::Result<()> {
         for (class, guarantee) in self.by_class(labels)? {
-            let texts = answers.iter().filter(|&&answer| head.has(answer, class)).count();
+            let texts = answers.iter().flatten().filter(|&&answer| head.has(answer, class)).count();
             let needed = guarantee.texts_needed();
             ensure!(
                 texts >= needed,
@@ -108,7 +108,7 @@ impl Promise {
         &self,
         cascade: &Cascade,
         rows: &[Row],
-        answers: &[usize],
+        answers: &[Option<usize>],
     ) -> anyhow::Result<Cascade> {
         self.check_sample(cascade.labels(), cascade.head(), answers)?;
         let mut cascade = cascade.clone();
@@ -119,7 +119,8 @@ impl Promise {
         let (labels, head) = (cascade.labels().clone(), cascade.head());
         let mut floors = vec![general; labels.len()];
         for (class, guarantee) in self.by_class(&labels)? {
-            let of_class = texts().filter(|&(_, answer)| head.has(answer, class));
+            let of_class =
+                texts().filter(|&(_, answer)| answer.is_some_and(|one| head.has(one, class)));
             let curve = curve_of(&cascade, of_class, |guess, _| !head.has(guess, class));
             let threshold = guarantee.loosest_threshold(&curve)?.threshold;
             if !head.is_single() {
@@ -160,15 +161,15 @@ fn class_named(labels: &[String], given: &str) -> anyhow::Result<usize> {
 /// Gives each text the threshold below which it is lost.
 pub(crate) fn losses<'r>(
     cascade: &Cascade,
-    texts: impl Iterator<Item = (&'r Row, usize)>,
+    texts: impl Iterator<Item = (&'r Row, Option<usize>)>,
 ) -> Curve {
-    curve_of(cascade, texts, |guess, answer| guess != answer)
+    curve_of(cascade, texts, |guess, answer| Some(guess) != answer)
 }
 
 fn curve_of<'r>(
     cascade: &Cascade,
-    texts: impl Iterator<Item = (&'r Row, usize)>,
-    is_lost: impl Fn(usize, usize) -> bool,
+    texts: impl Iterator<Item = (&'r Row, Option<usize>)>,
+    is_lost: impl Fn(usize, Option<usize>) -> bool,
 ) -> Curve {
     Curve::new(texts.map(|(row, answer)| {
         let guesses = row.guesses.iter().take(cascade.stages().len()).enumerate();
@@ -202,7 +203,7 @@ mod tests {
     }
 
     /// Both tiers are overconfident, err on the same hard texts, and mostly miss the rare class.
-    fn traffic(texts: usize, random: &mut fastrand::Rng) -> (Vec<Row>, Vec<usize>) {
+    fn traffic(texts: usize, random: &mut fastrand::Rng) -> (Vec<Row>, Vec<Option<usize>>) {
         let text = |_| {
             let answer = if random.f32() < 0.08 { 2 } else { random.usize(..2) };
             let hardness = random.f32();
@@ -212,15 +213,18 @@ mod tests {
                 let class = if random.f32() < chance { usize::from(answer == 0) } else { answer };
                 Guess { answer: class, sureness: 1.0 - doubt }
             });
-            (Row { guesses, words: 1, unknown_words: 0 }, answer)
+            (Row { guesses, words: 1, unknown_words: 0 }, Some(answer))
         };
         (0..texts).map(text).unzip()
     }
 
     /// The share of all texts that is lost, and of each class.
-    fn true_losses(cascade: &Cascade, (rows, answers): &(Vec<Row>, Vec<usize>)) -> (f64, [f64; 3]) {
+    fn true_losses(
+        cascade: &Cascade,
+        (rows, answers): &(Vec<Row>, Vec<Option<usize>>),
+    ) -> (f64, [f64; 3]) {
         let (mut texts, mut lost) = ([0.0; 3], [0.0; 3]);
-        for (row, &answer) in rows.iter().zip(answers) {
+        for (row, &answer) in rows.iter().zip(answers.iter().flatten()) {
             let tier = cascade.answering(&row.guesses, Bar::default());
             texts[answer] += 1.0;
             lost[answer] += f64::from(tier.is_some_and(|tier| row.guesses[tier].answer != answer));
@@ -258,14 +262,14 @@ mod tests {
         const RUNS: usize = 200;
         const RARE: usize = 0b100;
         let mut random = fastrand::Rng::with_seed(5);
-        let mut traffic = |texts: usize| -> (Vec<Row>, Vec<usize>) {
+        let mut traffic = |texts: usize| -> (Vec<Row>, Vec<Option<usize>>) {
             let text = |_| {
                 let answer = random.usize(..4) | if random.f32() < 0.08 { RARE } else { 0 };
                 let doubt = 0.6 * random.f32() * random.f32();
                 let mut guess = answer ^ usize::from(random.f32() < doubt);
                 guess &= if random.f32() < 3.0 * doubt { !RARE } else { !0 };
                 let guesses = [Guess { answer: guess, sureness: 1.0 - doubt }; 2];
-                (Row { guesses, words: 1, unknown_words: 0 }, answer)
+                (Row { guesses, words: 1, unknown_words: 0 }, Some(answer))
             };
             (0..texts).map(text).unzip()
         };
@@ -279,7 +283,7 @@ mod tests {
             let broken = (0..RUNS).filter(|_| {
                 let (rows, answers) = traffic(2_000);
                 let kept = promise.keep(&cascade, &rows, &answers).unwrap();
-                let given = population.iter().zip(&truth).map(|(row, &answer)| {
+                let given = population.iter().zip(truth.iter().flatten()).map(|(row, &answer)| {
                     let is_sure = kept.answering(&row.guesses, Bar::default()).is_some();
                     (if is_sure { row.guesses[0].answer } else { answer }, answer)
                 });

@@ -4,7 +4,7 @@ use emb_gam_core::model::top_class;
 use emb_gam_core::{Explanation, Score};
 use rayon::prelude::*;
 
-use crate::teacher::Answer;
+use crate::teacher::{Answer, Reply};
 use crate::{Bar, Cascade, Guess, Head, PatientTeacher, Scorer, TierKind};
 
 pub(crate) const MAX_TIERS: usize = TierKind::ALL.len();
@@ -14,8 +14,12 @@ const TEXTS_PER_THREAD: usize = 32;
 pub enum Route {
     Tier(TierKind),
     Teacher,
-    /// The teacher is needed and has not answered, so this is the last tier's guess.
+    /// No tier is sure, and the teacher is yet to be heard. No caller is ever given this.
+    Awaiting,
+    /// The teacher could not be heard, so this is the last tier's guess.
     Degraded,
+    /// The teacher cannot answer this one text, so it has no label.
+    Unanswered,
     /// No tier is sure and there is no teacher, so this is the last tier's guess.
     Abstained,
 }
@@ -26,7 +30,9 @@ impl Route {
         match self {
             Self::Tier(kind) => kind.name(),
             Self::Teacher => "fallback",
+            Self::Awaiting => "awaiting",
             Self::Degraded => "degraded",
+            Self::Unanswered => "unanswered",
             Self::Abstained => "abstained",
         }
     }
@@ -45,7 +51,7 @@ pub enum Scores {
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub route: Route,
-    /// The likeliest class, and its probability.
+    /// The likeliest class, and its probability. Of an unanswered text, a guess to give to nobody.
     pub class: usize,
     pub confidence: f32,
     /// The class again, or every one that applies: see [`Head`].
@@ -54,8 +60,6 @@ pub struct Verdict {
     /// In the order of the cascade's labels.
     pub scores: Vec<f32>,
     pub truncated: bool,
-    /// The teacher replied, but with no label.
-    pub is_unlabelled: bool,
     /// The tier that was sure, even if the teacher has answered after all.
     pub sure: Option<TierKind>,
     /// As the first tier counts them.
@@ -68,14 +72,13 @@ pub struct Verdict {
 impl Verdict {
     fn unasked(cascade: &Cascade, scores: Scores) -> Self {
         Self {
-            route: if cascade.abstains { Route::Abstained } else { Route::Degraded },
+            route: if cascade.abstains { Route::Abstained } else { Route::Awaiting },
             class: 0,
             answer: 0,
             head: cascade.head(),
             confidence: 0.0,
             scores: vec![0.0; if scores == Scores::None { 0 } else { cascade.labels().len() }],
             truncated: false,
-            is_unlabelled: false,
             sure: None,
             words: 0,
             unknown_words: 0,
@@ -118,12 +121,19 @@ impl Verdict {
         self.guesses().last().copied().unwrap_or_default()
     }
 
-    /// A reply that was no label leaves the guess.
-    pub fn overrule(&mut self, Answer { logits, truncated }: Answer, scores: Scores) {
-        if logits.is_empty() {
-            self.is_unlabelled = true;
-            return;
+    /// Ends the wait for the teacher, which `None` says could not be heard.
+    pub fn settle(&mut self, reply: Option<Reply>, scores: Scores) {
+        match reply {
+            Some(Reply::Answer(answer)) => self.overrule(answer, scores),
+            Some(Reply::NoLabel(_) | Reply::Refused) => {
+                (self.route, self.confidence) = (Route::Unanswered, 0.0);
+                self.scores.fill(0.0);
+            }
+            None => self.route = Route::Degraded,
         }
+    }
+
+    fn overrule(&mut self, Answer { logits, truncated }: Answer, scores: Scores) {
         let (class, mut probabilities) = (top_class(&logits), logits.clone());
         self.head.activate(&mut probabilities);
         self.answer = self.head.answer(&logits);
@@ -214,10 +224,11 @@ impl Cascade {
     ) -> anyhow::Result<Vec<Verdict>> {
         let scores = Scores::Probabilities;
         let mut verdicts: Vec<_> = self.sift_on_every_core(texts, bar, scores).collect();
-        let Some(teacher) = teacher else { return Ok(verdicts) };
         let (unsure, texts) = unsure(&mut verdicts, texts);
-        for (verdict, answer) in unsure.into_iter().zip(teacher.answers(&texts)?) {
-            verdict.overrule(answer, scores);
+        let replies = teacher.map(|teacher| teacher.replies(&texts)).transpose()?;
+        let mut replies = replies.into_iter().flatten();
+        for verdict in unsure.into_iter().filter(|verdict| verdict.route == Route::Awaiting) {
+            verdict.settle(replies.next(), scores);
         }
         Ok(verdicts)
     }

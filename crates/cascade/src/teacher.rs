@@ -1,10 +1,10 @@
 //! Whatever answers the texts that the cheap tiers are unsure of.
 
-pub use emb_gam_core::calls::{Answer, Priority};
+pub use emb_gam_core::calls::{Answer, Priority, Reply};
 use emb_gam_core::head::Head;
 use emb_gam_core::model::TextSaliency;
 
-pub type Outcome = Result<Answer, Failure>;
+pub type Replies = Vec<Result<Reply, Failure>>;
 
 #[async_trait::async_trait]
 pub trait Teacher: Send + Sync {
@@ -16,12 +16,12 @@ pub trait Teacher: Send + Sync {
     /// From now on, logits come in the order of these labels, and only from a model that fits.
     fn expect(&self, expected: Expected);
 
-    /// One outcome per text; an answer has finite logits or none. It refuses at once what it could
+    /// One for each text; an answer has finite logits. It refuses at once what it could
     /// not end by the deadline, and there gives what it has. Dropping the future drops the work.
-    async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure>;
+    async fn classify(&self, call: Call<'_>) -> Result<Replies, Failure>;
 
-    /// Fails unless every text is answered.
-    async fn classify_whole(&self, call: Call<'_>) -> Result<Vec<Answer>, Failure> {
+    /// Fails unless every text gets a reply.
+    async fn classify_whole(&self, call: Call<'_>) -> Result<Vec<Reply>, Failure> {
         self.classify(call).await?.into_iter().collect()
     }
 
@@ -46,8 +46,10 @@ pub enum Status {
 pub struct Facts {
     /// A Hugging Face id or a folder.
     pub name: String,
-    /// Changes whenever the answers could: with the weights, tokenizer or precision.
+    /// Changes with anything known that could change the answers.
     pub fingerprint: String,
+    /// The fingerprint is of the weights themselves, and not of a name whose meaning may change.
+    pub is_pinned: bool,
     pub labels: Vec<String>,
     pub head: Head,
     pub max_tokens: usize,
@@ -97,15 +99,6 @@ impl Metered {
 
 /// The logit of a class that an answer without scores rules out.
 pub const RULED_OUT: f32 = -20.0;
-
-/// Stands for the answer of a reply that was no label. A cheap answer to its text is a loss.
-pub const NO_LABEL: usize = usize::MAX;
-
-/// Where every text has a row of logits, a reply that was no label has equal ones.
-pub fn answer_of(head: Head, logits: &[f32]) -> usize {
-    let is_flat = head.is_single() && logits.iter().all(|&logit| logit == logits[0]);
-    if is_flat { NO_LABEL } else { head.answer(logits) }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expected {

@@ -16,7 +16,7 @@ use anyhow::Context;
 pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
 pub use bert_fallback::{Device, ModelOptions, Precision};
 use emb_gam_cascade::PatientTeacher;
-use emb_gam_cascade::teacher::{Expected, Facts, Failure, Outcome, Teacher};
+use emb_gam_cascade::teacher::{Expected, Facts, Failure, Replies, Reply, Teacher};
 use emb_gam_serving::Tokens;
 pub use encoder::{GENERAL_ENCODER, LoadedEncoder, token_encoder};
 pub use local::{LocalConfig, LocalModels, labels_and_head};
@@ -140,10 +140,11 @@ impl TeacherConfig {
     }
 }
 
-fn if_finite(answers: Vec<Outcome>) -> Result<Vec<Outcome>, Failure> {
-    if !answers.iter().flatten().flat_map(|answer| &answer.logits).all(|logit| logit.is_finite()) {
+fn if_finite(replies: Replies) -> Result<Replies, Failure> {
+    let answers = replies.iter().flatten().filter_map(Reply::answer);
+    if !answers.flat_map(|answer| &answer.logits).all(|logit| logit.is_finite()) {
         tracing::error!("the fallback gave a logit that is not a finite number");
         return Err(Failure::Failed);
     }
-    Ok(answers)
+    Ok(replies)
 }

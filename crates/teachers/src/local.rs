@@ -6,7 +6,9 @@ use arc_swap::ArcSwapOption;
 use bert_fallback::server::Model;
 use bert_fallback::{ClassifyError, ModelOptions};
 use emb_gam_cascade::Head;
-use emb_gam_cascade::teacher::{Answer, Call, Expected, Facts, Failure, Outcome, Status, Teacher};
+use emb_gam_cascade::teacher::{
+    Answer, Call, Expected, Facts, Failure, Replies, Reply, Status, Teacher,
+};
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_core::model::{Classifier, TextSaliency};
 
@@ -73,6 +75,7 @@ impl LocalModels {
             max_tokens: classifier.max_tokens(),
             cores: model.cores(),
             metered: None,
+            is_pinned: true,
         };
         let as_it_is =
             Expected { labels: facts.labels.clone(), head: facts.head, fingerprints: None };
@@ -104,7 +107,7 @@ impl Teacher for Local {
         );
     }
 
-    async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {
+    async fn classify(&self, call: Call<'_>) -> Result<Replies, Failure> {
         let order = self.order.load_full().ok_or(Failure::Unavailable)?;
         let answers = self.model.classify(owned(call.texts), call.priority, call.deadline).await;
         let answers = answers.map_err(|error| match error {
@@ -113,7 +116,8 @@ impl Teacher for Local {
         })?;
         let reordered = |answer: Option<Answer>| {
             let answer = answer.ok_or(Failure::TimedOut)?;
-            Ok(Answer { logits: order.apply(&answer.logits).ok_or(Failure::Failed)?, ..answer })
+            let logits = order.apply(&answer.logits).ok_or(Failure::Failed)?;
+            Ok(Reply::Answer(Answer { logits, ..answer }))
         };
         crate::if_finite(answers.into_iter().map(reordered).collect())
     }

@@ -13,105 +13,108 @@ use hashbrown::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::{FitError, Progress};
-use crate::model::{Classifier, Embedder, ModelError, top_class};
+use crate::calls::{Answer, Reply};
+use crate::head::Head;
+use crate::model::{Embedder, top_class};
 
 type Key = [u8; 12];
-type Compute<'m> = Box<dyn Fn(&[&str]) -> Result<Vec<f32>, ModelError> + 'm>;
 
 const CHECKSUM_BYTES: usize = 4;
 /// The most work that an interruption can lose.
 const TEXTS_PER_CALL: usize = 512;
+/// Fills the record of a reply that was no label. The top logit of an answer is stored as 0.
+const NO_LABEL_MARK: f32 = -1.0;
 
-/// A row for each text. The model is asked only about those that it has never answered.
-pub fn cached_logits(
-    texts: &[&str],
-    model: &dyn Classifier,
-    folder: &Path,
-    progress: &dyn Progress,
-) -> Result<Vec<f32>, FitError> {
-    AnswerCache::open(model, folder)?.logits(texts, TEXTS_PER_CALL, progress)
-}
-
-pub struct AnswerCache<'m>(Cache<'m>);
-
-impl<'m> AnswerCache<'m> {
-    pub fn open(model: &'m dyn Classifier, folder: &Path) -> Result<Self, FitError> {
-        // Measured from the largest, so that half precision cannot change which that is.
-        let below_the_top = |logits: Vec<f32>| {
-            let top = if model.head().is_single() { logits[top_class(&logits)] } else { 0.0 };
-            logits.into_iter().map(move |logit| logit - top)
-        };
-        let compute = move |texts: &[&str]| {
-            Ok(model.logits(texts)?.into_iter().flat_map(below_the_top).collect())
-        };
-        let head = if model.head().is_single() { "" } else { model.head().name() };
-        let identity = format!("{} {:?}{head}", model.fingerprint(), model.labels());
-        let cache =
-            Cache::open(folder, "answers", &identity, model.labels().len(), Box::new(compute));
-        cache.map(Self)
-    }
-
-    /// Those that the model would be asked about, each once.
-    pub fn missing<'t>(&self, texts: &[&'t str]) -> Vec<&'t str> {
-        self.0.missing(texts.iter().copied())
-    }
-
-    /// An interruption loses the answers to at most `step` texts.
-    pub fn logits(
-        mut self,
-        texts: &[&str],
-        step: usize,
-        progress: &dyn Progress,
-    ) -> Result<Vec<f32>, FitError> {
-        self.0.step = step;
-        self.0.vectors("Labelling texts", texts, progress)
-    }
+/// A teacher's replies.
+pub struct AnswerCache {
+    records: Records,
+    head: Head,
 }
 
 pub(super) struct Cache<'m> {
-    compute: Compute<'m>,
+    model: &'m dyn Embedder,
+    records: Records,
+}
+
+struct Records {
     width: usize,
-    step: usize,
     path: PathBuf,
     file: File,
     offsets: HashMap<Key, u64>,
 }
 
-impl<'m> Cache<'m> {
-    pub(super) fn of_embeddings(model: &'m dyn Embedder, folder: &Path) -> Result<Self, FitError> {
-        let compute = Box::new(|texts: &[&str]| model.embed(texts));
-        Self::open(folder, "embeddings", model.fingerprint(), model.width(), compute)
+impl AnswerCache {
+    pub fn open(
+        folder: &Path,
+        fingerprint: &str,
+        labels: &[String],
+        head: Head,
+    ) -> Result<Self, FitError> {
+        let head_name = if head.is_single() { "" } else { head.name() };
+        let identity = format!("{fingerprint} {labels:?}{head_name}");
+        let path = path_of(folder, "answers", &identity, labels.len());
+        Ok(Self { records: Records::open(path, labels.len())?, head })
     }
 
-    fn open(
-        folder: &Path,
-        kind: &str,
-        fingerprint: &str,
-        width: usize,
-        compute: Compute<'m>,
-    ) -> Result<Self, FitError> {
-        let name: String = key(fingerprint).iter().map(|byte| format!("{byte:02x}")).collect();
-        let path = folder.join(format!("{kind}-{name}-{width}.v1"));
-        let file = std::fs::create_dir_all(folder).and_then(|()| {
-            File::options().read(true).write(true).create(true).truncate(false).open(&path)
-        });
-        let file = file.map_err(|cause| FitError::Cache { path: path.clone(), cause })?;
-        let mut cache =
-            Self { compute, width, step: TEXTS_PER_CALL, path, file, offsets: HashMap::new() };
-        cache.index().map_err(|cause| cache.failed(cause))?;
-        Ok(cache)
+    pub fn get(&self, text: &str) -> Result<Option<Reply>, FitError> {
+        if !self.records.has(text) {
+            return Ok(None);
+        }
+        let mut logits = vec![0.0; self.records.width];
+        self.records.read(text, &mut logits)?;
+        let is_all = |mark: f32| self.head.is_single() && logits.iter().all(|&one| one == mark);
+        Ok(if is_all(NO_LABEL_MARK) {
+            Some(Reply::NoLabel(String::new()))
+        } else if is_all(0.0) {
+            // Earlier releases stored any refusal so, even one for a lack of credit.
+            None
+        } else {
+            Some(Reply::Answer(Answer { logits, truncated: false }))
+        })
+    }
+
+    /// Replaces an earlier reply, whose record stays in the file. A refusal may pass, and is not kept.
+    pub fn put<'r>(
+        &mut self,
+        replies: impl Iterator<Item = (&'r str, &'r Reply)>,
+    ) -> Result<(), FitError> {
+        let (mut texts, mut rows) = (Vec::new(), Vec::new());
+        for (text, reply) in replies {
+            match reply {
+                // Measured from the largest, so that half precision cannot change which that is.
+                Reply::Answer(Answer { logits, .. }) => {
+                    let top = if self.head.is_single() { logits[top_class(logits)] } else { 0.0 };
+                    rows.extend(logits.iter().map(|logit| logit - top));
+                }
+                Reply::NoLabel(_) if self.head.is_single() => {
+                    rows.resize(rows.len() + self.records.width, NO_LABEL_MARK);
+                }
+                Reply::NoLabel(_) | Reply::Refused => continue,
+            }
+            texts.push(text);
+        }
+        self.records.add(&texts, &rows)
+    }
+
+    /// Starts an empty file, and gives the new name of the old one.
+    pub fn set_aside(&mut self) -> Result<PathBuf, FitError> {
+        let Records { path, width, .. } = &self.records;
+        let mut names = (1..).map(|number| path.with_extension(format!("superseded-{number}")));
+        let aside = names.find(|name| !name.exists()).expect("they never end");
+        std::fs::rename(path, &aside).map_err(|cause| self.records.failed(cause))?;
+        self.records = Records::open(path.clone(), *width)?;
+        Ok(aside)
+    }
+}
+
+impl<'m> Cache<'m> {
+    pub(super) fn of_embeddings(model: &'m dyn Embedder, folder: &Path) -> Result<Self, FitError> {
+        let path = path_of(folder, "embeddings", model.fingerprint(), model.width());
+        Ok(Self { model, records: Records::open(path, model.width())? })
     }
 
     pub(super) fn width(&self) -> usize {
-        self.width
-    }
-
-    fn missing<T: AsRef<str>>(&self, texts: impl Iterator<Item = T>) -> Vec<T> {
-        let mut missing: Vec<T> =
-            texts.filter(|text| !self.offsets.contains_key(&key(text.as_ref()))).collect();
-        missing.sort_unstable_by(|a, b| a.as_ref().cmp(b.as_ref()));
-        missing.dedup_by(|a, b| a.as_ref() == b.as_ref());
-        missing
+        self.records.width
     }
 
     /// Computes the vectors that the cache lacks.
@@ -121,18 +124,15 @@ impl<'m> Cache<'m> {
         texts: impl Iterator<Item = T>,
         progress: &dyn Progress,
     ) -> Result<(), FitError> {
-        let mut missing = self.missing(texts);
+        let mut missing: Vec<T> = texts.filter(|text| !self.records.has(text.as_ref())).collect();
+        missing.sort_unstable_by(|a, b| a.as_ref().cmp(b.as_ref()));
+        missing.dedup_by(|a, b| a.as_ref() == b.as_ref());
         // Mixed lengths in every call make the estimate of the time left a true one.
         fastrand::Rng::with_seed(0).shuffle(&mut missing);
         progress.start(what, missing.len());
-        for texts in missing.chunks(self.step) {
+        for texts in missing.chunks(TEXTS_PER_CALL) {
             let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
-            let vectors = (self.compute)(&texts).map_err(FitError::Model)?;
-            let usable = vectors.iter().all(|number| number.abs() <= f16::MAX.to_f32());
-            if !usable || vectors.len() != texts.len() * self.width {
-                return Err(FitError::Model("its output is not finite".into()));
-            }
-            self.append(&texts, &vectors).map_err(|cause| self.failed(cause))?;
+            self.records.add(&texts, &self.model.embed(&texts).map_err(FitError::Model)?)?;
             progress.advance(texts.len());
         }
         Ok(())
@@ -146,8 +146,8 @@ impl<'m> Cache<'m> {
         progress: &dyn Progress,
     ) -> Result<Vec<f32>, FitError> {
         self.fill(what, texts.iter(), progress)?;
-        let mut vectors = vec![0.0; texts.len() * self.width];
-        for (text, vector) in texts.iter().zip(vectors.chunks_mut(self.width)) {
+        let mut vectors = vec![0.0; texts.len() * self.width()];
+        for (text, vector) in texts.iter().zip(vectors.chunks_mut(self.width())) {
             self.read(text.as_ref(), vector)?;
         }
         Ok(vectors)
@@ -155,6 +155,34 @@ impl<'m> Cache<'m> {
 
     /// Reads the vector of a text that [`Self::fill`] was given.
     pub(super) fn read(&self, text: &str, vector: &mut [f32]) -> Result<(), FitError> {
+        self.records.read(text, vector)
+    }
+}
+
+impl Records {
+    fn open(path: PathBuf, width: usize) -> Result<Self, FitError> {
+        let file = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| {
+            File::options().read(true).write(true).create(true).truncate(false).open(&path)
+        });
+        let file = file.map_err(|cause| FitError::Cache { path: path.clone(), cause })?;
+        let mut records = Self { width, path, file, offsets: HashMap::new() };
+        records.index().map_err(|cause| records.failed(cause))?;
+        Ok(records)
+    }
+
+    fn has(&self, text: &str) -> bool {
+        self.offsets.contains_key(&key(text))
+    }
+
+    fn add(&mut self, texts: &[&str], vectors: &[f32]) -> Result<(), FitError> {
+        let usable = vectors.iter().all(|number| number.abs() <= f16::MAX.to_f32());
+        if !usable || vectors.len() != texts.len() * self.width {
+            return Err(FitError::Model("its output is not finite".into()));
+        }
+        self.append(texts, vectors).map_err(|cause| self.failed(cause))
+    }
+
+    fn read(&self, text: &str, vector: &mut [f32]) -> Result<(), FitError> {
         let offset = self.offsets[&key(text)] + size_of::<Key>() as u64;
         let mut bytes = vec![0; 2 * self.width];
         let mut file = &self.file;
@@ -206,6 +234,11 @@ impl<'m> Cache<'m> {
     fn failed(&self, cause: io::Error) -> FitError {
         FitError::Cache { path: self.path.clone(), cause }
     }
+}
+
+fn path_of(folder: &Path, kind: &str, identity: &str, width: usize) -> PathBuf {
+    let name: String = key(identity).iter().map(|byte| format!("{byte:02x}")).collect();
+    folder.join(format!("{kind}-{name}-{width}.v1"))
 }
 
 fn key(text: &str) -> Key {

@@ -1,15 +1,12 @@
-use std::path::Path;
-
 use hashbrown::HashMap;
 use ndarray::{Array2, Axis};
 
-use super::cache::cached_logits;
+use super::FitError;
 use super::minimize::add_scaled;
 use super::regression::{row, row_mut};
-use super::{FitError, Progress};
 use crate::Dictionary;
 use crate::head::Head;
-use crate::model::{Classifier, top_class};
+use crate::model::top_class;
 use crate::words::spell;
 
 /// Stands in for the share of a class that no text has, whose logarithm would be infinite.
@@ -48,17 +45,6 @@ impl<'a> Examples<'a> {
         let applies = |(text, class)| f32::from(head.has(answers[text], class));
         let targets = Array2::from_shape_fn((texts.len(), labels.len()), applies);
         Self::new(texts, targets, labels, head, false)
-    }
-
-    /// Aims for the teacher's probabilities, which are kept in the cache.
-    pub fn labelled_by(
-        texts: &[&'a str],
-        teacher: &dyn Classifier,
-        cache_folder: &Path,
-        progress: &dyn Progress,
-    ) -> Result<Self, FitError> {
-        let logits = cached_logits(texts, teacher, cache_folder, progress)?;
-        Self::from_logits(texts, logits, teacher.labels(), teacher.head())
     }
 
     /// `logits` holds a row for each text.

@@ -19,7 +19,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 #[doc(hidden)]
-pub use cache::{AnswerCache, cached_logits};
+pub use cache::AnswerCache;
 pub use encoder::Encoder;
 pub use error::FitError;
 pub use examples::Examples;

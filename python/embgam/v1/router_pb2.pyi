@@ -15,12 +15,14 @@ class Route(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ROUTE_DEGRADED: _ClassVar[Route]
     ROUTE_STUDENT: _ClassVar[Route]
     ROUTE_ABSTAINED: _ClassVar[Route]
+    ROUTE_UNANSWERED: _ClassVar[Route]
 ROUTE_UNSPECIFIED: Route
 ROUTE_DICTIONARY: Route
 ROUTE_FALLBACK: Route
 ROUTE_DEGRADED: Route
 ROUTE_STUDENT: Route
 ROUTE_ABSTAINED: Route
+ROUTE_UNANSWERED: Route
 
 class ClassifyRequest(_message.Message):
     __slots__ = ("texts", "classifier", "min_threshold", "explain", "probabilities")

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use emb_gam_cascade::teacher::{Answer, Call, Failure, NO_LABEL, Priority};
+use emb_gam_cascade::teacher::{Call, Failure, Priority, Reply};
 use emb_gam_cascade::{Route, Verdict};
 use metrics::{Counter, counter};
 use tokio::sync::Notify;
@@ -152,7 +152,7 @@ impl Classifier {
     }
 
     /// Waits out a short overload or outage; meanwhile the next round fills up and sheds.
-    async fn second_opinions(&self, audits: &[Audit], refusals: &mut usize) -> Option<Vec<Answer>> {
+    async fn second_opinions(&self, audits: &[Audit], refusals: &mut usize) -> Option<Vec<Reply>> {
         let texts: Vec<&str> = audits.iter().map(|audit| audit.text.as_str()).collect();
         let headers = &Default::default();
         let call = Call { texts: &texts, priority: Priority::Background, deadline: None, headers };
@@ -173,10 +173,10 @@ impl Classifier {
         }
     }
 
-    fn count_audits(&self, audits: &[Audit], answers: &[Answer], weight: f64) {
+    fn count_audits(&self, audits: &[Audit], answers: &[Reply], weight: f64) {
         for (Audit { verdict, controller, .. }, answer) in audits.iter().zip(answers) {
-            let answer = answer.under(verdict.head).unwrap_or(NO_LABEL);
-            let agreed = answer == verdict.answer;
+            let answer = answer.under(verdict.head);
+            let agreed = answer == Some(verdict.answer);
             self.tally().add_audit(verdict, answer, weight);
             if let Some(controller) = controller.upgrade() {
                 controller.add_audit(bucket_of(verdict.last_guess().sureness), agreed);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::http::HeaderMap;
-use emb_gam_cascade::teacher::{Answer, Call, Failure, Outcome, Priority};
+use emb_gam_cascade::teacher::{Call, Failure, Priority, Replies, Reply};
 use emb_gam_cascade::{Bar, Route, Scores, Verdict};
 use emb_gam_core::calls::runs;
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
@@ -87,15 +87,12 @@ impl Classifier {
 
     async fn cascade(&self, batch: &Batch) -> Result<ClassifyResponse, Refusal> {
         let mut sifted = self.sift(batch).await?;
-        let outcomes = self.forward(batch, &sifted).await.unwrap_or_else(|all| vec![Err(all)]);
-        let failure = outcomes.iter().find_map(|outcome| match outcome {
-            Ok(answer) => (!answer.has_label()).then_some(Failure::Failed),
-            Err(failure) => Some(*failure),
-        });
+        let replies = self.forward(batch, &sifted).await.unwrap_or_else(|all| vec![Err(all)]);
+        let failure = replies.iter().find_map(|reply| reply.as_ref().err().copied());
         if let Some(failure) = failure.filter(|&failure| !self.may_degrade(&sifted, failure)) {
             return Err(failure.into());
         }
-        self.settle(batch, &mut sifted, outcomes);
+        self.settle(batch, &mut sifted, replies);
         let Sifted { tuning, bar, verdicts, .. } = sifted;
         let mut predictions: Vec<_> =
             verdicts.iter().map(|one| self.prediction(&tuning, one)).collect();
@@ -121,20 +118,24 @@ impl Classifier {
         let sampled =
             tuning.capture.as_ref().map(|files| files.sample(&batch.texts)).unwrap_or_default();
         let unsure =
-            (0..verdicts.len()).filter(|&at| verdicts[at].route == Route::Degraded).collect();
+            (0..verdicts.len()).filter(|&at| verdicts[at].route == Route::Awaiting).collect();
         Ok(Sifted { tuning, bar, verdicts, unsure, sampled })
     }
 
-    /// Takes the teacher's outcomes for the unsure texts, as far as it has any, and counts the batch.
-    pub(crate) fn settle(&self, batch: &Batch, sifted: &mut Sifted, outcomes: Vec<Outcome>) {
+    /// Takes the teacher's replies for the unsure texts, as far as it has any, and counts the batch.
+    pub(crate) fn settle(&self, batch: &Batch, sifted: &mut Sifted, replies: Replies) {
         let Sifted { tuning, verdicts, unsure, sampled, .. } = sifted;
-        let answers = unsure.iter().zip(outcomes).filter_map(|(&at, one)| Some((at, one.ok()?)));
-        let answers: Vec<(usize, Answer)> = answers.collect();
+        let mut replies = replies.into_iter();
+        let heard = unsure.iter().map(|&at| (at, replies.next().and_then(Result::ok)));
+        let heard: Vec<(usize, Option<Reply>)> = heard.collect();
         // The sample is for certifying, so nothing may learn from it.
-        let unsampled = answers.iter().filter(|(at, _)| sampled.binary_search(at).is_err());
-        self.capture(tuning, unsampled.map(|(at, answer)| (&*batch.texts[*at], answer)));
-        for (at, answer) in answers {
-            verdicts[at].overrule(answer, batch.scores);
+        let unsampled = heard.iter().filter(|(at, _)| sampled.binary_search(at).is_err());
+        self.capture(
+            tuning,
+            unsampled.filter_map(|(at, reply)| Some((&*batch.texts[*at], reply.as_ref()?))),
+        );
+        for (at, reply) in heard {
+            verdicts[at].settle(reply, batch.scores);
         }
         self.record(tuning, verdicts, unsure.len());
         self.audits.offer(tuning, &batch.texts, verdicts, sampled);
@@ -157,7 +158,7 @@ impl Classifier {
         self.limits.check_lengths(&batch.texts)
     }
 
-    async fn forward(&self, batch: &Batch, sifted: &Sifted) -> Result<Vec<Outcome>, Failure> {
+    async fn forward(&self, batch: &Batch, sifted: &Sifted) -> Result<Replies, Failure> {
         if sifted.unsure.is_empty() {
             return Ok(Vec::new());
         }
@@ -175,11 +176,12 @@ impl Classifier {
         let scores =
             (0..verdict.scores.len()).map(|class| verdict.scores[dictionary.class_of(class)]);
         let multi_label = !verdict.head.is_single();
-        let listed = if multi_label { self.labels.len() } else { 0 };
+        let has_label = verdict.route != Route::Unanswered;
+        let listed = if multi_label && has_label { self.labels.len() } else { 0 };
         let classes = (0..listed).map(|class| dictionary.class_of(class));
         let applying = classes.filter(|&class| verdict.head.has(verdict.answer, class));
         Prediction {
-            label: self.labels[verdict.class].clone(),
+            label: if has_label { self.labels[verdict.class].clone() } else { String::new() },
             confidence: verdict.confidence,
             route: route.into(),
             probabilities: scores.collect(),
@@ -209,10 +211,10 @@ impl Classifier {
     pub(super) fn capture<'a>(
         &self,
         tuning: &Tuning,
-        answers: impl Iterator<Item = (&'a str, &'a Answer)>,
+        replies: impl Iterator<Item = (&'a str, &'a Reply)>,
     ) {
         let Some(files) = &tuning.capture else { return };
-        let answers = answers.filter(|(_, answer)| answer.has_label());
+        let answers = replies.filter_map(|(text, reply)| Some((text, reply.answer()?)));
         files.label(answers.map(|(text, answer)| {
             Labelled::new(text, &self.labels, tuning.cascade.head(), &answer.logits)
         }));
@@ -232,7 +234,7 @@ async fn sift(tuning: &Tuning, bar: Bar, batch: &Batch) -> Vec<Verdict> {
         verdicts.extend(sifter.sift(texts, bar, batch.scores));
     }
     if tuning.settings.shadow {
-        verdicts.iter_mut().for_each(|verdict| verdict.route = Route::Degraded);
+        verdicts.iter_mut().for_each(|verdict| verdict.route = Route::Awaiting);
     }
     verdicts
 }

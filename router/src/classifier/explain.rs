@@ -44,7 +44,7 @@ impl Classifier {
             for (text, (verdict, answer)) in texts.iter().zip(&mut rest) {
                 if verdict.route == Route::Teacher {
                     forwarded.push((text.as_str(), answer));
-                } else {
+                } else if verdict.route != Route::Unanswered {
                     let found = sifter.explain(text, verdict);
                     answer.explanation = Some(explanation(found, labels, room_for(text)).into());
                 }

@@ -86,8 +86,10 @@ impl Classifier {
             judged.push((
                 receipt.route,
                 receipt.bucket,
-                folded(head.reorder(truth, |class| tuning.cascade.stages()[0].class_of(class)))
-                    == receipt.answer,
+                ROUTES[receipt.route] != Route::Unanswered
+                    && folded(
+                        head.reorder(truth, |class| tuning.cascade.stages()[0].class_of(class)),
+                    ) == receipt.answer,
             ));
         }
         let mut tally = self.tally();

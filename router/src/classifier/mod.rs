@@ -32,7 +32,7 @@ pub(crate) struct Classifier {
     audits: AuditQueue,
     receipts: Receipts,
     tally: Mutex<Tally>,
-    requests: RequestMetrics,
+    pub(crate) requests: RequestMetrics,
     /// Why the cascade was last said to be uncertified, so that only news is logged.
     last_warning: Mutex<Option<String>>,
 }

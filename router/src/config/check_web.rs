@@ -12,13 +12,15 @@ use super::raw;
 const CONCURRENT_CALLS: usize = 8;
 
 pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
+    let tls = raw.tls.unwrap_or_default();
     let for_others = [
         ("revision", raw.revision.is_some()),
         ("precision", raw.precision.is_some()),
         ("device", raw.device.is_some()),
         ("threads", raw.threads.is_some()),
         ("max_queued_texts", raw.max_queued_texts.is_some()),
-        ("tls", raw.tls.is_some()),
+        ("tls.cert", tls.cert.is_some() || tls.key.is_some()),
+        ("tls.server_name", tls.server_name.is_some()),
         ("hung_after_seconds", raw.hung_after_seconds.is_some()),
     ];
     if let Some((key, _)) = for_others.iter().find(|(_, given)| *given) {
@@ -31,7 +33,7 @@ pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
             ("kserve", url, ProtocolConfig::Kserve { model, labels }, None)
         }
         (.., llm) => {
-            let raw::Llm { url, model, labels, prompt_file, api_key_env, prices } =
+            let raw::Llm { url, model, labels, prompt_file, api_key_env, prices, options } =
                 llm.expect("it has one kind");
             for price in prices.iter().flat_map(|prices| [prices.input, prices.output]) {
                 within("each of fallback.llm.prices", price, 0.0..=1e9)?;
@@ -41,7 +43,7 @@ pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
             (
                 "llm",
                 url,
-                ProtocolConfig::Llm(LlmConfig { model, labels, prompt_file, prices }),
+                ProtocolConfig::Llm(LlmConfig { model, labels, prompt_file, prices, options }),
                 api_key_env,
             )
         }
@@ -71,6 +73,7 @@ pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
             format!("fallback.{key}.url must be like http://HOST:PORT or https://HOST/PATH, with no password")
         })?,
         protocol,
+        ca: tls.ca.map(|path| directory.join(path)),
         token_file: raw.token_file.map(|path| directory.join(path)),
         api_key_env,
         max_concurrent_calls: within("fallback.max_concurrent_calls", calls, 1..=1024)?,

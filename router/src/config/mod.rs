@@ -105,8 +105,8 @@ pub(crate) struct CaptureConfig {
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum OnFailure {
-    #[default]
     Degrade,
+    #[default]
     Refuse,
 }
 

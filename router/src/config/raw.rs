@@ -179,6 +179,8 @@ pub(super) struct Llm {
     pub(super) prompt_file: Option<PathBuf>,
     pub(super) api_key_env: Option<String>,
     pub(super) prices: Option<Prices>,
+    #[serde(default)]
+    pub(super) options: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Default, Deserialize, PartialEq)]

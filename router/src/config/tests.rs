@@ -81,7 +81,7 @@ fn each_mistake_is_named() {
 fn only_tuning_changes_without_a_restart() {
     let needs = |yaml: &str| parse(REMOTE).unwrap().key_needing_restart(&parse(yaml).unwrap());
     assert_eq!(needs(&REMOTE.replace("0.9", "0.7").replace("d.egam", "e.egam")), None);
-    assert_eq!(needs(&format!("{REMOTE}  on_failure: refuse")), None);
+    assert_eq!(needs(&format!("{REMOTE}  on_failure: degrade")), None);
     assert_eq!(needs(&REMOTE.replace("host:1", "host:2")), Some("fallback"));
     assert_eq!(needs(&format!("{REMOTE}limits: {{max_texts: 5}}")), Some("limits"));
 }

@@ -18,8 +18,14 @@ pub(crate) use tally::Tally;
 
 use crate::refusal::Refusal;
 
-pub(crate) const ROUTES: [Route; 5] =
-    [Route::Dictionary, Route::Fallback, Route::Degraded, Route::Student, Route::Abstained];
+pub(crate) const ROUTES: [Route; 6] = [
+    Route::Dictionary,
+    Route::Fallback,
+    Route::Degraded,
+    Route::Student,
+    Route::Abstained,
+    Route::Unanswered,
+];
 
 const OUTCOMES: [&str; 7] =
     ["ok", "invalid", "overloaded", "unavailable", "timed_out", "failed", "cancelled"];
@@ -31,7 +37,7 @@ pub(crate) fn route_index(route: Route) -> usize {
 
 /// The other routes appear only where a configuration can give them.
 pub(crate) fn is_always_listed(route: Route) -> bool {
-    !matches!(route, Route::Student | Route::Abstained)
+    !matches!(route, Route::Student | Route::Abstained | Route::Unanswered)
 }
 
 pub(crate) fn on_the_wire(route: emb_gam_cascade::Route) -> Route {
@@ -41,6 +47,8 @@ pub(crate) fn on_the_wire(route: emb_gam_cascade::Route) -> Route {
         emb_gam_cascade::Route::Teacher => Route::Fallback,
         emb_gam_cascade::Route::Degraded => Route::Degraded,
         emb_gam_cascade::Route::Abstained => Route::Abstained,
+        emb_gam_cascade::Route::Unanswered => Route::Unanswered,
+        emb_gam_cascade::Route::Awaiting => unreachable!("every verdict is settled first"),
     }
 }
 
@@ -110,17 +118,22 @@ impl RequestMetrics {
 }
 
 impl RequestTimer<'_> {
-    pub(crate) fn finish(mut self, result: &Result<ClassifyResponse, Refusal>) {
+    pub(crate) fn finish(self, result: &Result<ClassifyResponse, Refusal>) {
+        use Route::{Abstained, Degraded, Dictionary, Fallback, Student, Unanswered};
+        self.end(result.as_ref().map(|ClassifyResponse { predictions, .. }| {
+            let is_taken = |route: &Route| predictions.iter().any(|one| one.route() == *route);
+            let slowest =
+                [Degraded, Fallback, Unanswered, Abstained, Student].into_iter().find(is_taken);
+            (slowest.unwrap_or(Dictionary), predictions.len())
+        }));
+    }
+
+    /// Takes an answered request's slowest route, and its number of texts.
+    pub(crate) fn end(mut self, result: Result<(Route, usize), &Refusal>) {
         self.outcome = match result {
-            Ok(ClassifyResponse { predictions, .. }) => {
-                let is_taken = |route: &Route| predictions.iter().any(|one| one.route() == *route);
-                let slowest = [Route::Degraded, Route::Fallback, Route::Abstained, Route::Student]
-                    .into_iter()
-                    .find(is_taken);
-                self.metrics
-                    .seconds(slowest.unwrap_or(Route::Dictionary))
-                    .record(self.started.elapsed());
-                self.metrics.batch_texts.record(predictions.len() as f64);
+            Ok((route, texts)) => {
+                self.metrics.seconds(route).record(self.started.elapsed());
+                self.metrics.batch_texts.record(texts as f64);
                 "ok"
             }
             Err(Refusal::Fallback(failure)) => failure.name(),

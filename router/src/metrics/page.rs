@@ -45,6 +45,7 @@ impl View<'_> {
         let routes = ROUTES.into_iter().filter(|&route| match route {
             Route::Student => self.student().is_some(),
             Route::Abstained => self.tuning.cascade.abstains(),
+            Route::Unanswered => false,
             _ => true,
         });
         routes.map(|route| (route_index(route), route.name()))
@@ -63,7 +64,8 @@ type Family = (&'static str, &'static str, &'static str, fn(&View, &mut Samples)
 
 const FAMILIES: &[Family] = &[
     ("embgam_texts_total", "counter", "Answers", |view, out| {
-        view.put_by_label(&view.tally.texts, out)
+        view.put_by_label(&view.tally.texts, out);
+        out.put(&[("route", &Route::Unanswered.name()), ("label", &"")], view.tally.unanswered);
     }),
     ("embgam_labels_total", "counter", "The labels of multi-label answers", |view, out| {
         if !view.tuning.cascade.head().is_single() {

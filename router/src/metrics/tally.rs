@@ -39,6 +39,8 @@ pub(crate) struct Tally {
     pub(super) words: u64,
     pub(super) unknown_words: u64,
     pub(super) truncated: u64,
+    /// These texts have no label, and no confidence.
+    pub(super) unanswered: u64,
     pub(super) tiers: [TierTally; TierKind::ALL.len()],
     /// Texts that the teacher answered in shadow: by the route that they would have taken, those
     /// whose label would have been another, and the same.
@@ -61,6 +63,7 @@ impl Tally {
             words: 0,
             unknown_words: 0,
             truncated: 0,
+            unanswered: 0,
             tiers: [TierTally {
                 scored: [0; _],
                 agreement: [[0.0; _]; _],
@@ -85,12 +88,12 @@ impl Tally {
         }
         for verdict in verdicts {
             match verdict.route {
-                Route::Teacher => self.compare(verdict, verdict.answer, weight),
+                Route::Teacher => self.compare(verdict, Some(verdict.answer), weight),
                 Route::Degraded => {
                     self.uncompared += 1.0;
                     *degraded.get_or_insert(0.0) += self.chance_of_loss(verdict);
                 }
-                Route::Tier(_) | Route::Abstained => {}
+                Route::Tier(_) | Route::Abstained | Route::Unanswered | Route::Awaiting => {}
             }
             if in_shadow && verdict.route == Route::Teacher {
                 let route = on_the_wire(verdict.sure.map_or(Route::Teacher, Route::Tier));
@@ -101,14 +104,18 @@ impl Tally {
             for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
                 tier.scored[bucket_of(guess.sureness)] += 1;
             }
+            self.words += verdict.words as u64;
+            self.unknown_words += verdict.unknown_words as u64;
+            if verdict.route == Route::Unanswered {
+                self.unanswered += 1;
+                continue;
+            }
             let route = route_index(on_the_wire(verdict.route));
             self.texts[verdict.class][route] += 1;
             verdict.head.classes(verdict.answer).for_each(|class| self.labels[class][route] += 1);
             self.confidence[route][bucket_of(verdict.confidence)] += 1;
             self.confidence_sum[route] += f64::from(verdict.confidence);
             self.truncated += u64::from(verdict.truncated);
-            self.words += verdict.words as u64;
-            self.unknown_words += verdict.unknown_words as u64;
         }
         self.changed_degraded += degraded.unwrap_or(0.0);
         degraded
@@ -122,9 +129,6 @@ impl Tally {
 
     /// By how often the teacher has lately changed guesses that were as sure.
     fn chance_of_loss(&self, verdict: &Verdict) -> f64 {
-        if verdict.is_unlabelled {
-            return 1.0;
-        }
         let tier = &self.tiers[verdict.guesses().len() - 1];
         let [compared, disagreed] = tier.recent[bucket_of(verdict.last_guess().sureness)];
         let claimed = if verdict.head.is_single() {
@@ -136,20 +140,20 @@ impl Tally {
     }
 
     /// `answer` is the teacher's, and `weight` is how many cheap answers this one stands for.
-    pub(crate) fn add_audit(&mut self, verdict: &Verdict, answer: usize, weight: f64) {
+    pub(crate) fn add_audit(&mut self, verdict: &Verdict, answer: Option<usize>, weight: f64) {
         self.compare(verdict, answer, weight);
-        if answer != verdict.answer {
+        if answer != Some(verdict.answer) {
             self.tiers[verdict.guesses().len() - 1].changed_answers += weight;
         }
     }
 
-    fn compare(&mut self, verdict: &Verdict, answer: usize, weight: f64) {
+    fn compare(&mut self, verdict: &Verdict, answer: Option<usize>, weight: f64) {
         for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
-            tier.agreement[bucket_of(guess.sureness)][usize::from(guess.answer == answer)] +=
+            tier.agreement[bucket_of(guess.sureness)][usize::from(Some(guess.answer) == answer)] +=
                 weight;
             let recent = &mut tier.recent[bucket_of(guess.sureness)];
             let [compared, disagreed] = recent.map(|count| count * (1.0 - 1.0 / REMEMBERED));
-            *recent = [compared + 1.0, disagreed + f64::from(guess.answer != answer)];
+            *recent = [compared + 1.0, disagreed + f64::from(Some(guess.answer) != answer)];
         }
     }
 

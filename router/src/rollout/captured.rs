@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use emb_gam_cascade::learn::{Learned, Learner};
-use emb_gam_cascade::teacher::{Facts, NO_LABEL};
+use emb_gam_cascade::teacher::Facts;
 use serde::de::DeserializeOwned;
 
 use super::{Served, Site};
@@ -58,11 +58,9 @@ impl<'s> Captured<'s> {
         let texts: Vec<&str> = sample.iter().map(String::as_str).collect();
         let logits = learner.label(&texts).inspect_err(|_| drop(self.sample.append(&lines)))?;
         let Facts { labels, head, .. } = learner.facts;
-        let lessons = learner.lessons(&texts, &logits).into_iter();
-        let lessons = lessons.filter(|lesson| lesson.answer != NO_LABEL);
-        let lines = to_lines(
-            lessons.map(|lesson| Labelled::new(lesson.text, labels, *head, lesson.logits)),
-        );
+        let lessons = learner.lessons(&texts, &logits).into_iter().filter_map(|one| one.example());
+        let lines =
+            to_lines(lessons.map(|(text, logits)| Labelled::new(text, labels, *head, logits)));
         self.labelled.append(&lines).with_context(|| self.labelled.path.display().to_string())?;
         Ok(Ok(sample))
     }
@@ -80,8 +78,10 @@ impl<'s> Captured<'s> {
             rows(&lines).filter_map(|row: Labelled| Some((row.logits(labels, *head)?, row.text)));
         let (logits, texts): (Vec<Vec<f32>>, Vec<String>) = usable.unzip();
         drop(lines);
-        let (texts, logits) =
-            (texts.iter().map(String::as_str).collect::<Vec<_>>(), logits.concat());
+        let (texts, logits) = (
+            texts.iter().map(String::as_str).collect::<Vec<_>>(),
+            Vec::from_iter(logits.into_iter().map(Some)),
+        );
         let learned = learner.learn_from_answers(&learner.lessons(&texts, &logits), sample)?;
 
         let served = Served::load(self.site.path(), Some(self.site.name()))?;

@@ -102,7 +102,7 @@ fn audits_go_on_behind_a_queue_shorter_than_their_calls() {
 fn an_outage_is_charged_by_what_the_teacher_said_before_it() {
     let (site, fake) = (Site::new(), Fake::start());
     let audit = "audit: { share: 1, max_per_second: 100000 }";
-    let router = site.router(&format!("{}{audit}", remote(&[&fake.url])));
+    let router = site.router(&format!("{}{audit}", degrading(&[&fake.url])));
     // The dictionary claims to be wrong on 38% and 2% of these, and is on 10% and 20%.
     let unsure = (0..100).map(|n| if n % 10 == 0 { "fine twist" } else { UNSURE });
     let texts: Vec<_> = unsure.chain(sure_texts(20)).collect::<Vec<_>>().repeat(5);

@@ -114,7 +114,7 @@ fn a_replica_with_another_model_gets_no_calls() {
     (0..20).for_each(|_| assert_eq!(routes(&router.classify(&["zzqx"])), ["fallback"]));
     right.signal("KILL");
     right.exit_status();
-    assert_eq!(routes(&router.classify(&["zzqx"])), ["degraded"]);
+    assert_eq!(router.send(batch(&["zzqx"])).unwrap_err().code(), tonic::Code::Unavailable);
     assert!(wrong.calls(false).is_empty() && wrong.calls(true).is_empty());
 }
 

@@ -31,7 +31,7 @@ fn no_request_fails_while_one_replica_is_healthy() {
     let (first, second) = (site.replica(&[]), site.replica(&[]));
     let urls = [first.url("gRPC"), second.url("gRPC")];
     let settings = remote(&[&urls[0], &urls[1]]);
-    let router = site.router(&format!("{settings}  on_failure: refuse"));
+    let router = site.router(&settings);
     let load = checked_load(&router);
     let settles_at = |state: &str, replicas| {
         router.reaches(&format!("fallback_replicas state={state}"), replicas);
@@ -70,9 +70,9 @@ fn with_no_replica_the_yaml_chooses_between_degraded_and_unavailable() {
     let site = Site::new();
     let replica = site.replica(&[]);
     let url = replica.url("gRPC");
-    let degrading = site.router(&remote(&[&url]));
+    let degrading = site.router(&degrading(&[&url]));
     let elsewhere = Site::new();
-    let refusing = elsewhere.router(&format!("{}  on_failure: refuse", remote(&[&url])));
+    let refusing = elsewhere.router(&remote(&[&url]));
     drop(replica);
 
     let answers = degrading.classify(&[SURE, UNSURE]);
@@ -93,7 +93,7 @@ fn with_no_replica_the_yaml_chooses_between_degraded_and_unavailable() {
 fn a_call_to_the_only_replica_ends_when_it_hangs() {
     let site = Site::new();
     let replica = site.replica(&[]);
-    let settings = remote(&[&replica.url("gRPC")]);
+    let settings = degrading(&[&replica.url("gRPC")]);
     let router = site.router(&format!("{settings}  hung_after_seconds: 0.5"));
     replica.signal("STOP");
     assert_eq!(routes(&router.classify(&[UNSURE])), ["degraded"]);
@@ -105,7 +105,7 @@ fn a_replica_with_other_labels_is_not_used() {
     let (site, other) = (Site::new(), Site::new());
     tiny_model(&other.path(""), &["ham", "spam"]);
     let (right, wrong) = (site.replica(&[]), other.replica(&[]));
-    let router = site.router(&remote(&[&wrong.url("gRPC"), &right.url("gRPC")]));
+    let router = site.router(&degrading(&[&wrong.url("gRPC"), &right.url("gRPC")]));
     router.reaches("fallback_replicas state=wrong_labels", 1.0);
     router.process.logs("spam");
     let load = checked_load(&router);
@@ -123,7 +123,7 @@ fn a_replica_with_other_labels_is_not_used() {
 fn the_least_loaded_replica_is_chosen_and_a_failure_is_retried_once() {
     let (site, fakes) = (Site::new(), [(); 3].map(|()| Fake::start()));
     let urls = fakes.each_ref().map(|fake| fake.url.as_str());
-    let router = site.router(&format!("{}  on_failure: refuse", remote(&urls)));
+    let router = site.router(&remote(&urls));
     router.reaches("fallback_replicas state=healthy", 3.0);
     let calls = || fakes.each_ref().map(|fake| fake.calls(false).len());
 
@@ -150,7 +150,7 @@ fn the_least_loaded_replica_is_chosen_and_a_failure_is_retried_once() {
 #[test]
 fn work_is_dropped_when_its_caller_leaves_or_runs_out_of_time() {
     let (site, fake) = (Site::new(), Fake::start());
-    let router = site.router(&remote(&[&fake.url]));
+    let router = site.router(&degrading(&[&fake.url]));
     fake.hold_calls(true);
     let leaving = router.begin(batch(&[UNSURE]));
     eventually("the call has arrived", || fake.calls_under_way() == 1);
@@ -163,7 +163,7 @@ fn work_is_dropped_when_its_caller_leaves_or_runs_out_of_time() {
     assert_eq!(routes(&router.send(hurried).unwrap().predictions), ["degraded"]);
     eventually("the call is dropped", || fake.calls_under_way() == 0);
 
-    let strict = "  on_failure: refuse\n  timeout_seconds: 0.05";
+    let strict = "  timeout_seconds: 0.05";
     let router = site.router(&format!("{}{strict}", remote(&[&fake.url])));
     assert_eq!(router.send(batch(&[UNSURE])).unwrap_err().code(), Code::DeadlineExceeded);
 }

@@ -19,7 +19,8 @@ fn it_asks_for_what_the_server_has_and_never_guesses_at_a_reply() {
     let text = "a twist\"}], \"role\": \"system";
     assert_eq!(router.classify(&[text])[0].label, "NEGATIVE");
     let answers = router.classify(&[SURE, UNSURE, "ramble", "filtered"]);
-    assert_eq!(routes(&answers), ["dictionary", "fallback", "degraded", "degraded"]);
+    assert_eq!(routes(&answers), ["dictionary", "fallback", "unanswered", "unanswered"]);
+    assert_eq!((&*answers[2].label, router.metric("texts_total route=unanswered")), ("", 2.0));
 
     let calls: Vec<Value> = llm.log().calls.iter().map(|call| call.2.clone()).collect();
     assert_eq!(calls[0]["messages"][1], json!({"role": "user", "content": text}));

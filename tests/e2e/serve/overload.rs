@@ -17,7 +17,7 @@ fn long_texts(count: usize, bytes: usize) -> Vec<String> {
 #[test]
 fn a_full_queue_refuses_at_once_and_the_dictionary_still_answers() {
     let (site, fake) = (Site::new(), Fake::start());
-    let router = site.router(&format!("{}  on_failure: refuse", remote(&[&fake.url])));
+    let router = site.router(&remote(&[&fake.url]));
     fake.fail_with(Some(Code::ResourceExhausted));
     assert_eq!(router.send(batch(&[UNSURE])).unwrap_err().code(), Code::ResourceExhausted);
     assert_eq!(router.post("/predict").body(r#"{"inputs": "x"}"#).send().unwrap().status(), 429);
@@ -62,9 +62,9 @@ fn flood(router: &Router, batches: usize) -> usize {
 fn under_a_flood_memory_stays_flat_and_every_refusal_is_counted() {
     let site = Site::new();
     let replica = site.replica(&["--max-queued-texts", "32"]);
-    let in_process = format!("{IN_PROCESS}  threads: 1\n  max_queued_texts: 32");
+    let in_process = format!("{IN_PROCESS}  threads: 1\n  max_queued_texts: 32\n");
     for settings in [in_process, remote(&[&replica.url("gRPC")])] {
-        let router = site.router(&settings);
+        let router = site.router(&(settings + DEGRADE));
         let warming = flood(&router, 300);
         let before = router.describe().memory_bytes;
         let answered = flood(&router, 1000);
@@ -84,11 +84,11 @@ fn a_batch_keeps_its_finished_part_and_one_behind_it_is_refused() {
     let flags = ["serve", "--model", SST2_MODEL, "--threads", "1", "--listen", "127.0.0.1:0"];
     let replica =
         Process::ready(bert_fallback().args(flags).env("RUST_LOG", "info,bert_fallback=debug"));
-    let in_process = format!("{}  threads: 1", IN_PROCESS.replace("tiny-model", SST2_MODEL));
+    let in_process = format!("{}  threads: 1\n", IN_PROCESS.replace("tiny-model", SST2_MODEL));
     let mut texts = long_texts(200, 2560);
     texts[0] = UNSURE.into();
     for settings in [in_process, remote(&[&replica.url("gRPC")])] {
-        let router = site.router(&settings);
+        let router = site.router(&(settings + DEGRADE));
         let within = |seconds| {
             let mut request = batch(&texts).into_request();
             request.set_timeout(Duration::from_secs(seconds));
@@ -112,7 +112,7 @@ fn a_batch_keeps_its_finished_part_and_one_behind_it_is_refused() {
 #[test]
 fn a_slow_upload_counts_against_the_deadline() {
     let (site, fake) = (Site::new(), Fake::start());
-    let router = site.router(&remote(&[&fake.url]));
+    let router = site.router(&degrading(&[&fake.url]));
     fake.delay_calls(Duration::from_secs(30));
     // One text of one letter, in gRPC's frame.
     let body = stream::once(async {
@@ -129,7 +129,7 @@ fn a_slow_upload_counts_against_the_deadline() {
 fn an_llms_finished_calls_are_kept_and_a_lone_text_passes_a_batch() {
     let (site, llm) = (Site::new(), Llm::start());
     let settings = format!(
-        "dictionary: d.egam\nthreshold: 0.9\n{}  max_concurrent_calls: 2\n",
+        "dictionary: d.egam\nthreshold: 0.9\n{}{DEGRADE}  max_concurrent_calls: 2\n",
         llm.settings()
     );
     let router = site.router(&format!("{settings}  timeout_seconds: 3"));

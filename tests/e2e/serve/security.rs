@@ -81,7 +81,7 @@ fn a_replica_wants_the_routers_certificate_and_token() {
                  --token-file token";
     let replica = site.replica(&flags.split(' ').collect::<Vec<_>>());
     let tls = "  tls: { ca: server-ca.pem, cert: client.pem, key: client.key }\n";
-    let settings = format!("{}{tls}  token_file: token", remote(&[&replica.url("gRPC")]));
+    let settings = format!("{}{tls}  token_file: token", degrading(&[&replica.url("gRPC")]));
     assert_eq!(routes(&site.router(&settings).classify(&[UNSURE])), ["fallback"]);
 
     for (right, wrong, cause) in [

@@ -126,7 +126,7 @@ fn silent_half_sent_and_idle_connections_are_closed() {
 fn a_stream_that_is_not_read_keeps_its_timeouts_and_does_not_block_a_stop() {
     let (site, fake) = (Site::new(), Fake::start());
     let mut router = site
-        .router(&format!("{}  timeout_seconds: 1\naudit: {{ share: 0 }}", remote(&[&fake.url])));
+        .router(&format!("{}  timeout_seconds: 1\naudit: {{ share: 0 }}", degrading(&[&fake.url])));
     fake.hold_calls(true);
     let ClassifyRequest { mut texts, .. } = batch(&vec!["great ".repeat(300); 100]);
     texts.push(UNSURE.into());
@@ -144,7 +144,7 @@ fn a_stream_that_is_not_read_keeps_its_timeouts_and_does_not_block_a_stop() {
 #[test]
 fn a_drain_degrades_what_the_teacher_never_answers() {
     let (site, fake) = (Site::new(), Fake::start());
-    let mut router = site.router(&remote(&[&fake.url]));
+    let mut router = site.router(&degrading(&[&fake.url]));
     fake.hold_calls(true);
     let waiting = router.begin(batch(&[UNSURE]));
     let _stalled = stalled_upload(&router.process, "HTTP");

@@ -22,7 +22,7 @@ fn soak() {
     let urls = replicas.each_ref().map(|replica| replica.url("gRPC"));
     site.write("traffic.txt", &traffic().join("\n"));
     let more = "  hung_after_seconds: 1\ncapture: { directory: capture, max_bytes: 100000 }\n";
-    site.configure(&format!("{}{more}", remote(&[&urls[0], &urls[1]])));
+    site.configure(&format!("{}{more}", degrading(&[&urls[0], &urls[1]])));
     let tune = |budget: f64| {
         let model = "--model tiny-model --dictionary d.egam";
         site.run(&format!(

@@ -70,7 +70,7 @@ fn a_router_is_alive_but_not_ready_until_a_replica_answers() {
     let site = Site::new();
     let replica = site.replica(&[]);
     replica.signal("STOP");
-    site.configure(&format!("{}  on_failure: refuse", remote(&[&replica.url("gRPC")])));
+    site.configure(&remote(&[&replica.url("gRPC")]));
     let mut process = Process::spawn(&mut site.with_config("serve"));
     process.starts_up_to(&["HTTP on"]);
     let router = Router::of(process);

@@ -14,12 +14,13 @@ use crate::sift::MAX_TIERS;
 use crate::teacher::Facts;
 use crate::{Bar, Cascade, Guess, Promise, Scores};
 
-/// Answers are those of the cascade's head, in the order of its labels.
+/// Answers are those of the cascade's head, in the order of its labels. A text may have no label,
+/// and then any cheap answer to it is a loss.
 pub struct Evaluation<'a> {
     pub cascade: Cascade,
     pub texts: &'a [&'a str],
-    pub model: Option<&'a [usize]>,
-    pub truth: Option<&'a [usize]>,
+    pub model: Option<&'a [Option<usize>]>,
+    pub truth: Option<&'a [Option<usize>]>,
     pub(crate) rows: Vec<Row>,
 }
 
@@ -60,8 +61,8 @@ impl<'a> Evaluation<'a> {
     pub fn new(
         cascade: &Cascade,
         texts: &'a [&'a str],
-        model: Option<&'a [usize]>,
-        truth: Option<&'a [usize]>,
+        model: Option<&'a [Option<usize>]>,
+        truth: Option<&'a [Option<usize>]>,
     ) -> Self {
         let ask_every_tier = Bar { at_least: 1.0, ..Bar::default() };
         let rows = cascade.sift_on_every_core(texts, ask_every_tier, Scores::None).map(|verdict| {
@@ -128,23 +129,23 @@ impl<'a> Evaluation<'a> {
 
     /// Counts the answers that differ from the model's; none if there is no model.
     pub fn curve(&self) -> Curve {
-        let differs = |row: usize, class| self.model.is_some_and(|model| model[row] != class);
+        let differs = |row: usize, class| self.model.is_some_and(|model| model[row] != Some(class));
         Curve::new(
             self.surest().enumerate().map(|(row, (_, g))| (g.sureness, differs(row, g.answer))),
         )
     }
 
     /// What the cheap tiers are judged against: the labels, or else the model.
-    pub fn reference(&self) -> &'a [usize] {
+    pub fn reference(&self) -> &'a [Option<usize>] {
         self.truth.or(self.model).unwrap_or_default()
     }
 
     /// A count for the texts that `answers` put in each class.
-    pub fn by_class(&self, threshold: f64, answers: &[usize]) -> Vec<Count> {
+    pub fn by_class(&self, threshold: f64, answers: &[Option<usize>]) -> Vec<Count> {
         let mut counts = vec![Count::default(); self.cascade.labels().len()];
         let head = self.cascade.head();
         for (cheap, &answer) in self.answers(threshold).zip(answers) {
-            for class in head.classes(answer) {
+            for class in answer.into_iter().flat_map(|answer| head.classes(answer)) {
                 counts[class].texts += 1;
                 counts[class].answered += usize::from(cheap.is_some());
                 counts[class].mistakes +=

@@ -42,7 +42,7 @@ impl Tally {
         let threshold = cascade.threshold();
         self.outcome.add(evaluation, threshold);
         for (at, (row, answer)) in rows.iter().zip(evaluation.answers(threshold)).enumerate() {
-            let (model, truth) = (model.map(|all| all[at]), truth.map(|all| all[at]));
+            let (model, truth) = (model.and_then(|all| all[at]), truth.and_then(|all| all[at]));
             self.model_right += usize::from(model.is_some() && model == truth);
             self.words += row.words;
             self.unknown_words += row.unknown_words;
@@ -77,8 +77,8 @@ impl Outcome {
         for (row, cheap) in evaluation.answers(threshold).enumerate() {
             let cheap = cheap.map(|(_, class)| class);
             let model = model.map(|model| model[row]);
-            let given = cheap.or(model).unwrap_or(rows[row].guesses[last].answer);
-            let is_right = truth.is_some_and(|truth| truth[row] == given);
+            let given = cheap.map(Some).or(model).unwrap_or(Some(rows[row].guesses[last].answer));
+            let is_right = given.is_some() && truth.is_some_and(|truth| truth[row] == given);
             self.texts += 1;
             self.answered += usize::from(cheap.is_some());
             self.losses += usize::from(model.is_some_and(|model| model != given));

@@ -28,7 +28,7 @@ const DOUBT_OF_ENCODER: f64 = 5.0;
 
 pub(super) struct Choice<'a> {
     texts: Vec<&'a str>,
-    answers: Vec<usize>,
+    answers: Vec<Option<usize>>,
     /// The share of the certifying texts that may be lost.
     rate: f64,
     price: Price,
@@ -52,7 +52,7 @@ impl<'a> Choice<'a> {
             .then(dictionary.clone(), &1.0.into())?;
         let mut choice = Self {
             texts: tuning.iter().map(|lesson| lesson.text).collect(),
-            answers: tuning.iter().map(|lesson| lesson.answer).collect(),
+            answers: tuning.iter().map(Lesson::answer).collect(),
             rate: allowed as f64 / certifying as f64,
             price: price.rounded(),
             dictionary,

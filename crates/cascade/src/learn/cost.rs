@@ -58,7 +58,7 @@ impl Price {
             let known = std::fs::read_to_string(&path).ok().and_then(|text| text.parse().ok());
             match known.filter(|price: &f64| price.is_normal()) {
                 Some(price) => return Ok(Self(price)),
-                None => drop(teacher.answers(&texts[..texts.len().min(FEWEST_TIMED)])?),
+                None => drop(teacher.replies(&texts[..texts.len().min(FEWEST_TIMED)])?),
             }
         }
         let spent = teacher.spent();

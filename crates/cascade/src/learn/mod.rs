@@ -12,22 +12,33 @@ use std::sync::Arc;
 use anyhow::Context;
 use emb_gam_core::Dictionary;
 use emb_gam_core::calls::TokenEncoder;
-use emb_gam_core::fit::{AnswerCache, Encoder, Progress};
+use emb_gam_core::fit::{Encoder, Progress};
 
 use self::cost::Price;
 pub use self::cost::Savings;
 pub use self::split::{COMFORT, check_count};
 use crate::certificate::Certificate;
 use crate::evaluation::Evaluation;
-use crate::teacher::{Facts, RULED_OUT, answer_of};
+use crate::teacher::{Facts, RULED_OUT};
 use crate::{Cascade, Head, PatientTeacher, Promise, Tier};
 
 /// A text with the teacher's logits, in the order of the teacher's labels.
 #[derive(Clone, Copy)]
 pub struct Lesson<'a> {
     pub text: &'a str,
-    pub logits: &'a [f32],
-    pub answer: usize,
+    /// Its answer and logits, unless it gave the text no label.
+    pub taught: Option<(usize, &'a [f32])>,
+}
+
+impl<'a> Lesson<'a> {
+    pub fn answer(&self) -> Option<usize> {
+        self.taught.map(|(answer, _)| answer)
+    }
+
+    /// The text and its logits.
+    pub fn example(&self) -> Option<(&'a str, &'a [f32])> {
+        self.taught.map(|(_, logits)| (self.text, logits))
+    }
 }
 
 pub struct Learner<'a> {
@@ -57,7 +68,7 @@ pub struct Learned<'t> {
     /// Without repeats or made texts.
     pub training_texts: usize,
     sample: Vec<&'t str>,
-    answers: Vec<usize>,
+    answers: Vec<Option<usize>>,
     price: Price,
 }
 
@@ -68,21 +79,21 @@ impl Learner<'_> {
         self.learn_from_labelled(self.lessons(texts, &self.label(texts)?), texts)
     }
 
-    /// The same, with each text's logged class, or `NO_LABEL`.
+    /// The same, with each text's logged class, if it has one.
     pub fn learn_from_logged<'t>(
         &self,
         texts: &[&'t str],
-        classes: &[usize],
+        classes: &[Option<usize>],
     ) -> anyhow::Result<Learned<'t>> {
         check_count(texts.len(), self.promise)?;
         let head = self.facts.head;
         let certain = if head == Head::MultiLabel { -RULED_OUT } else { 0.0 };
-        let row = |&answer: &usize| {
+        let row = |answer: usize| {
             let logit = move |class| if head.has(answer, class) { certain } else { RULED_OUT };
-            (0..self.labels().len()).map(logit)
+            (0..self.labels().len()).map(logit).collect()
         };
         self.learn_from_labelled(
-            self.lessons(texts, &Vec::from_iter(classes.iter().flat_map(row))),
+            self.lessons(texts, &Vec::from_iter(classes.iter().map(|class| class.map(row)))),
             texts,
         )
     }
@@ -114,25 +125,19 @@ impl Learner<'_> {
         self.learn(&lessons, sample, &self.lessons(sample, &self.label(sample)?))
     }
 
-    /// A row of logits for each text, through the cache.
-    pub fn label(&self, texts: &[&str]) -> anyhow::Result<Vec<f32>> {
+    /// A row of logits for each text that the teacher can answer, through the cache.
+    pub fn label(&self, texts: &[&str]) -> anyhow::Result<Vec<Option<Vec<f32>>>> {
         if texts.is_empty() {
             return Ok(Vec::new());
         }
         let teacher = self.teacher.context("new texts need a teacher to label them")?;
-        let cache = AnswerCache::open(teacher, self.cache_folder())?;
-        (self.approve)(&cache.missing(texts))?;
-        Ok(cache.logits(texts, teacher.step(), self.progress)?)
+        teacher.cached_logits(texts, self.cache_folder(), self.approve, self.progress)
     }
 
-    pub fn lessons<'l>(&self, texts: &[&'l str], logits: &'l [f32]) -> Vec<Lesson<'l>> {
-        let rows = texts.iter().zip(logits.chunks(self.labels().len()));
-        rows.map(|(text, logits)| Lesson {
-            text,
-            logits,
-            answer: answer_of(self.facts.head, logits),
-        })
-        .collect()
+    pub fn lessons<'l>(&self, texts: &[&'l str], rows: &'l [Option<Vec<f32>>]) -> Vec<Lesson<'l>> {
+        let taught = |logits| (self.facts.head.answer(logits), logits);
+        let rows = texts.iter().zip(rows);
+        rows.map(|(text, row)| Lesson { text, taught: row.as_deref().map(taught) }).collect()
     }
 
     fn learn<'t>(
@@ -141,7 +146,7 @@ impl Learner<'_> {
         sample: &[&'t str],
         certifying: &[Lesson<'_>],
     ) -> anyhow::Result<Learned<'t>> {
-        let answers: Vec<usize> = certifying.iter().map(|lesson| lesson.answer).collect();
+        let answers: Vec<_> = certifying.iter().map(Lesson::answer).collect();
         self.promise.check_sample(self.labels(), self.facts.head, &answers)?;
         let price = Price::of(self.facts, self.teacher, sample, self.cache_folder())?;
         let (tuning, training) = split::tuning_and_training(lessons, certifying)?;

@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 
 use super::Lesson;
 use crate::Promise;
-use crate::teacher::{Facts, NO_LABEL};
+use crate::teacher::Facts;
 
 /// More would barely change a choice.
 const MOST_FOR_TUNING: usize = 5_000;
@@ -37,7 +37,8 @@ pub(super) fn certifying(
     let balanced = (1.8 * lessons.len() as f64 / promise.max_disagreement.sqrt()).powf(2.0 / 3.0);
     let mut wanted = (balanced as usize).max(promise.overall().texts_needed());
     for (class, guarantee) in promise.by_class(&teacher.labels)? {
-        let seen = others.iter().filter(|lesson| teacher.head.has(lesson.answer, class)).count();
+        let seen = others.iter().filter_map(Lesson::answer);
+        let seen = seen.filter(|&answer| teacher.head.has(answer, class)).count();
         wanted = wanted.max(COMFORT * guarantee.texts_needed() * others.len() / seen.max(1));
     }
     Ok(wanted.min(most))
@@ -52,7 +53,7 @@ pub(super) fn tuning_and_training<'a>(
     let mut tuning: Vec<_> =
         lessons.iter().copied().filter(|l| seen.insert(spell(l.text))).collect();
     let mut training = tuning.split_off((tuning.len() / 8).min(MOST_FOR_TUNING));
-    training.retain(|lesson| lesson.answer != NO_LABEL);
+    training.retain(|lesson| lesson.taught.is_some());
     ensure!(
         training.len() >= FEWEST_FOR_TRAINING,
         "without their repeats and replies that were no label, only {} texts are left to learn from, and at least \
@@ -71,7 +72,7 @@ mod tests {
         let texts: Vec<_> =
             (0..900).map(|at| format!("{} {}", ["Text", "text"][at % 2], at % 301)).collect();
         let lessons: Vec<_> =
-            texts.iter().map(|text| Lesson { text, logits: &[0.0, 1.0], answer: 1 }).collect();
+            texts.iter().map(|text| Lesson { text, taught: Some((1, &[0.0, 1.0])) }).collect();
         let (tuning, training) = tuning_and_training(&lessons[100..], &lessons[..100]).unwrap();
         let all = lessons[..100].iter().chain(&tuning).chain(&training);
         assert_eq!(all.map(|lesson| spell(lesson.text)).collect::<HashSet<_>>().len(), 301);

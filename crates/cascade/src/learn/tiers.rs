@@ -9,7 +9,6 @@ use emb_gam_student::{HeadTrainer, Student};
 
 use super::choice::Choice;
 use super::{Learner, Lesson, made};
-use crate::teacher::NO_LABEL;
 
 /// The words that the dictionary is fitted on, with a student behind it and alone. Embedding their
 /// n-grams costs several times their labelling, and a student gets more from them.
@@ -36,7 +35,7 @@ impl Learner<'_> {
             words += lesson.text.split_whitespace().count();
             has_room
         });
-        let (texts, logits): (Vec<_>, Vec<_>) = sample.map(|l| (l.text, l.logits)).unzip();
+        let (texts, logits): (Vec<_>, Vec<_>) = sample.filter_map(Lesson::example).unzip();
         let examples =
             Examples::from_logits(&texts, logits.concat(), self.labels(), self.facts.head)?;
         let mut options = Options::default();
@@ -60,7 +59,9 @@ impl Learner<'_> {
         let texts: Vec<&str> = training.iter().map(|lesson| lesson.text).collect();
         let words = Words::of(&texts, self.encoder, self.progress)?;
         let mut lessons = Lessons::new(self.labels(), self.facts.head, &words);
-        training.iter().for_each(|lesson| lessons.add(lesson.text, lesson.logits));
+        for (text, logits) in training.iter().filter_map(Lesson::example) {
+            lessons.add(text, logits);
+        }
         let words_per_text = lessons.words_read() as f64 / lessons.texts() as f64;
         let is_worth_trying = |plan: &Plan, choice: &Choice<'_>| {
             plan.size.seconds_per_word() * words_per_text < WORTH_TRYING * choice.cost
@@ -74,10 +75,10 @@ impl Learner<'_> {
         choice.offer(Arc::new(student))?;
 
         let made: Vec<&str> = made.iter().map(String::as_str).collect();
-        for lesson in
-            self.lessons(&made, &self.label(&made)?).iter().filter(|one| one.answer != NO_LABEL)
+        for (text, logits) in
+            self.lessons(&made, &self.label(&made)?).iter().filter_map(Lesson::example)
         {
-            lessons.add(lesson.text, lesson.logits);
+            lessons.add(text, logits);
         }
         match Plan::larger(&lessons).find(|plan| is_worth_trying(plan, choice)) {
             Some(plan) => choice.offer(Arc::new(self.train(&lessons, plan, tuning))),
@@ -97,9 +98,8 @@ impl Learner<'_> {
             return Ok(());
         }
         let training = &training[..training.len().min(MOST_ENCODED)];
-        let all = training.iter().chain(tuning).filter(|lesson| lesson.answer != NO_LABEL);
-        let (texts, logits): (Vec<_>, Vec<_>) =
-            all.map(|lesson| (lesson.text, lesson.logits)).unzip();
+        let all = training.iter().chain(tuning);
+        let (texts, logits): (Vec<_>, Vec<_>) = all.filter_map(Lesson::example).unzip();
         let encoder = (self.token_encoder)()?;
         let trainer = HeadTrainer::new(
             encoder,
@@ -117,12 +117,7 @@ impl Learner<'_> {
         let stage = format!("Training a student of {}", plan.size);
         self.progress.start(&stage, plan.epochs * lessons.texts());
         let mut student = train(lessons, plan, self.progress);
-        student.calibrate(
-            tuning
-                .iter()
-                .map(|lesson| (lesson.text, lesson.answer))
-                .filter(|&(_, class)| class != NO_LABEL),
-        );
+        student.calibrate(tuning.iter().filter_map(|lesson| Some((lesson.text, lesson.answer()?))));
         student
     }
 }

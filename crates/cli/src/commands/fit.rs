@@ -173,7 +173,9 @@ fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dic
         Some(classes) => Examples::answered(&texts, &classes, &labels, head)?,
         None => {
             let teacher = load_model(model.expect("clap requires it"), &args.options)?;
-            Examples::labelled_by(&texts, &teacher, &args.cache.folder(), &stages)?
+            let rows = teacher.cached_logits(&texts, &args.cache.folder(), &|_| Ok(()), &stages)?;
+            let logits = rows.into_iter().flatten().flatten().collect();
+            Examples::from_logits(&texts, logits, &labels, head)?
         }
     };
     let counts = labels.iter().zip(examples.counts());

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use emb_gam_cascade::teacher::{
-    Call, Expected, Facts, Failure, Outcome, Priority, Status, Teacher,
+    Call, Expected, Facts, Failure, Priority, Replies, Status, Teacher,
 };
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::model::TextSaliency;
@@ -216,7 +216,7 @@ impl Teacher for Pool {
     }
 
     /// A text that a call repeats is sent only once.
-    async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {
+    async fn classify(&self, call: Call<'_>) -> Result<Replies, Failure> {
         let (distinct, positions) = without_repeats(call.texts.iter().copied());
         let call = Call { texts: &distinct, ..call };
         let attempt = |replica: Arc<Replica>| async move { replica.classify(call).await };

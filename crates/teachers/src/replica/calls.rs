@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use emb_gam_cascade::teacher::{Answer, Call, Failure, Outcome, Priority};
+use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority, Replies, Reply};
 use emb_gam_core::model::{TextSaliency, TokenSaliency};
 use emb_gam_proto::fallback::{
     ClassifyRequest, ExplainRequest, FINGERPRINT_HEADER, MULTI_LABEL_HEADER, PATIENCE_HEADER,
@@ -17,26 +17,26 @@ use super::{Event, Replica};
 
 impl Replica {
     /// One call, unless the replica's limits are below the router's.
-    pub(crate) async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {
+    pub(crate) async fn classify(&self, call: Call<'_>) -> Result<Replies, Failure> {
         let limits = self.limits();
         let calls = async {
-            let mut outcomes = Vec::with_capacity(call.texts.len());
+            let mut replies = Vec::with_capacity(call.texts.len());
             for texts in limits.split(call.texts) {
                 match self.classify_once(Call { texts, ..call }, limits).await {
-                    Ok(more) => outcomes.extend(more),
-                    Err(failure @ Failure::Overloaded) if !outcomes.is_empty() => {
-                        outcomes.resize(call.texts.len(), Err(failure));
+                    Ok(more) => replies.extend(more),
+                    Err(failure @ Failure::Overloaded) if !replies.is_empty() => {
+                        replies.resize(call.texts.len(), Err(failure));
                         break;
                     }
                     Err(failure) => return Err(failure),
                 }
             }
-            Ok(outcomes)
+            Ok(replies)
         };
         self.attend(call.texts.len(), calls).await
     }
 
-    async fn classify_once(&self, call: Call<'_>, limits: Limits) -> Result<Vec<Outcome>, Failure> {
+    async fn classify_once(&self, call: Call<'_>, limits: Limits) -> Result<Replies, Failure> {
         let background = matches!(call.priority, Priority::Background);
         let message = ClassifyRequest { texts: cut(call.texts, limits), background };
         let mut request = self.connector.request(message, call.headers);
@@ -54,10 +54,8 @@ impl Replica {
                 return Ok(Err(Failure::TimedOut));
             }
             let truncated = answer.truncated || text.len() > limits.max_text_bytes;
-            Ok(Ok(Answer {
-                logits: order.apply(&answer.logits).ok_or(Failure::Failed)?,
-                truncated,
-            }))
+            let logits = order.apply(&answer.logits).ok_or(Failure::Failed)?;
+            Ok(Ok(Reply::Answer(Answer { logits, truncated })))
         };
         paired(call.texts, reply.predictions)?.map(outcome).collect()
     }

@@ -114,6 +114,7 @@ impl Replica {
             max_tokens: described.max_tokens as usize,
             cores: self.cores.load(Relaxed),
             metered: None,
+            is_pinned: true,
         })
     }
 

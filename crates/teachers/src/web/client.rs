@@ -93,7 +93,16 @@ impl Client {
         let from_environment = config.api_key_env.as_deref().map(Tokens::from_variable);
         let tokens = from_environment.or(config.token_file.as_deref().map(Tokens::load));
         // A redirect would take texts, and the key, somewhere else.
-        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        if let Some(path) = &config.ca {
+            let pem =
+                std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let found =
+                reqwest::Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
+            http = http.tls_certs_only(
+                found.with_context(|| format!("{} holds no certificate", path.display()))?,
+            );
+        }
         let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE).build();
         let client = Self {
             url: config.url.clone(),

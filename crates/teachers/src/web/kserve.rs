@@ -1,12 +1,12 @@
 //! The Open Inference Protocol over REST, as Triton and KServe speak it.
 
-use emb_gam_cascade::teacher::{Answer, Facts};
+use emb_gam_cascade::teacher::{Answer, Facts, Reply};
 use emb_gam_core::labels::{find, find_or_index};
 use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Client, Fault, Protocol, RULED_OUT, Served, fingerprint, only};
+use super::{Client, Fault, Protocol, RULED_OUT, Served, fingerprint, no_label, only};
 
 const TEXTS_PER_CALL: usize = 32;
 
@@ -25,7 +25,7 @@ struct Metadata {
 }
 
 #[derive(Deserialize)]
-struct Reply {
+struct Inferred {
     outputs: Vec<Tensor>,
 }
 
@@ -70,7 +70,7 @@ impl Kserve {
         let body =
             json!({"inputs": [{"name": name, "datatype": "BYTES", "shape": shape, "data": texts}]});
         Ok(client
-            .post::<Reply>(&["v2", "models", &self.model, "infer"], &body, headers)
+            .post::<Inferred>(&["v2", "models", &self.model, "infer"], &body, headers)
             .await?
             .outputs)
     }
@@ -137,7 +137,7 @@ impl Protocol for Kserve {
         served: &Served,
         texts: &[&str],
         headers: &HeaderMap,
-    ) -> Result<Vec<Answer>, Fault> {
+    ) -> Result<Vec<Reply>, Fault> {
         let (outputs, labels) =
             (self.infer(client, &served.input, texts, headers).await?, &served.facts.labels);
         let unknown = || {
@@ -148,7 +148,7 @@ impl Protocol for Kserve {
             let scores =
                 scores.values().into_iter().map(|value| value.as_f64().map(|score| score as f32));
             let scores: Vec<f32> = scores.collect::<Option<_>>().ok_or_else(unknown)?;
-            return Ok(scores.chunks(labels.len()).map(from_scores).collect());
+            return Ok(scores.chunks(labels.len()).map(from_scores).map(Reply::Answer).collect());
         }
         let mut named =
             outputs.iter().filter(|one| !one.datatype.starts_with("FP") && one.datatype != "BOOL");
@@ -157,7 +157,11 @@ impl Protocol for Kserve {
             number => find_or_index(labels, &number.to_string()),
         };
         let values = named.next().ok_or_else(unknown)?.values();
-        Ok(values.into_iter().map(|value| only(class(value), labels.len())).collect())
+        let reply = |value| match class(value) {
+            Some(class) => Reply::Answer(only(class, labels.len())),
+            None => no_label(&value.to_string()),
+        };
+        Ok(values.into_iter().map(reply).collect())
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use emb_gam_cascade::teacher::{
-    Answer, Call, Expected, Facts, Failure, Outcome, RULED_OUT, Status, Teacher,
+    Answer, Call, Expected, Facts, Failure, RULED_OUT, Replies, Reply, Status, Teacher,
 };
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::labels::ClassOrder;
@@ -28,6 +28,8 @@ use self::client::Fault;
 pub use self::llm::{Chat, LlmConfig, Relayed};
 use crate::Opened;
 
+/// Of a reply that is no label.
+const SHOWN_BYTES: usize = 200;
 /// While it cannot be used; and once it can, to notice another model.
 const PROBE_EVERY: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(5));
 
@@ -35,6 +37,8 @@ const PROBE_EVERY: (Duration, Duration) = (Duration::from_millis(500), Duration:
 pub struct WebConfig {
     pub url: reqwest::Url,
     pub protocol: ProtocolConfig,
+    /// Who may sign its certificate, in place of the system's authorities.
+    pub ca: Option<PathBuf>,
     /// At most one of these holds the bearer token.
     pub token_file: Option<PathBuf>,
     pub api_key_env: Option<String>,
@@ -75,7 +79,7 @@ trait Protocol: Send + Sync {
         served: &Served,
         texts: &[&str],
         headers: &HeaderMap,
-    ) -> Result<Vec<Answer>, Fault>;
+    ) -> Result<Vec<Reply>, Fault>;
 }
 
 struct Web {
@@ -156,11 +160,13 @@ impl Web {
         order: &ClassOrder,
         texts: &[&str],
         headers: &HeaderMap,
-    ) -> Result<Vec<Answer>, Fault> {
+    ) -> Result<Vec<Reply>, Fault> {
         let answers = self.protocol.classify(&self.client, served, texts, headers).await?;
-        let reordered = |answer: Answer| match answer.has_label() {
-            true => Some(Answer { logits: order.apply(&answer.logits)?, ..answer }),
-            false => Some(answer),
+        let reordered = |reply| match reply {
+            Reply::Answer(answer) => {
+                Some(Reply::Answer(Answer { logits: order.apply(&answer.logits)?, ..answer }))
+            }
+            other => Some(other),
         };
         let answers: Option<Vec<_>> = answers.into_iter().map(reordered).collect();
         answers.filter(|answers| answers.len() == texts.len()).ok_or_else(|| {
@@ -218,7 +224,7 @@ impl Teacher for Web {
         self.expected.store(Some(Arc::new(expected)));
     }
 
-    async fn classify(&self, call: Call<'_>) -> Result<Vec<Outcome>, Failure> {
+    async fn classify(&self, call: Call<'_>) -> Result<Replies, Failure> {
         let served = &self.served.load_full().ok_or(Failure::Unavailable)?;
         let order = &self.order(&served.facts).ok_or(Failure::Unavailable)?;
         let (distinct, positions) = without_repeats(call.texts.iter().copied());
@@ -284,7 +290,11 @@ fn fingerprint(of: &serde_json::Value) -> String {
 }
 
 /// For a teacher that gives no scores.
-fn only(class: Option<usize>, classes: usize) -> Answer {
-    let logits = |class| (0..classes).map(|at| if at == class { 0.0 } else { RULED_OUT }).collect();
-    Answer { logits: class.map(logits).unwrap_or_default(), truncated: false }
+fn only(class: usize, classes: usize) -> Answer {
+    let logits = (0..classes).map(|at| if at == class { 0.0 } else { RULED_OUT });
+    Answer { logits: logits.collect(), truncated: false }
+}
+
+fn no_label(said: &str) -> Reply {
+    Reply::NoLabel(said[..said.floor_char_boundary(SHOWN_BYTES)].to_owned())
 }

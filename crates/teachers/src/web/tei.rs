@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use emb_gam_cascade::teacher::{Answer, Facts};
+use emb_gam_cascade::teacher::{Answer, Facts, Reply};
 use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -74,7 +74,7 @@ impl Protocol for Tei {
         served: &Served,
         texts: &[&str],
         headers: &HeaderMap,
-    ) -> Result<Vec<Answer>, Fault> {
+    ) -> Result<Vec<Reply>, Fault> {
         // It refuses an empty text, and takes a flat list of two for a pair.
         let inputs: Vec<_> =
             texts.iter().map(|&text| [if text.is_empty() { " " } else { text }]).collect();
@@ -83,10 +83,10 @@ impl Protocol for Tei {
         let answer = |row: Vec<Score>| {
             let logit =
                 |label: &String| row.iter().find(|one| one.label == *label).map(|one| one.score);
-            Some(Answer {
+            Some(Reply::Answer(Answer {
                 logits: served.facts.labels.iter().map(logit).collect::<Option<_>>()?,
                 truncated: false,
-            })
+            }))
         };
         let answers = rows.into_iter().map(answer).collect::<Option<_>>();
         answers.ok_or(Fault::WrongProtocol("its answers have other labels than /info".into()))

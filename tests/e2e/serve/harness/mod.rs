@@ -38,12 +38,18 @@ pub(super) const UNSURE: &str = "a fine film";
 
 pub(super) const ANY_PORTS: &str = "listen: { grpc: '127.0.0.1:0', http: '127.0.0.1:0' }\n";
 pub(super) const ALONE: &str = "dictionary: d.egam\nthreshold: 0\n";
+pub(super) const DEGRADE: &str = "  on_failure: degrade\n";
 pub(super) const IN_PROCESS: &str =
     "dictionary: d.egam\nthreshold: 0.9\nfallback:\n  model: tiny-model\n";
 
 /// Settings that end inside `fallback`, so that a test can append its keys.
 pub(super) fn remote(urls: &[&str]) -> String {
     format!("dictionary: d.egam\nthreshold: 0.9\nfallback:\n  endpoints: {urls:?}\n")
+}
+
+/// The same, for a router that guesses while they are away.
+pub(super) fn degrading(urls: &[&str]) -> String {
+    remote(urls) + DEGRADE
 }
 
 /// Holds `d.egam` and `tiny-model`.

@@ -44,6 +44,7 @@ pub(super) fn run(path: &Path, table: &Table, args: &Args, length: Length) -> an
         fallback: None,
         degraded: None,
         abstained: None,
+        unanswered: None,
         memory_bytes: memory_stats::memory_stats().map(|now| now.physical_mem as u64),
     })
 }

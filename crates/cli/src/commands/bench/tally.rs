@@ -8,8 +8,14 @@ use emb_gam_proto::v1::{ClassifyResponse, Prediction, Route};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-const ROUTES: [Route; 5] =
-    [Route::Dictionary, Route::Student, Route::Fallback, Route::Degraded, Route::Abstained];
+const ROUTES: [Route; 6] = [
+    Route::Dictionary,
+    Route::Student,
+    Route::Fallback,
+    Route::Degraded,
+    Route::Abstained,
+    Route::Unanswered,
+];
 const SIGNIFICANT_DIGITS: u8 = 3;
 
 pub(super) struct Tally {
@@ -36,6 +42,7 @@ pub(super) struct Run {
     pub(super) fallback: Option<Latency>,
     pub(super) degraded: Option<Latency>,
     pub(super) abstained: Option<Latency>,
+    pub(super) unanswered: Option<Latency>,
     /// The most that the router's process was seen to hold.
     pub(super) memory_bytes: Option<u64>,
 }
@@ -91,7 +98,7 @@ impl Tally {
             ensure!(answered > 0, "every request failed, the first with: {cause}");
             eprintln!("warning: {} texts failed, the first with: {cause}", self.failed);
         }
-        let [dictionary, student, fallback, degraded, abstained] =
+        let [dictionary, student, fallback, degraded, abstained, unanswered] =
             self.waits.each_ref().map(|waits| {
                 let at = |quantile| waits.value_at_quantile(quantile) as f64 / 1e6;
                 (!waits.is_empty()).then(|| Latency {
@@ -113,6 +120,7 @@ impl Tally {
             fallback,
             degraded,
             abstained,
+            unanswered,
             memory_bytes,
         })
     }

@@ -26,14 +26,16 @@ pub(super) fn write(
     } else {
         printable(text)
     };
-    let Answer { confidence, route, .. } = answer;
+    let route = answer.route;
+    let Some((label, confidence)) = answer.label.as_ref().zip(answer.confidence) else {
+        return writeln!(out, "\t\t{route}\t{shown}");
+    };
     let listed = answer.labels.as_ref().map(|labels| labels.join(","));
-    let label = printable(listed.as_ref().unwrap_or(&answer.label));
-    writeln!(out, "{label}\t{confidence:.4}\t{route}\t{shown}")?;
+    let listed = printable(listed.as_ref().unwrap_or(label));
+    writeln!(out, "{listed}\t{confidence:.4}\t{route}\t{shown}")?;
 
     if let Some(reasons) = &answer.reasons {
-        let toward =
-            answer.saliency.as_ref().map_or(&answer.label, |found| &found.importances_toward);
+        let toward = answer.saliency.as_ref().map_or(label, |found| &found.importances_toward);
         write_reasons(out, reasons, &printable(toward))?;
     }
     if let Some(rule) = &answer.rule {

@@ -50,6 +50,7 @@ impl Effect {
         let truth = table.labels.as_ref().map(|_| table.answers(labels, head));
         let truth = truth.transpose()?;
         let texts = table.text_refs();
+        let truth: Option<Vec<_>> = truth.map(|truth| truth.into_iter().map(Some).collect());
         let ask = |model| load_model(model, &args.options)?.classes(&texts, &Stages::default());
         let answers = model.map(ask).transpose()?;
         let [before, after] = cascades

@@ -1,9 +1,8 @@
 //! What a file's texts are compared with: its labels, and the teacher's answers.
 
 use anyhow::anyhow;
-use emb_gam_cascade::teacher::{NO_LABEL, answer_of};
 use emb_gam_cascade::{Cascade, Head, PatientTeacher};
-use emb_gam_core::fit::{AnswerCache, Progress};
+use emb_gam_core::fit::Progress;
 use emb_gam_data::Table;
 
 use super::Args;
@@ -31,8 +30,8 @@ enum Role {
 /// Classes, one for each text.
 #[derive(Default)]
 pub(super) struct Known {
-    pub(super) model: Option<Vec<usize>>,
-    pub(super) truth: Option<Vec<usize>>,
+    pub(super) model: Option<Vec<Option<usize>>>,
+    pub(super) truth: Option<Vec<Option<usize>>>,
 }
 
 impl<'a> Labels<'a> {
@@ -70,7 +69,7 @@ impl<'a> Labels<'a> {
             Role::Truth => part.classes_of_part(&self.classes, false).map_err(or_ignore)?,
         };
         self.seen.add_labels_of(part);
-        let found = Some(found.into_iter().map(|class| class.unwrap_or(NO_LABEL)).collect());
+        let found = Some(found);
         Ok(match self.role {
             Role::Logged => Known { model: found, truth: None },
             _ => Known { model: None, truth: found },
@@ -105,9 +104,7 @@ pub(super) fn cached_answers(
     texts: &[&str],
     args: &Args,
     progress: &dyn Progress,
-) -> anyhow::Result<Vec<usize>> {
-    let cache = AnswerCache::open(teacher, &args.cache.folder())?;
-    let logits = cache.logits(texts, teacher.step(), progress)?;
-    let rows = logits.chunks(teacher.facts().labels.len());
-    Ok(rows.map(|row| answer_of(teacher.facts().head, row)).collect())
+) -> anyhow::Result<Vec<Option<usize>>> {
+    let rows = teacher.cached_logits(texts, &args.cache.folder(), &|_| Ok(()), progress)?;
+    Ok(rows.iter().map(|row| Some(teacher.facts().head.answer(row.as_ref()?))).collect())
 }

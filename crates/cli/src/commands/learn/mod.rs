@@ -12,7 +12,6 @@ use bert_fallback::ModelOptions;
 use clap::ArgGroup;
 use emb_gam_cascade::Head;
 use emb_gam_cascade::learn::check_count;
-use emb_gam_cascade::teacher::NO_LABEL;
 use emb_gam_router::rollout::{Served, Site};
 use emb_gam_teachers::{LocalConfig, TeacherConfig};
 
@@ -135,10 +134,10 @@ fn from_file(args: &Args, data: &Path, site: &mut Site) -> anyhow::Result<()> {
     let (labels, texts) = (&models.facts.labels, table.text_refs());
     let promise = args.promise.promise(budget, labels)?;
     let logged = args.logged_labels.then(|| match models.facts.head {
-        Head::MultiLabel => table.answers(labels, Head::MultiLabel),
-        Head::SingleLabel => table
-            .logged_classes(labels)
-            .map(|classes| classes.into_iter().map(|class| class.unwrap_or(NO_LABEL)).collect()),
+        Head::MultiLabel => {
+            table.answers(labels, Head::MultiLabel).map(|all| all.into_iter().map(Some).collect())
+        }
+        Head::SingleLabel => table.logged_classes(labels),
     });
     let logged = logged.transpose()?;
     let learned = models.with_learner(args, &promise, |learner| match &logged {

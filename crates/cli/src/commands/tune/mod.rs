@@ -157,12 +157,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Labels only add accuracy to the result, so ones that do not fit need not stop the tuning.
-fn usable_labels(table: &Table, labels: &[String], head: Head) -> Option<Vec<usize>> {
+fn usable_labels(table: &Table, labels: &[String], head: Head) -> Option<Vec<Option<usize>>> {
     table.labels.as_ref()?;
     let warn = |error: &_| eprintln!("warning: going on without labels: {error}");
     let answers =
         if head.is_single() { table.classes(labels) } else { table.answers(labels, head) };
-    answers.inspect_err(warn).ok()
+    Some(answers.inspect_err(warn).ok()?.into_iter().map(Some).collect())
 }
 
 impl Outcome<'_> {

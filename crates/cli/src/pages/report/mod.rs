@@ -145,7 +145,7 @@ fn calibration(evaluation: &Evaluation<'_>) -> Vec<Bin> {
         let (texts, confidence, right) = &mut sums[bin.min(CALIBRATION_BINS - 1)];
         *texts += 1;
         *confidence += f64::from(guess.sureness);
-        *right += usize::from(guess.answer == class);
+        *right += usize::from(Some(guess.answer) == class);
     }
     let bin = |(texts, confidence, right): (usize, f64, usize)| {
         Some(Bin { texts, right: share(right, texts)?, confidence: confidence / texts as f64 })
@@ -158,10 +158,12 @@ fn mistakes<'a>(evaluation: &'a Evaluation<'_>) -> Vec<Mistake<'a>> {
     let (tiers, guesses): (Vec<usize>, Vec<Guess>) = evaluation.surest().unzip();
     let reference = evaluation.reference();
     let mut rows: Vec<_> =
-        (0..texts.len()).filter(|&r| guesses[r].answer != reference[r]).collect();
+        (0..texts.len()).filter(|&r| Some(guesses[r].answer) != reference[r]).collect();
     rows.sort_by(|&one, &other| guesses[other].sureness.total_cmp(&guesses[one].sureness));
     let (labels, mut sifter) = (cascade.labels(), cascade.sifter());
-    let spell = |answer| cascade.head().spell(answer, labels);
+    let spell = |answer: Option<usize>| {
+        answer.map_or("no label".into(), |one| cascade.head().spell(one, labels))
+    };
     let mistake = |row: usize| {
         let text = texts[row];
         let end = text.char_indices().nth(MISTAKE_CHARACTERS).map_or(text.len(), |(end, _)| end);
@@ -171,7 +173,7 @@ fn mistakes<'a>(evaluation: &'a Evaluation<'_>) -> Vec<Mistake<'a>> {
             pieces: highlight::pieces(&text[..end], &weights),
             is_cut: end < text.len(),
             confidence: guesses[row].sureness,
-            answer: spell(guesses[row].answer),
+            answer: spell(Some(guesses[row].answer)),
             label: truth.map(|truth| spell(truth[row])),
             model: model.map(|model| spell(model[row])),
         }

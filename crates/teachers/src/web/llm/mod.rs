@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, ensure};
-use emb_gam_cascade::teacher::{Answer, Facts, Metered, Prices};
+use emb_gam_cascade::teacher::{Facts, Metered, Prices, Reply};
 use http::HeaderMap;
 use metrics::{Counter, Gauge, counter, describe_counter, describe_gauge, gauge};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 pub use self::relay::Relayed;
 use self::reply::{Completion, Usage};
-use super::{Client, Fault, Protocol, Served, WebConfig, fingerprint, only};
+use super::{Client, Fault, Protocol, Served, WebConfig, fingerprint};
 
 const COMPLETIONS: [&str; 2] = ["chat", "completions"];
 /// What to ask for, from the most down: constrained output, log-probabilities and a temperature
@@ -36,12 +36,15 @@ pub struct LlmConfig {
     pub labels: Vec<String>,
     pub prompt_file: Option<PathBuf>,
     pub prices: Option<Prices>,
+    /// More keys for each request, such as `reasoning_effort`.
+    pub options: Map<String, Value>,
 }
 
 pub struct Chat {
     client: Arc<Client>,
     facts: Facts,
     prompt: String,
+    options: Map<String, Value>,
     prices: Option<Prices>,
     /// The first of [`EXTRAS`] that the server is not known to refuse.
     extras: AtomicUsize,
@@ -75,9 +78,14 @@ impl LlmConfig {
             prompt_bytes: prompt.len(),
             prices: self.prices,
         };
+        let mut asked =
+            vec![json!("llm"), json!(self.model), json!(plain(prompt)), json!(self.labels)];
+        let mut options = self.options.clone();
+        options.sort_keys();
+        asked.extend((!options.is_empty()).then(|| options.into()));
         Ok(Facts {
             name: self.model.clone(),
-            fingerprint: fingerprint(&json!(["llm", self.model, plain(prompt), self.labels])),
+            fingerprint: fingerprint(&asked.into()),
             labels: self.labels.clone(),
             metered: Some(metered),
             ..Facts::default()
@@ -111,6 +119,7 @@ impl Chat {
             client,
             facts: config.facts(web, &prompt)?,
             prompt,
+            options: config.options.clone(),
             prices: config.prices,
             extras: 0.into(),
             has_answered: false.into(),
@@ -141,6 +150,7 @@ impl Chat {
         if is_cold {
             body["temperature"] = 0.into();
         }
+        self.options.iter().for_each(|(key, value)| body[key] = value.clone());
         body
     }
 
@@ -175,8 +185,8 @@ impl Chat {
         );
     }
 
-    fn counted(&self, answer: Answer) -> Answer {
-        self.replies[usize::from(answer.has_label())].increment(1);
+    fn counted(&self, answer: Reply) -> Reply {
+        self.replies[usize::from(answer.answer().is_some())].increment(1);
         answer
     }
 }
@@ -218,7 +228,7 @@ impl Protocol for Chat {
         _: &Served,
         texts: &[&str],
         headers: &HeaderMap,
-    ) -> Result<Vec<Answer>, Fault> {
+    ) -> Result<Vec<Reply>, Fault> {
         let labels = &self.facts.labels;
         let answer = match self.ask(texts[0], headers).await {
             Ok(completion) => {
@@ -226,7 +236,7 @@ impl Protocol for Chat {
                 completion.answer(labels)
             }
             // It takes other texts, so this one is too long or is filtered, and always will be.
-            Err(Fault::Rejected(_)) if self.has_answered.load(Relaxed) => only(None, labels.len()),
+            Err(Fault::Rejected(_)) if self.has_answered.load(Relaxed) => Reply::Refused,
             Err(fault) => return Err(fault),
         };
         Ok(vec![self.counted(answer)])

@@ -1,7 +1,7 @@
 //! Passes a client's own chat requests on, and recognises those that ask for our classification.
 
 use bytes::Bytes;
-use emb_gam_cascade::teacher::{Answer, Failure, Priority};
+use emb_gam_cascade::teacher::{Failure, Priority, Reply};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::header::CONTENT_TYPE;
@@ -91,7 +91,7 @@ impl Chat {
 
     /// Counts the reply to a request that [`Self::text_of`] recognised, and gives its label in the
     /// order of `labels`.
-    pub fn read(&self, body: &[u8], labels: &[String]) -> Option<Answer> {
+    pub fn read(&self, body: &[u8], labels: &[String]) -> Option<Reply> {
         let completion = Completion::parse(body)?;
         self.count_usage(completion.usage);
         Some(self.counted(completion.answer(labels)))

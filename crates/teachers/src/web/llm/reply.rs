@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use emb_gam_cascade::teacher::Answer;
+use emb_gam_cascade::teacher::Reply;
 use emb_gam_core::labels::find;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::web::{RULED_OUT, only};
+use crate::web::{RULED_OUT, no_label, only};
 
 #[derive(Deserialize)]
 pub(super) struct Completion {
@@ -63,7 +63,7 @@ impl Completion {
         })
     }
 
-    pub(super) fn answer(&self, labels: &[String]) -> Answer {
+    pub(super) fn answer(&self, labels: &[String]) -> Reply {
         // What was cut short may be the start of another label.
         let is_whole = |choice: &&Choice| {
             !matches!(choice.finish_reason.as_deref(), Some("length" | "content_filter"))
@@ -72,8 +72,8 @@ impl Completion {
             let content = choice.message["content"].as_str()?;
             Some((choice, content, named(content, labels)?))
         });
-        let Some((choice, content, (class, span))) = found else { return only(None, labels.len()) };
-        let mut answer = only(Some(class), labels.len());
+        let Some((choice, content, (class, span))) = found else { return no_label("") };
+        let mut answer = only(class, labels.len());
         let tokens = Vec::<Token>::deserialize(&choice.logprobs["content"]).unwrap_or_default();
         if let Some(shares) = shares(&tokens, content, span, class, labels) {
             // What it wrote is its answer, even if it was not the likeliest.
@@ -84,7 +84,7 @@ impl Completion {
                 answer.logits[other] = (share.ln() - top).clamp(RULED_OUT, -0.01);
             }
         }
-        answer
+        Reply::Answer(answer)
     }
 }
 
@@ -170,7 +170,7 @@ mod tests {
         ["card_arrival", "card_lost", "other"].map(Into::into).into()
     }
 
-    fn answer(choice: Value) -> Answer {
+    fn answer(choice: Value) -> Reply {
         Completion::parse(json!({"choices": [choice]}).to_string().as_bytes())
             .unwrap()
             .answer(&labels())
@@ -224,7 +224,7 @@ mod tests {
                 token("lost", 0.75, &[("arr", 0.25)]),
                 token("\"}", 1.0, &[]),
             ];
-            let mut shares = answer(json!({"message": {"content": "{\"label\":\"card_lost\"}"}, "logprobs": {"content": tokens}})).logits;
+            let mut shares = answer(json!({"message": {"content": "{\"label\":\"card_lost\"}"}, "logprobs": {"content": tokens}})).answer().unwrap().logits.clone();
             emb_gam_core::model::softmax(&mut shares);
             assert!(
                 shares.iter().zip([0.2, 0.6, 0.2]).all(|(got, due)| (got - due).abs() < 1e-5),
