@@ -26,6 +26,12 @@ pub enum Reply {
 }
 
 impl Reply {
+    /// A logit that is not a finite number is a failure on this text.
+    pub fn of(answer: Answer) -> Self {
+        let is_finite = answer.logits.iter().all(|logit| logit.is_finite());
+        if is_finite { Self::Answer(answer) } else { Self::Refused }
+    }
+
     pub fn answer(&self) -> Option<&Answer> {
         if let Self::Answer(answer) = self { Some(answer) } else { None }
     }

@@ -11,6 +11,9 @@ pub(crate) enum Refusal {
     TooLarge(String),
     #[error("name one of this router's classifiers: {0}")]
     UnknownClassifier(String),
+    /// Some texts have no answer, and the protocol cannot say so for them alone.
+    #[error("{0}")]
+    Unmarked(String),
     #[error(transparent)]
     Fallback(#[from] Failure),
 }
@@ -21,6 +24,7 @@ impl From<Refusal> for tonic::Status {
         let code = match refusal {
             // Not RESOURCE_EXHAUSTED, which tells a client that a later retry may work.
             Refusal::Invalid(_) | Refusal::TooLarge(_) => Code::InvalidArgument,
+            Refusal::Unmarked(_) => Code::FailedPrecondition,
             Refusal::UnknownClassifier(_) => Code::NotFound,
             Refusal::Fallback(Failure::Overloaded) => Code::ResourceExhausted,
             Refusal::Fallback(Failure::Unavailable) => Code::Unavailable,

@@ -22,6 +22,8 @@ const WAIT_FOR_REPLICAS: Duration = Duration::from_secs(15);
 /// Another model ends a start only after this long, in case the next replica to answer has ours.
 const WAIT_FOR_OUR_MODEL: Duration = Duration::from_secs(1);
 
+const FOLLOW_EVERY: Duration = Duration::from_millis(250);
+
 /// A running router. Dropping it stops it without waiting for requests.
 pub struct Router {
     server: Server,
@@ -78,7 +80,6 @@ impl Router {
         Ok(Self { server, service, grpc, http, reload })
     }
 
-    /// A router stays ready when its replicas go later: the dictionary can still answer.
     async fn become_ready(&self) -> anyhow::Result<()> {
         let started = Instant::now();
         for classifier in self.service.classifiers() {
@@ -90,7 +91,24 @@ impl Router {
         }
         self.service.lifecycle.set_ready(true);
         tracing::info!("ready");
+        self.service.lifecycle.spawn(follow_teachers(self.service.clone()));
         Ok(())
+    }
+}
+
+/// A router stays ready through its teacher's outage, which the other routers share, since the cheap
+/// tiers can still answer. It does not with a key or a setting that no longer works.
+async fn follow_teachers(service: Arc<Service>) {
+    loop {
+        sleep(FOLLOW_EVERY).await;
+        let is_of_use = |classifier: &Arc<Classifier>| {
+            classifier.tuning().settings.on_failure == OnFailure::Degrade
+                || !matches!(classifier.fallback().status(), Status::Misconfigured(_))
+        };
+        let is_ready = service.classifiers().any(is_of_use);
+        if is_ready != service.lifecycle.is_ready() {
+            service.lifecycle.set_ready(is_ready);
+        }
     }
 }
 

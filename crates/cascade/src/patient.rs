@@ -1,17 +1,19 @@
 //! A teacher for work that nobody waits on: it blocks, and sits out overload and short outages.
 
-use std::sync::{Arc, Mutex};
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::bail;
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::fit::Progress;
 use emb_gam_core::model::TextSaliency;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future, stream};
+use hashbrown::HashMap;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
-use crate::teacher::{Call, Expected, Facts, Failure, Priority, Reply, Status, Teacher};
+use crate::teacher::{Bill, Call, Expected, Facts, Failure, Priority, Reply, Status, Teacher};
 
 /// Several calls run at once, so that every replica has work.
 const TEXTS_PER_CALL: usize = 64;
@@ -23,12 +25,19 @@ const LONGEST_OVERLOAD: Duration = Duration::from_secs(3600);
 const PAUSE: Duration = Duration::from_millis(100);
 const WAIT_AT_START: Duration = Duration::from_secs(15);
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+const SECOND_CHANCES: usize = 2;
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// So many replies without a label, and under a tenth as many with one, show a wrong setting.
+const HOPELESS: usize = 50;
 
 pub struct PatientTeacher {
     teacher: Arc<dyn Teacher>,
     runtime: Handle,
     facts: Facts,
     spent: Mutex<Spent>,
+    undelivered: Mutex<HashMap<String, Reply>>,
+    /// The replies so far: without a label, and with one.
+    replies: Mutex<[usize; 2]>,
 }
 
 /// What the teacher has been asked so far.
@@ -47,11 +56,17 @@ impl PatientTeacher {
         facts.head.check(facts.labels.len()).map_err(anyhow::Error::msg)?;
         let fingerprints = Some(vec![facts.fingerprint.clone()]);
         teacher.expect(Expected { labels: facts.labels.clone(), head: facts.head, fingerprints });
-        Ok(Self { teacher, runtime, facts, spent: Mutex::default() })
+        let (spent, undelivered, replies) = Default::default();
+        Ok(Self { teacher, runtime, facts, spent, undelivered, replies })
     }
 
     pub fn facts(&self) -> &Facts {
         &self.facts
+    }
+
+    /// What it has reported for the calls so far, if it charges for them.
+    pub fn billed(&self) -> Option<Bill> {
+        self.teacher.billed()
     }
 
     /// How many texts to ask about at a time.
@@ -61,13 +76,26 @@ impl PatientTeacher {
 
     /// One for each text.
     pub fn replies(&self, texts: &[&str]) -> anyhow::Result<Vec<Reply>> {
-        let (distinct, positions) = without_repeats(texts.iter().copied());
-        let mut replies = vec![Reply::Refused; distinct.len()];
-        self.ask(&distinct, |start, some| {
-            replies[start..][..some.len()].clone_from_slice(some);
+        let (distinct, _) = without_repeats(texts.iter().copied());
+        let mut heard = std::mem::take(&mut *locked(&self.undelivered));
+        let new =
+            Vec::from_iter(distinct.iter().copied().filter(|text| !heard.contains_key(*text)));
+        let outcome = self.ask(&new, |start, replies| {
+            let texts = new[start..].iter().map(|&text| text.to_owned());
+            heard.extend(texts.zip(replies.iter().cloned()));
             Ok(())
-        })?;
-        Ok(positions.into_iter().map(|position| replies[position].clone()).collect())
+        });
+        if let Err(error) = outcome {
+            heard.retain(|_, reply| reply.answer().is_some());
+            *locked(&self.undelivered) = heard;
+            return Err(error);
+        }
+        Ok(texts.iter().map(|&text| heard[text].clone()).collect())
+    }
+
+    /// The texts that were answered before [`Self::replies`] failed. Its next call has them free.
+    pub fn undelivered(&self) -> Vec<String> {
+        locked(&self.undelivered).keys().cloned().collect()
     }
 
     /// The teacher's class for every text that it can answer.
@@ -86,6 +114,7 @@ impl PatientTeacher {
     }
 
     /// Gives `take` each call's replies as soon as they come, with the position of the first text.
+    /// After a failure no call begins, but those under way are paid for, so `take` gets them too.
     pub(crate) fn ask(
         &self,
         texts: &[&str],
@@ -94,18 +123,32 @@ impl PatientTeacher {
         let started = Instant::now();
         // Alone, so that a failure makes nobody pay twice for the others.
         let per_call = if self.facts.metered.is_some() { 1 } else { TEXTS_PER_CALL };
-        let calls = texts.chunks(per_call).enumerate();
-        let calls = calls.map(async |(call, texts)| (call * per_call, self.persist(texts).await));
-        let mut calls = stream::iter(calls).buffer_unordered(self.step() / per_call);
-        while let Some((start, replies)) = self.runtime.block_on(calls.next()) {
-            take(start, &replies?)?;
+        let at_once = self.facts.metered.map_or(TEXTS_PER_STEP / per_call, |one| one.at_once);
+        // So is the very first, which finds out what the server takes, or that it takes nothing.
+        let alone = usize::from(self.facts.metered.is_some() && self.spent().texts == 0);
+        let (mut calls, mut outcome) = (texts.chunks(per_call).enumerate(), Ok(()));
+        let has_failed = &Cell::new(false);
+        for (count, at_once) in [(alone, 1), (usize::MAX, at_once)] {
+            let calls = stream::iter(calls.by_ref().take(count));
+            let calls = calls.take_while(|_| future::ready(!has_failed.get()));
+            let calls =
+                calls.map(async |(call, texts)| (call, self.persist(texts, has_failed).await));
+            let mut calls = calls.buffer_unordered(at_once);
+            while let Some((call, replies)) = self.runtime.block_on(calls.next()) {
+                outcome = outcome.and(replies.and_then(|replies| {
+                    take(call * per_call, &replies)?;
+                    self.check_hope(&replies)
+                }));
+                has_failed.set(outcome.is_err());
+            }
         }
+        outcome?;
         let cores: usize = match self.teacher.status() {
             Status::Ready(servers) => servers.iter().map(|server| server.cores).sum(),
             _ => self.facts.cores,
         };
         let cores = self.facts.metered.map_or(cores.max(1), |metered| metered.at_once);
-        let mut spent = self.spent.lock().expect("nothing panics under this lock");
+        let mut spent = locked(&self.spent);
         spent.texts += texts.len();
         spent.bytes += texts.iter().map(|text| text.len()).sum::<usize>();
         spent.core_seconds += started.elapsed().as_secs_f64() * cores as f64;
@@ -123,12 +166,18 @@ impl PatientTeacher {
     }
 
     pub(crate) fn spent(&self) -> Spent {
-        *self.spent.lock().expect("nothing panics under this lock")
+        *locked(&self.spent)
     }
 
-    async fn persist(&self, mut texts: &[&str]) -> anyhow::Result<Vec<Reply>> {
+    async fn persist(
+        &self,
+        mut texts: &[&str],
+        has_failed: &Cell<bool>,
+    ) -> anyhow::Result<Vec<Reply>> {
         let (mut answers, mut most, mut last_sign) = (Vec::new(), texts.len(), Instant::now());
         let headers = &Default::default();
+        // From a teacher that has worked, even a flat refusal may pass.
+        let mut second_chances = if *locked(&self.replies) == [0, 0] { 0 } else { SECOND_CHANCES };
         while !texts.is_empty() {
             let (now, later) = texts.split_at(most.min(texts.len()));
             let call = Call { texts: now, priority: Priority::Background, deadline: None, headers };
@@ -138,20 +187,51 @@ impl PatientTeacher {
                     (texts, last_sign) = (later, Instant::now());
                     continue;
                 }
+                Err(failure) if has_failed.get() => return Err(failure.into()),
+                Err(Failure::Failed) if second_chances > 0 => {
+                    second_chances -= 1;
+                    sleep(5 * PAUSE).await;
+                }
                 // A short queue may never have room for a whole call.
                 Err(Failure::Overloaded) if last_sign.elapsed() < LONGEST_OVERLOAD => {
                     most = most.div_ceil(2)
                 }
-                Err(Failure::Failed) => bail!("{} could not answer", self.facts.name),
-                Err(failure) if last_sign.elapsed() > LONGEST_OUTAGE => {
-                    bail!("{} has stopped answering ({failure})", self.facts.name)
+                Err(failure)
+                    if failure != Failure::Failed && last_sign.elapsed() < LONGEST_OUTAGE => {}
+                Err(failure) => {
+                    let why = self.teacher.trouble().unwrap_or_else(|| failure.to_string());
+                    bail!("{} could not answer: {why}", self.facts.name)
                 }
-                Err(_) => {}
             }
-            sleep(PAUSE).await;
+            sleep((last_sign.elapsed() / 4).clamp(PAUSE, LONGEST_PAUSE)).await;
         }
         Ok(answers)
     }
+
+    /// Fails once hardly any reply is a label, since more calls would only cost money.
+    fn check_hope(&self, replies: &[Reply]) -> anyhow::Result<()> {
+        let mut counts = locked(&self.replies);
+        replies.iter().for_each(|reply| counts[usize::from(reply.answer().is_some())] += 1);
+        let [without, with] = *counts;
+        let example = match replies.iter().find(|reply| reply.answer().is_none()) {
+            _ if without < HOPELESS || 10 * with >= without => return Ok(()),
+            Some(Reply::NoLabel(said)) => {
+                format!("replied {said:?} to one; check its prompt and labels")
+            }
+            Some(_) => "refuses them, or replies with nothing".into(),
+            None => return Ok(()),
+        };
+        *counts = [0, 0];
+        bail!(
+            "{} gave no label to {without} of {} texts, and {example}",
+            self.facts.name,
+            without + with
+        )
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under this lock")
 }
 
 async fn first_facts(teacher: &dyn Teacher) -> anyhow::Result<Facts> {
@@ -162,7 +242,8 @@ async fn first_facts(teacher: &dyn Teacher) -> anyhow::Result<Facts> {
             Status::Misconfigured(how) => bail!(how),
             _ if started.elapsed() < WAIT_AT_START => sleep(PAUSE).await,
             Status::Waiting => {
-                bail!("the fallback does not answer; start it, or correct its address")
+                let why = teacher.trouble().map_or(String::new(), |why| format!(" ({why})"));
+                bail!("the fallback does not answer{why}; start it, or correct its address")
             }
             Status::Unfit(Facts { name, fingerprint, .. }) => {
                 bail!(

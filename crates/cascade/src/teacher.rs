@@ -6,9 +6,22 @@ use emb_gam_core::model::TextSaliency;
 
 pub type Replies = Vec<Result<Reply, Failure>>;
 
+/// Any teacher that works takes this.
+pub const HARMLESS_TEXT: &str = "Hello";
+
 #[async_trait::async_trait]
 pub trait Teacher: Send + Sync {
     fn status(&self) -> Status;
+
+    /// Why its calls fail, in its server's own words.
+    fn trouble(&self) -> Option<String> {
+        None
+    }
+
+    /// What it has reported for the calls so far, if it charges for them.
+    fn billed(&self) -> Option<Bill> {
+        None
+    }
 
     /// Every server that answers probes, whether its model is the expected one or not.
     fn seen(&self) -> Vec<Facts>;
@@ -38,7 +51,7 @@ pub enum Status {
     Waiting,
     /// Every server has shown another model than the expected one, such as this.
     Unfit(Facts),
-    /// It speaks another protocol, or refuses our key; this says how.
+    /// It speaks another protocol, refuses our key or has no credit left; this says which.
     Misconfigured(String),
 }
 
@@ -74,8 +87,7 @@ pub struct Prices {
     pub output: f64,
 }
 
-/// An estimate.
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 pub struct Bill {
     pub tokens: f64,
     pub money: Option<f64>,

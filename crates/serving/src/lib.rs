@@ -11,6 +11,7 @@ mod lifecycle;
 pub mod limits;
 mod listener;
 mod logs;
+mod origin;
 pub mod pace;
 pub mod protobuf;
 mod recorder;

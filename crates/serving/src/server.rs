@@ -165,6 +165,8 @@ impl Server {
         if let Some(tokens) = security.tokens.clone() {
             routes = routes.layer(from_fn_with_state(tokens, tokens::require));
         }
+        let is_guarded = security.tokens.is_some() || security.tls.is_some();
+        routes = routes.layer(from_fn_with_state(is_guarded, crate::origin::require_own));
         let (lifecycle, unread) = (self.lifecycle.clone(), self.unread.clone());
         // Otherwise axum builds each handler's layers again for every request.
         let port = Arc::new(Port { protocol, routes: routes.with_state(()), lifecycle, unread });

@@ -87,17 +87,18 @@ impl Tokens {
     }
 }
 
+pub(crate) fn is_open(request: &Request) -> bool {
+    let path = request.uri().path();
+    OPEN_PATHS.contains(&path) || (path == "/" && request.method().is_safe())
+}
+
 /// Refuses a request without a valid token, before its body is read.
 pub(crate) async fn require(
     State(tokens): State<Tokens>,
     request: Request,
     next: Next,
 ) -> Response {
-    let path = request.uri().path();
-    if OPEN_PATHS.contains(&path)
-        || (path == "/" && request.method().is_safe())
-        || tokens.admit(request.headers())
-    {
+    if is_open(&request) || tokens.admit(request.headers()) {
         return next.run(request).await;
     }
     metrics::counter!("embgam_unauthenticated_requests_total").increment(1);

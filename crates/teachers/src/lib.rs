@@ -7,6 +7,7 @@ mod encoder;
 mod local;
 mod pool;
 mod replica;
+mod watch;
 mod web;
 
 use std::path::PathBuf;
@@ -16,14 +17,14 @@ use anyhow::Context;
 pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
 pub use bert_fallback::{Device, ModelOptions, Precision};
 use emb_gam_cascade::PatientTeacher;
-use emb_gam_cascade::teacher::{Expected, Facts, Failure, Replies, Reply, Teacher};
+use emb_gam_cascade::teacher::{Expected, Facts, Teacher};
 use emb_gam_serving::Tokens;
 pub use encoder::{GENERAL_ENCODER, LoadedEncoder, token_encoder};
 pub use local::{LocalConfig, LocalModels, labels_and_head};
 pub use replica::RemoteConfig;
 pub use reqwest::Url as WebUrl;
 use tokio::runtime::{Builder, Runtime};
-pub use web::{Chat, LlmConfig, ProtocolConfig, Relayed, WebConfig};
+pub use web::{Chat, LlmConfig, ProtocolConfig, Recognised, Relayed, WebConfig};
 
 use crate::pool::Pool;
 use crate::replica::Connector;
@@ -98,7 +99,7 @@ impl TeacherConfig {
         match self {
             Self::Local(local) => Ok(bert_fallback::check_model(&local.model, &local.options)?),
             Self::Remote(remote) => Connector::load(remote, None).map(drop).context("fallback"),
-            Self::Web(web) => web::Client::new(web, "").map(drop).context("fallback"),
+            Self::Web(web) => web.check_files().context("fallback"),
         }
     }
 
@@ -138,13 +139,4 @@ impl TeacherConfig {
         let opened = RUNTIME.block_on(config.open("", expected, &mut LocalModels::default()))?;
         PatientTeacher::new(opened.teacher, RUNTIME.handle().clone())
     }
-}
-
-fn if_finite(replies: Replies) -> Result<Replies, Failure> {
-    let answers = replies.iter().flatten().filter_map(Reply::answer);
-    if !answers.flat_map(|answer| &answer.logits).all(|logit| logit.is_finite()) {
-        tracing::error!("the fallback gave a logit that is not a finite number");
-        return Err(Failure::Failed);
-    }
-    Ok(replies)
 }

@@ -117,9 +117,9 @@ impl Teacher for Local {
         let reordered = |answer: Option<Answer>| {
             let answer = answer.ok_or(Failure::TimedOut)?;
             let logits = order.apply(&answer.logits).ok_or(Failure::Failed)?;
-            Ok(Reply::Answer(Answer { logits, ..answer }))
+            Ok(Reply::of(Answer { logits, ..answer }))
         };
-        crate::if_finite(answers.into_iter().map(reordered).collect())
+        Ok(answers.into_iter().map(reordered).collect())
     }
 
     async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure> {

@@ -96,14 +96,14 @@ impl AnswerCache {
         self.records.add(&texts, &rows)
     }
 
-    /// Starts an empty file, and gives the new name of the old one.
-    pub fn set_aside(&mut self) -> Result<PathBuf, FitError> {
+    /// Starts an empty file. The old one was paid for, so it stays under another name.
+    pub fn set_aside(&mut self) -> Result<(), FitError> {
         let Records { path, width, .. } = &self.records;
         let mut names = (1..).map(|number| path.with_extension(format!("superseded-{number}")));
         let aside = names.find(|name| !name.exists()).expect("they never end");
         std::fs::rename(path, &aside).map_err(|cause| self.records.failed(cause))?;
         self.records = Records::open(path.clone(), *width)?;
-        Ok(aside)
+        Ok(())
     }
 }
 

@@ -1,21 +1,7 @@
-//! A prediction's route and reasons, for the protocols that have no fields for them.
+//! A prediction's reasons, for the protocols that have no fields for them.
 
 use emb_gam_cascade::reasons::Reasons;
 use emb_gam_proto::v1::Prediction;
-use serde::Serialize;
-
-#[derive(Serialize)]
-pub(super) struct Explained {
-    route: &'static str,
-    /// `None` if the teacher answered and cannot say why.
-    explanation: Option<Reasons>,
-}
-
-impl Explained {
-    pub(super) fn new(text: &str, prediction: &Prediction) -> Self {
-        Self { route: prediction.route().name(), explanation: reasons(text, prediction) }
-    }
-}
 
 /// The readable form of a prediction's explanation or saliency.
 pub fn reasons(text: &str, prediction: &Prediction) -> Option<Reasons> {

@@ -13,7 +13,7 @@ use futures_util::{Stream, StreamExt};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Front, grpc_caller};
+use super::calls::{Front, grpc_caller};
 use crate::classifier::{Batch, Caller, MAX_SALIENCY_TEXTS};
 use crate::service::Service;
 

@@ -8,19 +8,23 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use emb_gam_cascade::reasons::Reasons;
 use emb_gam_cascade::teacher::Failure;
 use emb_gam_cascade::{Head, Scores};
-use emb_gam_proto::v1::{ClassifyResponse, Prediction};
+use emb_gam_proto::v1::{ClassifyResponse, Prediction, Route};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::caller;
-use super::explained::Explained;
+use super::calls::{caller, refuse_unmarked};
+use super::explained::reasons;
 use super::http::{Payload, PayloadError, health, parse};
 use crate::classifier::Batch;
 use crate::metrics::{ROUTES, is_always_listed};
 use crate::refusal::Refusal;
 use crate::service::Service;
+
+/// A list of scores has no place for these. `degraded` is the operator's choice, and is marked beside them.
+const UNMARKED: [Route; 2] = [Route::Unanswered, Route::Abstained];
 
 type Name = Option<Path<String>>;
 
@@ -84,12 +88,16 @@ enum Function {
     None,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Score<'a> {
     score: f32,
-    label: &'a str,
-    #[serde(flatten)]
-    explained: Option<Explained>,
+    label: Option<&'a str>,
+    /// On the top label, if it is a guess or is explained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    route: Option<&'static str>,
+    /// The inner `None` if the teacher answered and cannot say why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    explanation: Option<Option<Reasons>>,
 }
 
 /// In the shape of Text Embeddings Inference's errors.
@@ -131,9 +139,13 @@ async fn predict(
             return Err(invalid(&format!("{too_long}, which truncates only on the right")));
         }
     }
+    if !explain {
+        refuse_unmarked(&answer, &UNMARKED, "send `\"explain\": true` to get each text's route")?;
+    }
     let mut rows = ranked(&answer, usize::MAX);
     for ((row, text), prediction) in rows.iter_mut().zip(&to_explain).zip(&answer.predictions) {
-        row[0].explained = Some(Explained::new(text, prediction));
+        row[0].route = Some(prediction.route().name());
+        row[0].explanation = Some(reasons(text, prediction));
     }
     let body = if is_batch { Json(&rows).into_response() } else { Json(&rows[0]).into_response() };
     Ok((provenance(&answer), body).into_response())
@@ -166,6 +178,7 @@ async fn text_classification(
     };
     let batch = Batch { texts, scores, caller: caller(&headers), ..Batch::default() };
     let answer = service.classify(name_of(&name), batch).await?;
+    refuse_unmarked(&answer, &UNMARKED, "use /v2 or gRPC to get each text's route")?;
     let rows = ranked(&answer, parameters.top_k.unwrap_or(usize::MAX));
     Ok((provenance(&answer), Json(rows)).into_response())
 }
@@ -204,9 +217,15 @@ fn name_of(name: &Name) -> &str {
 fn ranked(answer: &ClassifyResponse, most: usize) -> Vec<Vec<Score<'_>>> {
     let rank = |prediction: &Prediction| {
         let scores = prediction.probabilities.iter().zip(&answer.labels);
-        let mut scores: Vec<_> =
-            scores.map(|(&score, label)| Score { score, label, explained: None }).collect();
+        let mut scores: Vec<_> = scores
+            .map(|(&score, label)| Score { score, label: Some(label), ..Score::default() })
+            .collect();
         scores.sort_by(|a, b| b.score.total_cmp(&a.score));
+        match prediction.route() {
+            Route::Unanswered => scores = vec![Score::default()],
+            Route::Degraded => scores[0].route = Some(Route::Degraded.name()),
+            _ => {}
+        }
         scores.truncate(most);
         scores
     };
@@ -244,7 +263,9 @@ impl From<Refusal> for Error {
                 (StatusCode::SERVICE_UNAVAILABLE, "Unhealthy")
             }
             Refusal::Fallback(Failure::TimedOut) => (StatusCode::GATEWAY_TIMEOUT, "Backend"),
-            Refusal::Fallback(Failure::Failed) => (StatusCode::FAILED_DEPENDENCY, "Backend"),
+            Refusal::Fallback(Failure::Failed) | Refusal::Unmarked(_) => {
+                (StatusCode::FAILED_DEPENDENCY, "Backend")
+            }
         };
         Self(status, kind, refusal.to_string())
     }

@@ -33,8 +33,9 @@ fn it_asks_for_what_the_server_has_and_never_guesses_at_a_reply() {
             )
     );
     let counts = ["teacher_replies_total outcome=no_label", "teacher_tokens_total kind=input"];
-    assert_eq!(counts.map(|name| router.metric(name)), [2.0, 300.0]);
-    assert!((router.metric("teacher_spent") - 3.0 * 220e-6).abs() < 1e-9);
+    // One more call showed that the server takes other texts than the filtered one.
+    assert_eq!(counts.map(|name| router.metric(name)), [1.0, 400.0]);
+    assert!((router.metric("teacher_spent") - 4.0 * 220e-6).abs() < 1e-9);
 }
 
 #[test]
@@ -71,7 +72,8 @@ fn learn_says_what_it_will_cost_and_resumes() {
     llm.log().key_expires_after = None;
     let before = llm.log().calls.len();
     let learned = site.json_lines(LEARN).remove(0);
-    assert!((300..=332).contains(&(llm.log().calls.len() - before)));
+    // No answer was lost, and 30 of them are checked.
+    assert_eq!(llm.log().calls.len() - before, 300 + 30);
     let money = |bill: &str| learned["savings"][bill]["money"].as_f64().unwrap();
     assert!(money("bill_with") < 0.5 * money("bill_without"), "{learned}");
 
@@ -104,6 +106,9 @@ fn the_chat_route_answers_our_prompt_when_sure_and_passes_the_rest_on_unchanged(
         let route = reply.headers()["x-embgam-route"].to_str().unwrap().to_owned();
         (route, reply.status().as_u16(), reply.text().unwrap(), body)
     };
+    assert_eq!(ask("Which?", SURE, json!({})).0, "fallback");
+    eventually("the reply's form is known", || ask("Which?", SURE, json!({})).0 == "dictionary");
+    llm.log().calls.clear();
     let (route, _, reply, _) = ask("Which?", SURE, json!({"temperature": 0}));
     assert_eq!(
         (

@@ -1,20 +1,25 @@
 //! The router and its replicas, as real processes on loopback.
 
 mod audits;
+mod cached;
 mod capture;
 mod certificate;
+mod chat;
 mod configs;
 mod contract;
 mod explain;
 mod faults;
+mod guesses;
 mod harness;
 mod learn;
 mod limits;
 mod llm;
 mod logged;
 mod multi_label;
+mod origins;
 mod overload;
 mod process;
+mod providers;
 mod released;
 mod reload;
 mod security;

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use emb_gam_cascade::teacher::HARMLESS_TEXT;
 use emb_gam_router::Config;
 use emb_gam_router::rollout::Served;
 
@@ -13,7 +14,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "YAML")]
     config: PathBuf,
 
-    /// Also load or call each fallback, as a start would
+    /// Also load or reach each fallback, and have it classify one text
     #[arg(long)]
     connect: bool,
 }
@@ -25,6 +26,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     for (name, line) in config.classifier_names().zip(&mut classifiers).filter(|_| args.connect) {
         let teacher = Served::load(&args.config, Some(name))?.connect(&Default::default());
         if let Some(teacher) = teacher.with_context(|| format!("{file}: {name}"))? {
+            // A list of models may be public, so only a real call shows that the key works.
+            teacher.replies(&[HARMLESS_TEXT]).with_context(|| format!("{file}: {name}"))?;
             *line += &format!("; connected to {:?}", teacher.facts().name);
         }
     }

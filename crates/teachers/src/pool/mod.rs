@@ -220,7 +220,7 @@ impl Teacher for Pool {
         let (distinct, positions) = without_repeats(call.texts.iter().copied());
         let call = Call { texts: &distinct, ..call };
         let attempt = |replica: Arc<Replica>| async move { replica.classify(call).await };
-        let answers = crate::if_finite(self.try_two(call.priority, attempt).await?)?;
+        let answers = self.try_two(call.priority, attempt).await?;
         Ok(positions.into_iter().map(|position| answers[position].clone()).collect())
     }
 

@@ -55,7 +55,7 @@ impl Replica {
             }
             let truncated = answer.truncated || text.len() > limits.max_text_bytes;
             let logits = order.apply(&answer.logits).ok_or(Failure::Failed)?;
-            Ok(Ok(Reply::Answer(Answer { logits, truncated })))
+            Ok(Ok(Reply::of(Answer { logits, truncated })))
         };
         paired(call.texts, reply.predictions)?.map(outcome).collect()
     }

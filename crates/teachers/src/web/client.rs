@@ -1,8 +1,8 @@
 //! Calls to one HTTP server: bounded, paced and retried.
-//!
-//! No message quotes a reply's body, which may hold a user's text or part of a key.
 
-use std::sync::Mutex;
+use std::net::IpAddr;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
@@ -10,16 +10,16 @@ use backon::{ExponentialBuilder, Retryable};
 use emb_gam_cascade::teacher::{Failure, Priority};
 use emb_gam_serving::Tokens;
 use http::header::{AUTHORIZATION, RETRY_AFTER};
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use metrics::counter;
-use reqwest::{RequestBuilder, Response, Url};
+use reqwest::{Certificate, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until};
 
-use super::WebConfig;
+use super::config::WebConfig;
+use super::fault::{Fault, status_within};
 use super::line::{Line, Ticket};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,89 +28,45 @@ const SILENCE: Duration = Duration::from_secs(120);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRIES: usize = 2;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+/// After a 429 that does not say how long to wait.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A call that would wait longer for its turn is refused at once.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: usize = 32 << 20;
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum Fault {
-    #[error("cannot be reached: {0}")]
-    Down(String),
-    #[error("did not answer in time")]
-    TimedOut,
-    #[error("is over its limits, or over fallback.max_calls_per_minute")]
-    Busy,
-    #[error("refused a request with {0}")]
-    Rejected(StatusCode),
-    #[error("{0}")]
-    WrongProtocol(String),
-    /// Until the configuration or the server is changed.
-    #[error("{0}")]
-    Unusable(String),
-}
-
-pub(crate) struct Client {
+pub(super) struct Client {
     pub(super) url: Url,
     pub(super) tokens: Option<Tokens>,
+    /// A call has failed in a way that nobody has looked into, so the next probe should.
+    pub(super) is_in_doubt: AtomicBool,
     http: reqwest::Client,
     places: Arc<Semaphore>,
     line: Line,
-    /// When the next call may start, by our own pace and by the server's `Retry-After`.
-    next_start: Mutex<Instant>,
+    turns: Mutex<Turns>,
     pace: Duration,
     classifier: String,
 }
 
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Down(_) => Self::Unavailable,
-            Fault::TimedOut => Self::TimedOut,
-            Fault::Busy => Self::Overloaded,
-            Fault::Rejected(_) | Fault::WrongProtocol(_) | Fault::Unusable(_) => Self::Failed,
-        }
-    }
-}
-
-impl From<reqwest::Error> for Fault {
-    fn from(error: reqwest::Error) -> Self {
-        let causes = std::iter::successors(std::error::Error::source(&error), |one| one.source());
-        let cause = causes.last().map_or_else(|| "the call failed".into(), ToString::to_string);
-        match error.is_timeout() {
-            true => Self::TimedOut,
-            // What hyper says of an HTTP/2 frame, as a gRPC server sends.
-            false if cause.contains("invalid HTTP version") => {
-                Self::WrongProtocol("it does not answer HTTP/1.1".into())
-            }
-            false => Self::Down(cause),
-        }
-    }
+struct Turns {
+    /// When the next call may start, by our own pace and by the server's `Retry-After`.
+    next_start: Instant,
+    /// The first 429 since the last success.
+    throttled_since: Option<Instant>,
 }
 
 impl Client {
     /// Reads the key; connects to nothing.
-    pub(crate) fn new(config: &WebConfig, classifier: &str) -> anyhow::Result<Self> {
+    pub(super) fn new(config: &WebConfig, classifier: &str) -> anyhow::Result<Self> {
         let from_environment = config.api_key_env.as_deref().map(Tokens::from_variable);
         let tokens = from_environment.or(config.token_file.as_deref().map(Tokens::load));
-        // A redirect would take texts, and the key, somewhere else.
-        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if let Some(path) = &config.ca {
-            let pem =
-                std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let found =
-                reqwest::Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
-            http = http.tls_certs_only(
-                found.with_context(|| format!("{} holds no certificate", path.display()))?,
-            );
-        }
-        let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE).build();
         let client = Self {
             url: config.url.clone(),
             tokens: tokens.transpose()?,
-            http: http.context("cannot make an HTTP client")?,
+            is_in_doubt: false.into(),
+            http: http_client(config)?,
             places: Arc::new(Semaphore::new(config.max_concurrent_calls)),
             line: Line::new(config.max_concurrent_calls),
-            next_start: Instant::now().into(),
+            turns: Mutex::new(Turns { next_start: Instant::now(), throttled_since: None }),
             pace: config
                 .max_calls_per_minute
                 .map(|calls| Duration::from_secs_f64(60.0 / calls))
@@ -130,25 +86,33 @@ impl Client {
         parts: &[&[&str]],
         priority: Priority,
         deadline: Option<std::time::Instant>,
-    ) -> Result<Vec<Ticket<'_>>, Fault> {
-        let next_start = *self.next_start.lock().expect("nothing panics under this lock");
-        let pause = next_start.saturating_duration_since(Instant::now());
-        self.line.admit(parts, priority, deadline, [self.pace, pause]).ok_or(Fault::Busy)
+    ) -> Result<Vec<Ticket<'_>>, Failure> {
+        let pause = self.turns().next_start.saturating_duration_since(Instant::now());
+        self.line.admit(parts, priority, deadline, [self.pace, pause]).ok_or(Failure::Overloaded)
     }
 
     pub(super) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.url.clone();
         url.path_segments_mut().expect("it is an HTTP URL").pop_if_empty().extend(path);
-        let request = self.http.request(method, url);
-        match &self.tokens {
-            Some(tokens) => request.header(AUTHORIZATION, tokens.authorization()),
-            None => request,
+        let mut headers = HeaderMap::new();
+        if let Some(tokens) = &self.tokens {
+            headers.insert(AUTHORIZATION, tokens.authorization());
+            // Azure wants a key here, and an Entra token as the bearer.
+            let is_azure = url.path().starts_with("/openai/deployments/")
+                || url.query_pairs().any(|(name, _)| name == "api-version")
+                || url.domain().is_some_and(|host| host.ends_with(".azure.com"));
+            if is_azure {
+                let mut key = HeaderValue::try_from(self.key()).expect("it is printable ASCII");
+                key.set_sensitive(true);
+                headers.insert("api-key", key);
+            }
         }
+        self.http.request(method, url).headers(headers)
     }
 
     /// Out of turn and with no retry, as a probe must be.
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Fault> {
-        read(self.request(Method::GET, path).timeout(PROBE_TIMEOUT).send().await?).await
+        self.read(self.request(Method::GET, path).timeout(PROBE_TIMEOUT).send().await?).await
     }
 
     pub(super) async fn post<T: DeserializeOwned>(
@@ -160,14 +124,25 @@ impl Client {
         let attempt = || async {
             let request = self.request(Method::POST, path).headers(headers.clone()).json(body);
             let (response, _place) = self.send(request).await?;
-            read(response).await
+            let outcome = self.read(response).await;
+            match (&outcome, &mut *self.turns()) {
+                // Waiting as long as it has lasted doubles the pause, however many calls run.
+                (Err(Fault::Busy(_)), turns) if turns.next_start <= Instant::now() + self.pace => {
+                    let lasted = turns.throttled_since.get_or_insert_with(Instant::now).elapsed();
+                    let backoff = Instant::now() + lasted.min(LONGEST_BACKOFF);
+                    turns.next_start = turns.next_start.max(backoff);
+                }
+                (Ok(_), turns) => turns.throttled_since = None,
+                _ => {}
+            }
+            outcome
         };
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_max_times(RETRIES);
         // A call that timed out may still be billed, and would most likely time out again.
         attempt
             .retry(backoff.with_jitter())
-            .when(|fault| matches!(fault, Fault::Down(_) | Fault::Busy))
+            .when(|fault| matches!(fault, Fault::Down(_) | Fault::Erring(_) | Fault::Busy(_)))
             .await
     }
 
@@ -181,36 +156,81 @@ impl Client {
             sleep_until(start).await;
         }
         let sent = Instant::now();
-        let response = request.send().await.inspect_err(|_| self.count("failed", 1))?;
-        match response.status() {
-            status if status.is_success() => {
-                self.line.record_call(sent.elapsed());
-                self.count("answered", 1);
-            }
-            StatusCode::TOO_MANY_REQUESTS => self.count("throttled", 1),
-            _ => self.count("failed", 1),
-        }
-        if let Some(wait) =
-            retry_after(response.headers()).filter(|_| !response.status().is_success())
-        {
-            let mut next_start = self.next_start.lock().expect("nothing panics under this lock");
+        let response = self.send_out_of_turn(request).await?;
+        if response.status().is_success() {
+            self.line.record_call(sent.elapsed());
+        } else if let Some(wait) = retry_after(response.headers()) {
+            let next_start = &mut self.turns().next_start;
             *next_start = (Instant::now() + wait).max(*next_start);
         }
         Ok((response, place))
     }
 
+    /// It neither waits for other calls, nor holds them back.
+    pub(super) async fn send_out_of_turn(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<Response, Fault> {
+        let response = request.send().await.inspect_err(|_| self.count("failed", 1))?;
+        match response.status() {
+            status if status.is_success() => self.count("answered", 1),
+            StatusCode::TOO_MANY_REQUESTS => self.count("throttled", 1),
+            _ => self.count("failed", 1),
+        }
+        Ok(response)
+    }
+
     /// `None` if the call may start now; otherwise when to ask again.
     fn take_turn(&self) -> Result<Option<Instant>, Fault> {
-        let (mut next_start, now) =
-            (self.next_start.lock().expect("nothing panics under this lock"), Instant::now());
-        match *next_start {
-            start if start > now + LONGEST_WAIT => Err(Fault::Busy),
+        let (mut turns, now) = (self.turns(), Instant::now());
+        match turns.next_start {
+            start if start > now + LONGEST_WAIT => {
+                Err(Fault::Busy("it has asked for a pause of over a minute".into()))
+            }
             start if start > now => Ok(Some(start)),
             _ => {
-                *next_start = now + self.pace;
+                turns.next_start = now + self.pace;
                 Ok(None)
             }
         }
+    }
+
+    async fn read<T: DeserializeOwned>(&self, mut response: Response) -> Result<T, Fault> {
+        let (status, path) = (response.status(), response.url().path().to_owned());
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await?.filter(|_| body.len() <= MAX_REPLY_BYTES) {
+            body.extend_from_slice(&chunk);
+        }
+        let failed = |status| Fault::of_reply(status, &path, &body, &self.key());
+        let unreadable = |error: serde_json::Error| match error.to_string() {
+            _ if error.is_eof() && !body.is_empty() => {
+                Fault::Erring("its reply was cut short".into())
+            }
+            // Any other message quotes the reply.
+            why if why.starts_with("missing field") => {
+                Fault::WrongProtocol(format!("the reply of {path} has a {why}"))
+            }
+            _ => Fault::WrongProtocol(format!("{path} answers with something else")),
+        };
+        if !status.is_success() {
+            return Err(failed(status));
+        }
+        let reply: Value = serde_json::from_slice(&body).map_err(unreadable)?;
+        match status_within(&reply) {
+            Some(status) => Err(failed(status)),
+            None => serde_json::from_value(reply).map_err(unreadable),
+        }
+    }
+
+    /// Empty if there is none.
+    fn key(&self) -> String {
+        let header = self.tokens.as_ref().map(Tokens::authorization);
+        let key = header.as_ref().and_then(|header| header.to_str().ok()?.strip_prefix("Bearer "));
+        key.unwrap_or_default().to_owned()
+    }
+
+    fn turns(&self) -> MutexGuard<'_, Turns> {
+        self.turns.lock().expect("nothing panics under this lock")
     }
 
     fn count(&self, outcome: &'static str, calls: u64) {
@@ -218,28 +238,22 @@ impl Client {
     }
 }
 
-async fn read<T: DeserializeOwned>(mut response: Response) -> Result<T, Fault> {
-    let (status, path) = (response.status(), response.url().path().to_owned());
-    match status.as_u16() {
-        200..300 => {}
-        401 | 403 => return Err(Fault::Unusable(format!("answers {status}; check its key"))),
-        400 | 413 | 422 | 424 => return Err(Fault::Rejected(status)),
-        429 => return Err(Fault::Busy),
-        408 | 409 | 500 | 502.. => return Err(Fault::Down(format!("it answers {status}"))),
-        _ => {
-            return Err(Fault::WrongProtocol(format!(
-                "{path} answers {status}; check the URL and the model's name"
-            )));
-        }
+fn http_client(config: &WebConfig) -> anyhow::Result<reqwest::Client> {
+    // A redirect would take texts, and the key, somewhere else.
+    let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    // So would a proxy, in front of a server on this machine.
+    let host = config.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+        http = http.no_proxy();
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await?.filter(|_| body.len() <= MAX_REPLY_BYTES) {
-        body.extend_from_slice(&chunk);
+    if let Some(path) = &config.ca {
+        let file = path.display();
+        let pem = std::fs::read(path).with_context(|| format!("cannot read {file}"))?;
+        let found = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
+        http = http.tls_certs_only(found.with_context(|| format!("{file} holds no certificate"))?);
     }
-    serde_json::from_slice(&body).map_err(|error| match error.is_eof() && !body.is_empty() {
-        true => Fault::Down("its reply was cut short".into()),
-        false => Fault::WrongProtocol(format!("{path} answers with something else")),
-    })
+    let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE).build();
+    http.context("cannot make an HTTP client")
 }
 
 /// In seconds or as a date, or OpenAI's own header in milliseconds. At most an hour.

@@ -1,12 +1,14 @@
 //! The Open Inference Protocol over REST, as Triton and KServe speak it.
 
-use emb_gam_cascade::teacher::{Answer, Facts, Reply};
+use emb_gam_cascade::teacher::{Answer, Facts, RULED_OUT, Reply};
 use emb_gam_core::labels::{find, find_or_index};
 use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Client, Fault, Protocol, RULED_OUT, Served, fingerprint, no_label, only};
+use super::client::Client;
+use super::fault::Fault;
+use super::protocol::{Protocol, Served, fingerprint, is_guess, no_label, only};
 
 const TEXTS_PER_CALL: usize = 32;
 
@@ -78,7 +80,8 @@ impl Kserve {
     /// For a model that does not say its labels: it is asked about one text, to count its classes.
     async fn numbered_labels(&self, client: &Client, input: &str) -> Result<Vec<String>, Fault> {
         let outputs = self.infer(client, input, &["a"], &HeaderMap::new()).await?;
-        let classes = outputs.iter().find_map(Tensor::scores_per_text);
+        let in_words = || Some(scores_in(outputs.first()?.values().first()?)?.len());
+        let classes = outputs.iter().find_map(Tensor::scores_per_text).or_else(in_words);
         let classes = classes.ok_or(Fault::Unusable("gives no scores, so its classes cannot be counted; list them in fallback.kserve.labels".into()))?;
         Ok((0..classes).map(|class| format!("LABEL_{class}")).collect())
     }
@@ -90,16 +93,12 @@ impl Protocol for Kserve {
         "Open Inference"
     }
 
-    async fn describe(
-        &self,
-        client: &Client,
-        known: Option<&Served>,
-    ) -> Result<Option<Served>, Fault> {
+    async fn describe(&self, client: &Client, known: Option<&Served>) -> Result<Served, Fault> {
         let metadata =
             client.get(&["v2", "models", &self.model]).await.map_err(|fault| match fault {
                 // Triton's answer for a model that it lacks.
-                Fault::Rejected(status) => {
-                    Fault::Unusable(format!("answers {status} for the model {:?}", self.model))
+                Fault::Rejected(said) => {
+                    Fault::Unusable(format!("lacks the model {:?}: {said}", self.model))
                 }
                 other => other,
             });
@@ -128,7 +127,9 @@ impl Protocol for Kserve {
         let fingerprint =
             fingerprint(&json!(["kserve", name, versions.unwrap_or_default(), labels]));
         let facts = Facts { name, fingerprint, labels, ..Facts::default() };
-        Ok(Some(Served { facts, texts_per_call: TEXTS_PER_CALL, input }))
+        // A fixed shape takes one text. Triton does not say its `max_batch_size`, but refuses more.
+        let is_fixed = inputs.iter().flatten().any(|one| one.shape.first() == Some(&1));
+        Ok(Served { facts, texts_per_call: if is_fixed { 1 } else { TEXTS_PER_CALL }, input })
     }
 
     async fn classify(
@@ -138,31 +139,56 @@ impl Protocol for Kserve {
         texts: &[&str],
         headers: &HeaderMap,
     ) -> Result<Vec<Reply>, Fault> {
-        let (outputs, labels) =
-            (self.infer(client, &served.input, texts, headers).await?, &served.facts.labels);
-        let unknown = || {
+        let outputs = self.infer(client, &served.input, texts, headers).await?;
+        let mut replies = replies(&outputs, &served.facts.labels).ok_or_else(|| {
             Fault::WrongProtocol("none of its outputs is a label, or a score for each label".into())
-        };
-        if let Some(scores) = outputs.iter().find(|one| one.scores_per_text() == Some(labels.len()))
-        {
-            let scores =
-                scores.values().into_iter().map(|value| value.as_f64().map(|score| score as f32));
-            let scores: Vec<f32> = scores.collect::<Option<_>>().ok_or_else(unknown)?;
-            return Ok(scores.chunks(labels.len()).map(from_scores).map(Reply::Answer).collect());
+        })?;
+        let routes = outputs.iter().filter(|one| one.name == "route").flat_map(Tensor::values);
+        for (reply, route) in replies.iter_mut().zip(routes) {
+            if route.as_str().is_some_and(is_guess) {
+                *reply = Reply::Refused;
+            }
         }
-        let mut named =
-            outputs.iter().filter(|one| !one.datatype.starts_with("FP") && one.datatype != "BOOL");
-        let class = |value: &Value| match value {
+        Ok(replies)
+    }
+}
+
+fn replies(outputs: &[Tensor], labels: &[String]) -> Option<Vec<Reply>> {
+    if let Some(scores) = outputs.iter().find(|one| one.scores_per_text() == Some(labels.len())) {
+        // JSON has no NaN, so servers write null.
+        let score = |value: &Value| value.as_f64().map_or(f32::NAN, |score| score as f32);
+        let scores: Vec<f32> = scores.values().into_iter().map(score).collect();
+        return Some(scores.chunks(labels.len()).map(from_scores).map(Reply::of).collect());
+    }
+    let named =
+        outputs.iter().find(|one| !one.datatype.starts_with("FP") && one.datatype != "BOOL");
+    let answer = |value: &Value| {
+        let class = match value {
             Value::String(name) => find(labels, name),
             number => find_or_index(labels, &number.to_string()),
         };
-        let values = named.next().ok_or_else(unknown)?.values();
-        let reply = |value| match class(value) {
-            Some(class) => Reply::Answer(only(class, labels.len())),
-            None => no_label(&value.to_string()),
-        };
-        Ok(values.into_iter().map(reply).collect())
-    }
+        class.map(|class| only(class, labels.len())).or_else(|| {
+            let mut scores = vec![None; labels.len()];
+            for (name, score) in scores_in(value)? {
+                scores[find_or_index(labels, &name)?] = Some(score);
+            }
+            Some(from_scores(&scores.into_iter().collect::<Option<Vec<_>>>()?))
+        })
+    };
+    let reply = |value| answer(value).map_or_else(|| no_label(&value.to_string()), Reply::of);
+    Some(named?.values().into_iter().map(reply).collect())
+}
+
+/// KServe's Hugging Face runtime prints a Python dictionary: `{0: 0.1, 1: np.float32(0.9)}`.
+fn scores_in(value: &Value) -> Option<Vec<(String, f32)>> {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let entry = |entry: &str| {
+        let (name, score) = entry.rsplit_once(':')?;
+        let around = [' ', '"', '\'', ')'];
+        let score = score.rsplit('(').next()?.trim_matches(around).parse().ok()?;
+        Some((name.trim_matches(around).to_owned(), score))
+    };
+    text.trim().strip_prefix('{')?.strip_suffix('}')?.split(',').map(entry).collect()
 }
 
 /// The protocol does not say whether they are logits or probabilities.

@@ -7,7 +7,9 @@ use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Client, Fault, Protocol, Served, fingerprint};
+use super::client::Client;
+use super::fault::Fault;
+use super::protocol::{Protocol, Served, fingerprint, is_guess};
 
 pub(super) struct Tei;
 
@@ -25,6 +27,7 @@ struct Info {
 struct Score {
     label: String,
     score: f32,
+    route: Option<String>,
 }
 
 #[async_trait::async_trait]
@@ -33,7 +36,7 @@ impl Protocol for Tei {
         "Text Embeddings Inference"
     }
 
-    async fn describe(&self, client: &Client, _: Option<&Served>) -> Result<Option<Served>, Fault> {
+    async fn describe(&self, client: &Client, _: Option<&Served>) -> Result<Served, Fault> {
         let Info {
             model_id,
             model_sha,
@@ -61,11 +64,11 @@ impl Protocol for Tei {
             max_tokens: max_input_length,
             ..Facts::default()
         };
-        Ok(Some(Served {
+        Ok(Served {
             facts,
             texts_per_call: max_client_batch_size.clamp(1, 32),
             input: String::new(),
-        }))
+        })
     }
 
     async fn classify(
@@ -81,6 +84,9 @@ impl Protocol for Tei {
         let body = json!({"inputs": inputs, "raw_scores": true, "truncate": true});
         let rows: Vec<Vec<Score>> = client.post(&["predict"], &body, headers).await?;
         let answer = |row: Vec<Score>| {
+            if row.iter().filter_map(|one| one.route.as_deref()).any(is_guess) {
+                return Some(Reply::Refused);
+            }
             let logit =
                 |label: &String| row.iter().find(|one| one.label == *label).map(|one| one.score);
             Some(Reply::Answer(Answer {

@@ -12,7 +12,7 @@ use super::{
     EXTENSIONS, INPUT, Inference, MODEL_VERSION, Output, PLATFORM, SERVER_NAME, decode_texts,
     invalid, model, only_input, read_raw_texts,
 };
-use crate::fronts::{Front, grpc_caller};
+use crate::fronts::calls::{Front, grpc_caller};
 
 type Reply<T> = Result<Response<T>, Status>;
 

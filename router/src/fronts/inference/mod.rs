@@ -5,11 +5,12 @@ mod outputs;
 mod rest;
 
 use emb_gam_cascade::Scores;
-use emb_gam_proto::v1::ClassifyResponse;
+use emb_gam_proto::v1::{ClassifyResponse, Route};
 
 pub(super) use self::grpc::count_items;
 use self::outputs::Output;
 pub(super) use self::rest::routes;
+use super::calls::refuse_unmarked;
 use super::explained::reasons;
 use crate::classifier::{Batch, Caller, Classifier};
 use crate::limits::{LimitChecks, Limits};
@@ -70,6 +71,12 @@ impl Inference<'_> {
             caller: self.caller,
         };
         let answer = service.classify(self.classifier.name(), batch).await?;
+        if !outputs.contains(&Output::Route) {
+            // An empty label marks an unanswered text.
+            let unmarked = [Route::Abstained, Route::Unanswered];
+            let unmarked = &unmarked[..if outputs.contains(&Output::Label) { 1 } else { 2 }];
+            refuse_unmarked(&answer, unmarked, "ask for the output `route`")?;
+        }
         let explanations = to_explain.iter().zip(&answer.predictions).map(|(text, prediction)| {
             serde_json::to_string(&reasons(text, prediction)).expect("reasons are plain data")
         });

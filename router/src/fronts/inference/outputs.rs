@@ -4,7 +4,6 @@ use emb_gam_cascade::Head;
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use serde_json::{Value, json};
 
-use super::invalid;
 use crate::refusal::Refusal;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +44,9 @@ impl Output {
                 Some(output) if !selected.contains(&output) => selected.push(output),
                 _ => {
                     let all = Vec::from_iter(Self::offered(head).map(Self::name)).join(", ");
-                    return Err(invalid(format!("ask for each output at most once, from: {all}")));
+                    return Err(Refusal::Invalid(format!(
+                        "ask for each output at most once, from: {all}"
+                    )));
                 }
             }
         }

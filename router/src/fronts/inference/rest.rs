@@ -17,7 +17,7 @@ use super::{
     only_input, read_raw_texts,
 };
 use crate::classifier::Classifier;
-use crate::fronts::caller;
+use crate::fronts::calls::caller;
 use crate::fronts::http::{Payload, PayloadError, health, parse};
 use crate::refusal::Refusal;
 use crate::service::Service;
@@ -198,6 +198,7 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
             Refusal::Invalid(_) | Refusal::TooLarge(_) => StatusCode::BAD_REQUEST,
+            Refusal::Unmarked(_) => StatusCode::FAILED_DEPENDENCY,
             Refusal::UnknownClassifier(_) => StatusCode::NOT_FOUND,
             Refusal::Fallback(Failure::Overloaded) => StatusCode::TOO_MANY_REQUESTS,
             Refusal::Fallback(Failure::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,

@@ -13,12 +13,15 @@ use tokio::task::JoinHandle;
 
 use super::{Fake, RUNTIME};
 
-/// Labels as [`Fake`] does. A text with "ramble" gets a sentence, and one with "filtered" a 400.
+/// Labels as [`Fake`] does. A text with "ramble" gets a sentence, one with "filtered" a 400, one
+/// with "banned" a 403, and one with "poison" a 500.
 pub(crate) struct Llm {
     pub(crate) url: String,
     log: Arc<Mutex<Log>>,
     server: JoinHandle<std::io::Result<()>>,
 }
+
+pub(crate) type Habit = fn(usize, &Value) -> Option<(u16, Value)>;
 
 #[derive(Default)]
 pub(crate) struct Log {
@@ -29,6 +32,8 @@ pub(crate) struct Log {
     pub(crate) throttled: usize,
     /// After this many calls in all, every one gets a 401.
     pub(crate) key_expires_after: Option<usize>,
+    /// Takes a call's number and request, and may give a status and a body in place of the reply.
+    pub(crate) habit: Option<Habit>,
     /// A text with "slow" waits while this is set.
     pub(crate) is_holding: bool,
     under_way: usize,
@@ -51,6 +56,26 @@ impl Llm {
         self.log.lock().unwrap()
     }
 
+    /// The text of each call so far.
+    pub(crate) fn texts(&self) -> Vec<String> {
+        self.log().calls.iter().map(|call| Self::text_of(&call.2).to_owned()).collect()
+    }
+
+    pub(crate) fn text_of(request: &Value) -> &str {
+        request["messages"].as_array().and_then(|all| all.last()?["content"].as_str()).unwrap_or("")
+    }
+
+    /// For a habit.
+    pub(crate) fn says(content: impl Into<Value>) -> Option<(u16, Value)> {
+        let choice = json!({"message": {"content": content.into()}, "finish_reason": "stop"});
+        Some((200, json!({ "choices": [choice] })))
+    }
+
+    /// For a habit.
+    pub(crate) fn refuses(status: u16, message: &str) -> Option<(u16, Value)> {
+        Some((status, json!({"error": {"message": message}})))
+    }
+
     /// Settings that end inside `fallback.llm`, so that a test can append its keys.
     pub(crate) fn settings(&self) -> String {
         format!(
@@ -65,14 +90,17 @@ async fn complete(
     headers: HeaderMap,
     Json(request): Json<Value>,
 ) -> Response {
-    let text = request["messages"]
-        .as_array()
-        .and_then(|all| all.last()?["content"].as_str())
-        .unwrap_or("");
+    let text = Llm::text_of(&request);
     {
         let mut log = log.lock().unwrap();
         log.calls.push((Instant::now(), headers, request.clone()));
-        if log.key_expires_after.is_some_and(|calls| log.calls.len() > calls) {
+        if let Some((status, body)) = log.habit.and_then(|habit| habit(log.calls.len(), &request)) {
+            return (StatusCode::from_u16(status).unwrap(), Json(body)).into_response();
+        } else if text.contains("banned") {
+            return StatusCode::FORBIDDEN.into_response();
+        } else if text.contains("poison") {
+            return (StatusCode::INTERNAL_SERVER_ERROR, text.to_owned()).into_response();
+        } else if log.key_expires_after.is_some_and(|calls| log.calls.len() > calls) {
             return StatusCode::UNAUTHORIZED.into_response();
         } else if log.throttled > 0 {
             log.throttled -= 1;

@@ -17,7 +17,7 @@ use emb_gam_proto::v1::{ClassifyRequest, Prediction};
 use tokio::runtime::Runtime;
 
 pub(super) use self::fake::Fake;
-pub(super) use self::llm::Llm;
+pub(super) use self::llm::{Habit, Llm};
 pub(super) use self::load::Load;
 pub(super) use self::peers::{call_replica, raw_classify, stalled_upload};
 pub(super) use self::process::Process;

@@ -132,7 +132,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
              those again",
             output.display()
         ),
-        (Some(warning), None) => eprintln!("warning: {warning}"),
+        // These flags name no teacher, so none has failed.
+        (Some(warning), None) if args.dictionary.is_some() => eprintln!("warning: {warning}"),
+        (Some(warning), None) => bail!(warning),
         (None, _) => {}
     }
     Ok(())

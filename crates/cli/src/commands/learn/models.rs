@@ -70,6 +70,9 @@ impl Models {
             progress: &self.stages,
         });
         self.stages.finish();
+        if let Some(bill) = self.teacher.as_ref().and_then(PatientTeacher::billed) {
+            eprintln!("The teacher has reported {}.", bill_in_words(bill));
+        }
         result
     }
 

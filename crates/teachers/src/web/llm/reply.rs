@@ -2,24 +2,18 @@
 
 use std::ops::Range;
 
-use emb_gam_cascade::teacher::Reply;
-use emb_gam_core::labels::find;
+use emb_gam_cascade::teacher::{RULED_OUT, Reply};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::web::{RULED_OUT, no_label, only};
+use super::label::{Named, folded, named};
+use crate::web::protocol::{no_label, only};
 
 #[derive(Deserialize)]
 pub(super) struct Completion {
     choices: Vec<Choice>,
-    pub(super) usage: Option<Usage>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Usage {
-    pub(super) prompt_tokens: u64,
-    pub(super) completion_tokens: u64,
+    #[serde(default)]
+    usage: Value,
 }
 
 #[derive(Deserialize)]
@@ -59,23 +53,48 @@ impl Completion {
         };
         Some(Self {
             choices: vec![choice],
-            usage: chunks.iter().rev().find_map(|chunk| chunk.usage),
+            usage: chunks
+                .iter()
+                .map(|chunk| &chunk.usage)
+                .rfind(|usage| usage.is_object())
+                .cloned()
+                .unwrap_or_default(),
         })
     }
 
-    pub(super) fn answer(&self, labels: &[String]) -> Reply {
-        // What was cut short may be the start of another label.
-        let is_whole = |choice: &&Choice| {
-            !matches!(choice.finish_reason.as_deref(), Some("length" | "content_filter"))
+    /// Input, then output. Some servers count reasoning only in the total.
+    pub(super) fn tokens(&self) -> [u64; 2] {
+        let [input, output, total] = ["prompt_tokens", "completion_tokens", "total_tokens"]
+            .map(|key| self.usage[key].as_u64().unwrap_or_default());
+        [input, output.max(total.saturating_sub(input))]
+    }
+
+    /// Also gives the content, if it would do for any text with that label.
+    pub(super) fn read(&self, labels: &[String]) -> (Reply, Option<String>) {
+        let Some(choice) = self.choices.first() else { return (Reply::Refused, None) };
+        let whole = choice.message["content"].as_str();
+        let parts = choice.message["content"].as_array().into_iter().flatten();
+        let parts =
+            parts.filter(|part| part["type"] == "text").filter_map(|part| part["text"].as_str());
+        let content: String = whole.into_iter().chain(parts).collect();
+        let found = match (choice.finish_reason.as_deref(), choice.message["refusal"].as_str()) {
+            (Some("content_filter" | "error"), _) => Err(Reply::Refused),
+            // What was cut short may be the start of another label.
+            (Some("length"), _) => {
+                Err(no_label(&format!("(cut off by its token limit) {content}")))
+            }
+            (_, Some(refusal)) if !refusal.is_empty() => Err(no_label(refusal)),
+            // Gateways answer so when a provider fails.
+            _ if content.trim().is_empty() => Err(Reply::Refused),
+            _ => named(&content, labels).ok_or_else(|| no_label(&content)),
         };
-        let found = self.choices.first().filter(is_whole).and_then(|choice| {
-            let content = choice.message["content"].as_str()?;
-            Some((choice, content, named(content, labels)?))
-        });
-        let Some((choice, content, (class, span))) = found else { return no_label("") };
+        let Named { class, span, is_all } = match found {
+            Ok(found) => found,
+            Err(reply) => return (reply, None),
+        };
         let mut answer = only(class, labels.len());
         let tokens = Vec::<Token>::deserialize(&choice.logprobs["content"]).unwrap_or_default();
-        if let Some(shares) = shares(&tokens, content, span, class, labels) {
+        if let Some(shares) = shares(&tokens, &content, span, class, labels) {
             // What it wrote is its answer, even if it was not the likeliest.
             let top = shares[class].max(f32::MIN_POSITIVE).ln();
             for (other, share) in
@@ -84,36 +103,8 @@ impl Completion {
                 answer.logits[other] = (share.ln() - top).clamp(RULED_OUT, -0.01);
             }
         }
-        Reply::Answer(answer)
+        (Reply::Answer(answer), whole.filter(|_| is_all).map(str::to_owned))
     }
-}
-
-/// The label that the whole reply is, alone or as the one value of a JSON object, and where it
-/// stands. A label within a sentence does not count: "not billing" has one too.
-fn named(content: &str, labels: &[String]) -> Option<(usize, Range<usize>)> {
-    let reply = content.rsplit_once("</think>").map_or(content, |(_, after)| after);
-    let unfenced = reply.trim().trim_matches('`').trim_start_matches("json");
-    let value = match serde_json::from_str(unfenced) {
-        Ok(Value::Object(fields)) => {
-            match fields.get("label").or(fields.values().next().filter(|_| fields.len() == 1))? {
-                Value::String(text) => text.clone(),
-                other => other.to_string(),
-            }
-        }
-        _ => reply.to_owned(),
-    };
-    let bare = value.trim_matches(|c: char| c.is_whitespace() || "\"'`*.".contains(c));
-    let loosely = || {
-        let mut alike = (0..labels.len()).filter(|&class| folded(&labels[class]) == folded(bare));
-        alike.next().filter(|_| alike.next().is_none())
-    };
-    let class = find(labels, &value).or_else(|| find(labels, bare)).or_else(loosely)?;
-    Some((class, content.rfind(bare).map_or(0..0, |start| start..start + bare.len())))
-}
-
-/// Models write `card_arrival` as "Card arrival".
-fn folded(label: &str) -> String {
-    label.to_lowercase().replace(['_', '-'], " ")
 }
 
 /// Each label's probability. Where the model could have taken another token, that token's share
@@ -173,37 +164,24 @@ mod tests {
     fn answer(choice: Value) -> Reply {
         Completion::parse(json!({"choices": [choice]}).to_string().as_bytes())
             .unwrap()
-            .answer(&labels())
+            .read(&labels())
+            .0
     }
 
     #[test]
-    fn only_a_whole_label_counts() {
-        for (content, class) in [
-            ("card_lost", Some(1)),
-            (" **Card arrival**.\n", Some(0)),
-            ("```json\n{\"intent\": \"OTHER\"}\n```", Some(2)),
-            ("<think>card_lost?</think> other", Some(2)),
-            ("not card_lost", None),
-            ("card", None),
-            ("1", None),
-            ("", None),
-        ] {
-            assert_eq!(
-                answer(json!({"message": {"content": content}})).under(Default::default()),
-                class,
-                "{content}"
-            );
-        }
-        assert_eq!(
-            answer(json!({"message": {"content": null, "refusal": "other"}}))
-                .under(Default::default()),
-            None
-        );
-        assert_eq!(
-            answer(json!({"message": {"content": "other"}, "finish_reason": "length"}))
-                .under(Default::default()),
-            None
-        );
+    fn a_refusal_that_may_pass_is_not_a_reply_without_a_label() {
+        let ended = |content: Value, why: &str| {
+            answer(json!({"message": {"content": content}, "finish_reason": why}))
+        };
+        let parts =
+            json!([{"type": "thinking", "text": "card_lost"}, {"type": "text", "text": "other"}]);
+        assert_eq!(ended(parts, "stop").under(Default::default()), Some(2));
+        assert_eq!(ended(json!("no idea"), "stop"), Reply::NoLabel("no idea".into()));
+        assert!(matches!(ended(json!("other"), "length"), Reply::NoLabel(_)));
+        let refusal = answer(json!({"message": {"content": null, "refusal": "other"}}));
+        assert_eq!(refusal, Reply::NoLabel("other".into()));
+        assert_eq!(ended(json!("other"), "content_filter"), Reply::Refused);
+        assert_eq!(ended(Value::Null, "stop"), Reply::Refused);
     }
 
     #[test]
@@ -244,7 +222,8 @@ mod tests {
         assert_eq!(
             Completion::parse(whole.as_bytes())
                 .unwrap()
-                .answer(&labels())
+                .read(&labels())
+                .0
                 .under(Default::default()),
             Some(1)
         );
