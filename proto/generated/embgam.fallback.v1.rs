@@ -6,6 +6,9 @@ pub struct ClassifyRequest {
     /// Nobody waits for these, so they get a small share of a busy model.
     #[prost(bool, tag = "2")]
     pub background: bool,
+    /// Answer within this time. A text that is not finished by then has an empty prediction.
+    #[prost(uint64, optional, tag = "3")]
+    pub patience_ms: ::core::option::Option<u64>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ClassifyResponse {
@@ -15,6 +18,9 @@ pub struct ClassifyResponse {
     /// The order of each prediction's `logits`.
     #[prost(string, repeated, tag = "2")]
     pub labels: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// As in `DescribeResponse`, so that an answer proves which model gave it.
+    #[prost(string, tag = "3")]
+    pub fingerprint: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Prediction {
@@ -93,6 +99,10 @@ pub struct DescribeResponse {
     /// False once the server is draining.
     #[prost(bool, tag = "10")]
     pub serving: bool,
+    #[prost(uint32, tag = "11")]
+    pub cores: u32,
+    #[prost(bool, tag = "12")]
+    pub multi_label: bool,
 }
 /// Generated client implementations.
 pub mod fallback_service_client {
@@ -188,8 +198,7 @@ pub mod fallback_service_client {
             self
         }
         /// Classifies one batch, or fails at once with RESOURCE_EXHAUSTED if the queue is full or too long
-        /// for the deadline. With the header `x-embgam-patience-ms`, it answers within that time, and a
-        /// text that is not finished by then has an empty prediction.
+        /// for the deadline.
         pub async fn classify(
             &mut self,
             request: impl tonic::IntoRequest<super::ClassifyRequest>,
@@ -287,8 +296,7 @@ pub mod fallback_service_server {
     #[async_trait]
     pub trait FallbackService: std::marker::Send + std::marker::Sync + 'static {
         /// Classifies one batch, or fails at once with RESOURCE_EXHAUSTED if the queue is full or too long
-        /// for the deadline. With the header `x-embgam-patience-ms`, it answers within that time, and a
-        /// text that is not finished by then has an empty prediction.
+        /// for the deadline.
         async fn classify(
             &self,
             request: tonic::Request<super::ClassifyRequest>,

@@ -27,14 +27,6 @@ pub mod fallback {
     include!("../generated/embgam.fallback.v1.rs");
 
     pub const DESCRIPTORS: &[u8] = include_bytes!("../generated/embgam.fallback.v1.bin");
-
-    /// On replies, so that an answer proves which model gave it, and says how many cores it has.
-    pub const FINGERPRINT_HEADER: &str = "x-embgam-fingerprint";
-    pub const CORES_HEADER: &str = "x-embgam-cores";
-    /// Only on the replies of a multi-label model.
-    pub const MULTI_LABEL_HEADER: &str = "x-embgam-multi-label";
-    /// On requests: the milliseconds after which the caller wants the part that is finished.
-    pub const PATIENCE_HEADER: &str = "x-embgam-patience-ms";
 }
 
 /// The Open Inference Protocol.

@@ -40,19 +40,6 @@ pub(super) fn services(model: Arc<Model>, lifecycle: Lifecycle) -> GrpcServices 
     }
 }
 
-impl Service {
-    fn signed<T>(&self, message: T) -> Response<T> {
-        let mut response = Response::new(message);
-        let fingerprint = self.model.classifier().fingerprint().parse().expect("it is hex digits");
-        response.metadata_mut().insert(FINGERPRINT_HEADER, fingerprint);
-        response.metadata_mut().insert(CORES_HEADER, self.model.cores().into());
-        if !self.model.classifier().head().is_single() {
-            response.metadata_mut().insert(MULTI_LABEL_HEADER, 1.into());
-        }
-        response
-    }
-}
-
 #[tonic::async_trait]
 impl FallbackService for Service {
     async fn classify(
@@ -61,12 +48,10 @@ impl FallbackService for Service {
     ) -> Result<Response<ClassifyResponse>, Status> {
         let _working = self.lifecycle.working();
         let trace = TraceContext::read(request.metadata().as_ref());
-        let patience = request.metadata().get(PATIENCE_HEADER);
-        let patience = patience.and_then(|ms| ms.to_str().ok()?.parse().ok());
-        let patience = patience.map(Duration::from_millis);
+        let patience = request.get_ref().patience_ms.map(Duration::from_millis);
         let timeout = patience.or(grpc_timeout(request.metadata().as_ref()));
         let deadline = timeout.and_then(|timeout| give_up_on(&request, timeout));
-        let ClassifyRequest { texts, background } = request.into_inner();
+        let ClassifyRequest { texts, background, .. } = request.into_inner();
         tracing::debug!(texts = texts.len(), background, trace_id = trace.trace_id(), "request");
         check(&texts, self.max_texts)?;
         let priority = if background { Priority::Background } else { Priority::Request };
@@ -84,7 +69,8 @@ impl FallbackService for Service {
         };
         let predictions =
             answers.into_iter().map(predicted).map(Option::unwrap_or_default).collect();
-        Ok(self.signed(ClassifyResponse { predictions, labels: labels.to_vec() }))
+        let fingerprint = self.model.classifier().fingerprint().to_owned();
+        Ok(Response::new(ClassifyResponse { predictions, labels: labels.to_vec(), fingerprint }))
     }
 
     async fn explain(
@@ -110,7 +96,7 @@ impl FallbackService for Service {
         _: Request<DescribeRequest>,
     ) -> Result<Response<DescribeResponse>, Status> {
         let classifier = self.model.classifier();
-        Ok(self.signed(DescribeResponse {
+        Ok(Response::new(DescribeResponse {
             model: classifier.name().to_owned(),
             fingerprint: classifier.fingerprint().to_owned(),
             labels: classifier.labels().to_vec(),
@@ -121,6 +107,8 @@ impl FallbackService for Service {
             max_explained_texts: MAX_EXPLAINED_TEXTS as u32,
             queued_texts: classifier.queue.waiting() as u32,
             serving: self.lifecycle.is_ready(),
+            cores: self.model.cores() as u32,
+            multi_label: !classifier.head().is_single(),
         }))
     }
 }

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use emb_gam_serving::Vital;
 
 /// Looks again and again, until everyone else has let go of `watched`. A look gives the next pause.
-pub(crate) fn watch<T: Send + Sync + 'static, F: Future<Output = Duration> + Send>(
+pub(crate) fn keep_looking<T: Send + Sync + 'static, F: Future<Output = Duration> + Send>(
     what: &'static str,
     watched: &Arc<T>,
     look: impl Fn(Arc<T>) -> F + Send + 'static,

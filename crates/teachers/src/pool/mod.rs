@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -13,7 +13,6 @@ use emb_gam_cascade::teacher::{
 };
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::model::TextSaliency;
-use emb_gam_serving::Vital;
 use emb_gam_serving::dial::Url;
 use futures_util::future::{BoxFuture, Either, join_all, select};
 use metrics::{Counter, counter};
@@ -21,6 +20,7 @@ use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
 use crate::replica::{Connector, Health, OTHER_PROTOCOL, Replica};
+use crate::watch::{News, keep_looking};
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(2);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,6 +42,7 @@ pub(crate) struct Pool {
 struct Endpoint {
     url: Url,
     replicas: ArcSwap<Vec<Arc<Replica>>>,
+    news: News,
 }
 
 impl Endpoint {
@@ -75,16 +76,23 @@ impl Pool {
         connector: Connector,
         lookup: Lookup,
     ) -> Arc<Self> {
-        let endpoint = |url: &Url| Endpoint { url: url.clone(), replicas: ArcSwap::default() };
+        let endpoint = |url: &Url| Endpoint {
+            url: url.clone(),
+            replicas: ArcSwap::default(),
+            news: News::default(),
+        };
         let pool = Arc::new(Self {
             connector: Arc::new(connector),
             lookup,
             endpoints: urls.iter().map(endpoint).collect(),
             retries: counter!("embgam_fallback_retries_total", "classifier" => name.to_owned()),
         });
-        let found = join_all((0..urls.len()).map(|endpoint| pool.resolve(endpoint, true))).await;
-        for (endpoint, found) in found.into_iter().enumerate() {
-            tokio::spawn(keep_resolving(Arc::downgrade(&pool), endpoint, found));
+        join_all(pool.endpoints.iter().map(|endpoint| pool.resolve(endpoint))).await;
+        for endpoint in 0..urls.len() {
+            keep_looking("the lookup of replicas", &pool, move |pool| async move {
+                pool.resolve(&pool.endpoints[endpoint]).await;
+                RESOLVE_EVERY
+            });
         }
         pool
     }
@@ -155,25 +163,26 @@ impl Pool {
         self.endpoints.iter().flat_map(Endpoint::in_use)
     }
 
-    /// Returns whether it worked. If not, the replicas stay, since they may be better than DNS.
-    async fn resolve(&self, endpoint: usize, worked_before: bool) -> bool {
-        let url = &self.endpoints[endpoint].url;
+    /// If the lookup fails, the replicas stay, since they may be better than DNS.
+    async fn resolve(&self, endpoint: &Endpoint) {
+        let (url, host) = (&endpoint.url, &endpoint.url.host);
         let lookup = async {
             self.set_addresses(endpoint, timeout(RESOLVE_TIMEOUT, (self.lookup)(url)).await??)
         };
-        let result = lookup.await;
-        if let (Err(error), true) = (&result, worked_before) {
-            tracing::warn!("cannot look up {}, and will keep trying: {error:#}", url.host);
+        match lookup.await {
+            Ok(()) => endpoint.news.tell(&format!("{host} is found"), true),
+            Err(error) => endpoint
+                .news
+                .tell(&format!("cannot look up {host}, and will keep trying: {error:#}"), false),
         }
-        result.is_ok()
     }
 
     fn set_addresses(
         &self,
-        endpoint: usize,
+        endpoint: &Endpoint,
         addresses: BTreeSet<SocketAddr>,
     ) -> anyhow::Result<()> {
-        let Endpoint { url, replicas } = &self.endpoints[endpoint];
+        let Endpoint { url, replicas, .. } = endpoint;
         let known = replicas.load();
         let current = addresses.into_iter().map(|address| {
             match known.iter().find(|replica| replica.address == address) {
@@ -231,15 +240,6 @@ impl Teacher for Pool {
     fn replica_counts(&self) -> Vec<(&'static str, usize)> {
         let count = |health| self.replicas().filter(|replica| replica.health() == health).count();
         Health::ALL.map(|health| (health.name(), count(health))).to_vec()
-    }
-}
-
-async fn keep_resolving(pool: Weak<Pool>, endpoint: usize, mut worked: bool) {
-    let _vital = Vital::new("the lookup of replicas");
-    loop {
-        sleep(RESOLVE_EVERY).await;
-        let Some(pool) = pool.upgrade() else { return };
-        worked = pool.resolve(endpoint, worked).await;
     }
 }
 

@@ -37,7 +37,7 @@ async fn the_pool_follows_dns_and_outlives_a_failed_lookup() {
     assert_eq!(addresses(), [old, kept].into());
 
     timeout(30 * RESOLVE_EVERY, ports[2].accept()).await.expect("it is probed").unwrap();
-    assert!(!pool.resolve(0, true).await);
+    pool.resolve(&pool.endpoints[0]).await;
     assert_eq!(addresses(), [kept, new].into());
 }
 

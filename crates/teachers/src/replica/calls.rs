@@ -1,19 +1,16 @@
 //! Calls to one replica, cut to fit its limits.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority, Replies, Reply};
 use emb_gam_core::model::{TextSaliency, TokenSaliency};
-use emb_gam_proto::fallback::{
-    ClassifyRequest, ExplainRequest, FINGERPRINT_HEADER, MULTI_LABEL_HEADER, PATIENCE_HEADER,
-    Prediction,
-};
+use emb_gam_proto::fallback::{ClassifyRequest, ExplainRequest, Prediction};
 use emb_gam_serving::dial::status_text;
 use emb_gam_serving::limits::Limits;
 use tonic::{Code, Status};
 
-use super::{Event, Replica};
+use super::Replica;
+use super::health::Event;
 
 impl Replica {
     /// One call, unless the replica's limits are below the router's.
@@ -38,16 +35,14 @@ impl Replica {
 
     async fn classify_once(&self, call: Call<'_>, limits: Limits) -> Result<Replies, Failure> {
         let background = matches!(call.priority, Priority::Background);
-        let message = ClassifyRequest { texts: cut(call.texts, limits), background };
-        let mut request = self.connector.request(message, call.headers);
-        if let Some(deadline) = call.deadline {
-            let left = deadline.saturating_duration_since(Instant::now());
-            request.metadata_mut().insert(PATIENCE_HEADER, (left.as_millis() as u64).into());
-        }
-        let reply = self.client().classify(request).await;
-        let (headers, reply, _) = reply.map_err(|status| self.failure(&status))?.into_parts();
-        let fingerprint = headers.get(FINGERPRINT_HEADER).and_then(|value| value.to_str().ok());
-        self.is_multi_label.store(headers.contains_key(MULTI_LABEL_HEADER), Relaxed);
+        let left = call.deadline.map(|end| end.saturating_duration_since(Instant::now()));
+        let patience_ms = left.map(|left| left.as_millis() as u64);
+        let message = ClassifyRequest { texts: cut(call.texts, limits), background, patience_ms };
+        let reply = self.client().classify(self.connector.request(message, call.headers)).await;
+        let reply = reply.map_err(|status| self.failure(&status))?.into_inner();
+        // A replica that gives its cores knows this field too, so then it cannot be left out.
+        let signs = self.described.load().as_ref().is_some_and(|described| described.cores > 0);
+        let fingerprint = Some(&*reply.fingerprint).filter(|given| signs || !given.is_empty());
         let order = self.class_order(&reply.labels, fingerprint)?;
         let outcome = |(text, answer): (&str, Prediction)| {
             if answer.logits.is_empty() && call.deadline.is_some() {

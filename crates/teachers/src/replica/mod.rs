@@ -5,8 +5,8 @@ mod connector;
 mod health;
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
@@ -14,15 +14,12 @@ use emb_gam_cascade::Head;
 use emb_gam_cascade::teacher::{Facts, Failure};
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_proto::fallback::fallback_service_client::FallbackServiceClient;
-use emb_gam_proto::fallback::{
-    CORES_HEADER, DescribeRequest, DescribeResponse, MULTI_LABEL_HEADER,
-};
-use emb_gam_serving::Vital;
+use emb_gam_proto::fallback::{DescribeRequest, DescribeResponse};
 use emb_gam_serving::dial::{Url, status_text};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tonic::Code;
 use tonic::transport::Channel;
 
@@ -31,6 +28,7 @@ use self::connector::Dialled;
 pub use self::connector::RemoteConfig;
 use self::health::Event;
 pub(crate) use self::health::Health;
+use crate::watch::{News, keep_looking};
 
 pub(crate) const OTHER_PROTOCOL: &str = "it speaks another protocol than `bert-fallback serve`; for \
     another server, use fallback.tei, fallback.kserve or fallback.llm";
@@ -46,11 +44,8 @@ pub(crate) struct Replica {
     channel: ArcSwap<Dialled>,
     connector: Arc<Connector>,
     health: watch::Sender<Health>,
-    /// The last line logged about it, so that only changes are.
-    last_news: ArcSwap<String>,
+    news: News,
     described: ArcSwapOption<DescribeResponse>,
-    is_multi_label: AtomicBool,
-    cores: AtomicUsize,
     our_texts: AtomicUsize,
     /// Other routers' texts in its queue, at the last probe.
     their_texts: AtomicUsize,
@@ -72,14 +67,15 @@ impl Replica {
             channel: ArcSwap::from_pointee(connector.dial(url, address)?),
             connector: connector.clone(),
             health: watch::Sender::new(Health::Down),
-            last_news: ArcSwap::default(),
+            news: News::default(),
             described: ArcSwapOption::empty(),
-            is_multi_label: false.into(),
-            cores: 1.into(),
             our_texts: 0.into(),
             their_texts: 0.into(),
         });
-        tokio::spawn(keep_probing(Arc::downgrade(&replica)));
+        keep_looking("the probing of a replica", &replica, |replica| async move {
+            replica.probe().await;
+            PROBE_EVERY
+        });
         Ok(replica)
     }
 
@@ -92,7 +88,7 @@ impl Replica {
     }
 
     fn head(&self) -> Head {
-        Head::of(self.is_multi_label.load(Relaxed))
+        Head::of(self.described.load().as_ref().is_some_and(|described| described.multi_label))
     }
 
     fn client(&self) -> FallbackServiceClient<Channel> {
@@ -112,7 +108,7 @@ impl Replica {
             labels: described.labels.clone(),
             head: self.head(),
             max_tokens: described.max_tokens as usize,
-            cores: self.cores.load(Relaxed),
+            cores: described.cores.max(1) as usize,
             metered: None,
             is_pinned: true,
         })
@@ -181,11 +177,6 @@ impl Replica {
             }
             Ok(Err(status)) => self.note(Event::ConnectionFailed, &status_text(&status)),
             Ok(Ok(described)) => {
-                let cores = described.metadata().get(CORES_HEADER);
-                let cores = cores.and_then(|cores| cores.to_str().ok()?.parse().ok());
-                self.cores.store(cores.unwrap_or(1), Relaxed);
-                self.is_multi_label
-                    .store(described.metadata().contains_key(MULTI_LABEL_HEADER), Relaxed);
                 let described = Arc::new(described.into_inner());
                 let ours = self.our_texts.load(Relaxed);
                 self.their_texts
@@ -247,28 +238,12 @@ impl Replica {
             return;
         }
         let news = format!("replica {} is {}: {why}", self.address, health.name());
-        if *self.last_news.swap(Arc::new(news.clone())) == news {
-            return;
-        }
-        match health {
-            Health::Healthy | Health::Draining => tracing::info!("{news}"),
-            _ => tracing::warn!("{news}"),
-        }
+        self.news.tell(&news, matches!(health, Health::Healthy | Health::Draining));
     }
 }
 
 impl Drop for Loading<'_> {
     fn drop(&mut self) {
         self.0.our_texts.fetch_sub(self.1, Relaxed);
-    }
-}
-
-async fn keep_probing(replica: Weak<Replica>) {
-    let _vital = Vital::new("the probing of a replica");
-    loop {
-        let Some(replica) = replica.upgrade() else { return };
-        replica.probe().await;
-        drop(replica);
-        sleep(PROBE_EVERY).await;
     }
 }

@@ -24,7 +24,7 @@ use super::client::Client;
 use super::fault::Fault;
 use super::protocol::{Protocol, Served};
 use super::undelivered::Undelivered;
-use crate::watch::{News, watch};
+use crate::watch::{News, keep_looking};
 
 /// Between probes: while it cannot be reached, while it fails, and to notice another model.
 const PROBE_AFTER: [Duration; 3] =
@@ -74,7 +74,7 @@ impl Web {
             most_texts: (u32::MAX as usize).into(),
             undelivered: Undelivered::default(),
         });
-        watch("the probing of the fallback", &web, |web| async move { web.probe().await });
+        keep_looking("the probing of the fallback", &web, |web| async move { web.probe().await });
         web
     }
 

@@ -95,7 +95,7 @@ impl FallbackService for State {
             Prediction { logits, ..Prediction::default() }
         };
         let predictions = request.texts.iter().map(answer).collect();
-        Ok(Response::new(ClassifyResponse { predictions, labels: labels() }))
+        Ok(Response::new(ClassifyResponse { predictions, labels: labels(), ..Default::default() }))
     }
 
     async fn explain(

@@ -51,7 +51,7 @@ pub(crate) fn call_replica(
     texts: Vec<String>,
     timeout: Option<Duration>,
 ) -> Result<ClassifyResponse, Status> {
-    let mut request = ClassifyRequest { texts, background: false }.into_request();
+    let mut request = ClassifyRequest { texts, ..Default::default() }.into_request();
     timeout.into_iter().for_each(|timeout| request.set_timeout(timeout));
     RUNTIME.block_on(async {
         let mut client = FallbackServiceClient::connect(replica.url("gRPC")).await.unwrap();
