@@ -1,33 +1,30 @@
-//! The teachers that a cascade can stand in front of. Internal to emb-gam: not a stable API.
+//! The teachers that a cascade can stand in front of.
 //!
-//! A new kind is a module that implements [`Teacher`], and a variant of [`TeacherConfig`].
-#![doc(hidden)]
+//! A new kind is a module whose settings implement [`Kind`], and a variant of [`TeacherConfig`].
 
 mod encoder;
+mod kind;
 mod local;
 mod pool;
 mod replica;
 mod watch;
 mod web;
 
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::ops::Deref;
+use std::sync::LazyLock;
 
-use anyhow::Context;
 pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
 pub use bert_fallback::{Device, ModelOptions, Precision};
 use emb_gam_cascade::PatientTeacher;
-use emb_gam_cascade::teacher::{Expected, Facts, Teacher};
-use emb_gam_serving::Tokens;
+use emb_gam_cascade::teacher::Expected;
 pub use encoder::{GENERAL_ENCODER, LoadedEncoder, token_encoder};
-pub use local::{LocalConfig, LocalModels, labels_and_head};
+pub use kind::{Kind, LocalModels, Opened};
+pub use local::{LocalConfig, labels_and_head};
 pub use replica::RemoteConfig;
 pub use reqwest::Url as WebUrl;
 use tokio::runtime::{Builder, Runtime};
-pub use web::{Chat, LlmConfig, ProtocolConfig, Recognised, Relayed, WebConfig};
-
-use crate::pool::Pool;
-use crate::replica::Connector;
+pub use web::llm::{Chat, Recognised, Relayed};
+pub use web::{LlmConfig, ProtocolConfig, WebConfig};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TeacherConfig {
@@ -36,21 +33,22 @@ pub enum TeacherConfig {
     Web(WebConfig),
 }
 
-pub struct Opened {
-    pub teacher: Arc<dyn Teacher>,
-    /// What it presents to its servers, from [`TeacherConfig::token_file`].
-    pub tokens: Option<Tokens>,
-    /// If it is an LLM.
-    pub chat: Option<Arc<Chat>>,
+impl Deref for TeacherConfig {
+    type Target = dyn Kind;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Local(kind) => kind,
+            Self::Remote(kind) => kind,
+            Self::Web(kind) => kind,
+        }
+    }
 }
 
 impl TeacherConfig {
     /// The model in this process, if that is what it is.
     pub fn local(&self) -> Option<&LocalConfig> {
-        match self {
-            Self::Local(local) => Some(local),
-            Self::Remote(_) | Self::Web(_) => None,
-        }
+        if let Self::Local(local) = self { Some(local) } else { None }
     }
 
     /// Gives a model in this process those of `options` that are not the default.
@@ -62,68 +60,6 @@ impl TeacherConfig {
         own.device = if device == Device::default() { own.device } else { device };
         own.threads = threads.or(own.threads);
         own.ort_library = ort_library.or(own.ort_library.take());
-    }
-
-    pub fn token_file(&self) -> Option<&PathBuf> {
-        match self {
-            Self::Local(_) => None,
-            Self::Remote(remote) => remote.token_file.as_ref(),
-            Self::Web(web) => web.token_file.as_ref(),
-        }
-    }
-
-    /// What is known of it without running or calling it. A model's weights are read only if
-    /// `with_fingerprint`.
-    pub fn facts(&self, with_fingerprint: bool) -> anyhow::Result<Option<Facts>> {
-        match self {
-            Self::Local(LocalConfig { model, options, .. }) => {
-                let (labels, head) = labels_and_head(model, options)?;
-                let fingerprint =
-                    with_fingerprint.then(|| bert_fallback::model_fingerprint(model, options));
-                let fingerprint = fingerprint.transpose()?.unwrap_or_default();
-                Ok(Some(Facts {
-                    name: model.clone(),
-                    fingerprint,
-                    labels,
-                    head,
-                    ..Facts::default()
-                }))
-            }
-            Self::Remote(_) => Ok(None),
-            Self::Web(web) => web.facts(),
-        }
-    }
-
-    /// Reads its model or its credentials, and calls no teacher.
-    pub fn check_files(&self) -> anyhow::Result<()> {
-        match self {
-            Self::Local(local) => Ok(bert_fallback::check_model(&local.model, &local.options)?),
-            Self::Remote(remote) => Connector::load(remote, None).map(drop).context("fallback"),
-            Self::Web(web) => web.check_files().context("fallback"),
-        }
-    }
-
-    /// `classifier` names its metrics. Without `expected`, any model will do.
-    pub async fn open(
-        &self,
-        classifier: &str,
-        expected: Option<Expected>,
-        models: &mut LocalModels,
-    ) -> anyhow::Result<Opened> {
-        match self {
-            Self::Local(local) => Ok(Opened {
-                teacher: Arc::new(models.teacher(local, expected).await?),
-                tokens: None,
-                chat: None,
-            }),
-            Self::Remote(remote) => {
-                let connector = Connector::load(remote, expected).context("fallback")?;
-                let tokens = connector.tokens.clone();
-                let teacher = Pool::start(classifier, &remote.endpoints, connector).await;
-                Ok(Opened { teacher, tokens, chat: None })
-            }
-            Self::Web(web) => web.open(classifier, expected).context("fallback"),
-        }
     }
 
     /// For a program that has no runtime of its own, and serves nobody.

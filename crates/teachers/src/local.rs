@@ -12,6 +12,8 @@ use emb_gam_cascade::teacher::{
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_core::model::{Classifier, TextSaliency};
 
+use crate::kind::{Kind, LocalModels, Opened};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct LocalConfig {
     /// A Hugging Face id or a folder.
@@ -20,11 +22,7 @@ pub struct LocalConfig {
     pub max_queued_texts: Option<usize>,
 }
 
-/// Lets classifiers that name the same model with the same options share it.
-#[derive(Default)]
-pub struct LocalModels(Vec<(LocalConfig, Arc<Model>)>);
-
-pub(crate) struct Local {
+struct Local {
     model: Arc<Model>,
     facts: Facts,
     /// `None` while the model is not the expected one.
@@ -49,23 +47,39 @@ impl LocalConfig {
     }
 }
 
-impl LocalModels {
+#[async_trait::async_trait]
+impl Kind for LocalConfig {
+    fn check_files(&self) -> anyhow::Result<()> {
+        Ok(bert_fallback::check_model(&self.model, &self.options)?)
+    }
+
+    fn facts(&self, with_fingerprint: bool) -> anyhow::Result<Option<Facts>> {
+        let Self { model, options, .. } = self;
+        let (labels, head) = labels_and_head(model, options)?;
+        let fingerprint =
+            with_fingerprint.then(|| bert_fallback::model_fingerprint(model, options));
+        let fingerprint = fingerprint.transpose()?.unwrap_or_default();
+        Ok(Some(Facts { name: model.clone(), fingerprint, labels, head, ..Facts::default() }))
+    }
+
     /// Returns once the model is warm.
-    pub(crate) async fn teacher(
-        &mut self,
-        config: &LocalConfig,
+    async fn open(
+        &self,
+        _: &str,
         expected: Option<Expected>,
-    ) -> anyhow::Result<Local> {
-        let model = match self.0.iter().find(|(loaded, _)| loaded == config) {
+        models: &mut LocalModels,
+    ) -> anyhow::Result<Opened> {
+        let key = (self.model.clone(), self.options.clone(), self.max_queued_texts);
+        let model = match models.0.iter().find(|(loaded, _)| *loaded == key) {
             Some((_, model)) => model.clone(),
             None => {
-                tracing::info!("loading {}", config.model);
-                let LocalConfig { model, options, max_queued_texts } = config.clone();
+                tracing::info!("loading {}", self.model);
+                let (model, options, max_queued_texts) = key.clone();
                 let load = move || Model::load(&model, &options, max_queued_texts);
                 Arc::new(tokio::task::spawn_blocking(load).await??)
             }
         };
-        self.0.push((config.clone(), model.clone()));
+        models.0.push((key, model.clone()));
         let classifier = model.classifier();
         let facts = Facts {
             name: classifier.name().to_owned(),
@@ -81,7 +95,7 @@ impl LocalModels {
             Expected { labels: facts.labels.clone(), head: facts.head, fingerprints: None };
         let local = Local { model, facts, order: ArcSwapOption::empty() };
         local.expect(expected.unwrap_or(as_it_is));
-        Ok(local)
+        Ok(Opened { teacher: Arc::new(local), tokens: None, chat: None })
     }
 }
 

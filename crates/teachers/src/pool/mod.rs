@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use arc_swap::ArcSwap;
 use emb_gam_cascade::teacher::{
     Call, Expected, Facts, Failure, Priority, Replies, Status, Teacher,
@@ -19,7 +21,8 @@ use metrics::{Counter, counter};
 use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
-use crate::replica::{Connector, Health, OTHER_PROTOCOL, Replica};
+use crate::kind::{Kind, LocalModels, Opened};
+use crate::replica::{Connector, Health, OTHER_PROTOCOL, RemoteConfig, Replica};
 use crate::watch::{News, keep_looking};
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(2);
@@ -31,7 +34,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(100);
 /// Finds the addresses of a host and port.
 type Lookup = Box<dyn Fn(&Url) -> BoxFuture<'_, io::Result<BTreeSet<SocketAddr>>> + Send + Sync>;
 
-pub(crate) struct Pool {
+struct Pool {
     connector: Arc<Connector>,
     lookup: Lookup,
     endpoints: Vec<Endpoint>,
@@ -61,21 +64,35 @@ impl Endpoint {
     }
 }
 
-impl Pool {
-    /// Looks the endpoints up now, and again and again for as long as the pool lives.
-    pub(crate) async fn start(classifier: &str, urls: &[Url], connector: Connector) -> Arc<Self> {
+#[async_trait::async_trait]
+impl Kind for RemoteConfig {
+    async fn open(
+        &self,
+        classifier: &str,
+        expected: Option<Expected>,
+        _: &mut LocalModels,
+    ) -> anyhow::Result<Opened> {
+        let connector = Connector::load(self, expected).context("fallback")?;
+        let tokens = connector.tokens.clone();
         let system: Lookup = Box::new(|url| {
             Box::pin(async { Ok(lookup_host((&*url.host, url.port)).await?.collect()) })
         });
-        Self::start_with(classifier, urls, connector, system).await
+        let teacher = Pool::start(classifier, &self.endpoints, connector, system).await;
+        Ok(Opened { teacher, tokens, chat: None })
     }
 
-    async fn start_with(
-        name: &str,
-        urls: &[Url],
-        connector: Connector,
-        lookup: Lookup,
-    ) -> Arc<Self> {
+    fn check_files(&self) -> anyhow::Result<()> {
+        Connector::load(self, None).map(drop).context("fallback")
+    }
+
+    fn token_file(&self) -> Option<&PathBuf> {
+        self.token_file.as_ref()
+    }
+}
+
+impl Pool {
+    /// Looks the endpoints up now, and again and again for as long as the pool lives.
+    async fn start(name: &str, urls: &[Url], connector: Connector, lookup: Lookup) -> Arc<Self> {
         let endpoint = |url: &Url| Endpoint {
             url: url.clone(),
             replicas: ArcSwap::default(),

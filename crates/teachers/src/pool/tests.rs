@@ -7,7 +7,6 @@ use tonic::transport::server::{Server, TcpIncoming};
 use tonic::{Request, Response};
 
 use super::*;
-use crate::RemoteConfig;
 
 fn remote() -> RemoteConfig {
     RemoteConfig {
@@ -32,7 +31,7 @@ async fn the_pool_follows_dns_and_outlives_a_failed_lookup() {
         Box::pin(async { answer.ok_or_else(|| io::Error::other("DNS is down")) })
     });
     let connector = Connector::load(remote, None).unwrap();
-    let pool = Pool::start_with("default", &remote.endpoints, connector, lookup).await;
+    let pool = Pool::start("default", &remote.endpoints, connector, lookup).await;
     let addresses = || pool.replicas().map(|replica| replica.address).collect::<BTreeSet<_>>();
     assert_eq!(addresses(), [old, kept].into());
 
@@ -52,7 +51,7 @@ async fn an_address_that_is_silent_in_the_other_family_is_no_replica() {
     let both = [listening, (std::net::Ipv6Addr::LOCALHOST, listening.port()).into()];
     let lookup: Lookup = Box::new(move |_| Box::pin(async move { Ok(both.into()) }));
     let connector = Connector::load(remote, None).unwrap();
-    let pool = Pool::start_with("default", &remote.endpoints, connector, lookup).await;
+    let pool = Pool::start("default", &remote.endpoints, connector, lookup).await;
     let replica = pool.replicas().find(|replica| replica.address == listening).unwrap();
     replica.becomes(Health::Healthy).await;
     let counts = pool.replica_counts().into_iter().filter(|&(_, count)| count > 0);

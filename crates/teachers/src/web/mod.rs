@@ -5,30 +5,34 @@ mod config;
 mod fault;
 mod kserve;
 mod line;
-mod llm;
+pub(crate) mod llm;
 mod protocol;
 mod teacher;
 mod tei;
 mod undelivered;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context;
 use emb_gam_cascade::teacher::{Expected, Facts};
 
 use self::client::Client;
 pub use self::config::{LlmConfig, ProtocolConfig, WebConfig};
-pub use self::llm::{Chat, Recognised, Relayed};
+use self::llm::Chat;
 use self::protocol::Protocol;
 use self::teacher::Web;
-use crate::Opened;
+use crate::kind::{Kind, LocalModels, Opened};
 
-impl WebConfig {
-    pub(crate) fn open(
+#[async_trait::async_trait]
+impl Kind for WebConfig {
+    async fn open(
         &self,
         classifier: &str,
         expected: Option<Expected>,
+        _: &mut LocalModels,
     ) -> anyhow::Result<Opened> {
-        let client = Arc::new(Client::new(self, classifier)?);
+        let client = Arc::new(Client::new(self, classifier).context("fallback")?);
         let mut chat = None;
         let protocol: Arc<dyn Protocol> = match &self.protocol {
             ProtocolConfig::Llm(llm) => {
@@ -43,12 +47,15 @@ impl WebConfig {
         Ok(Opened { teacher: Web::start(protocol, client, expected), tokens, chat })
     }
 
-    pub(crate) fn check_files(&self) -> anyhow::Result<()> {
-        Client::new(self, "").map(drop)
+    fn check_files(&self) -> anyhow::Result<()> {
+        Client::new(self, "").map(drop).context("fallback")
     }
 
-    /// What is known of it with no call.
-    pub(crate) fn facts(&self) -> anyhow::Result<Option<Facts>> {
+    fn token_file(&self) -> Option<&PathBuf> {
+        self.token_file.as_ref()
+    }
+
+    fn facts(&self, _: bool) -> anyhow::Result<Option<Facts>> {
         let ProtocolConfig::Llm(llm) = &self.protocol else { return Ok(None) };
         Ok(Some(llm.facts(self, &llm.prompt()?)))
     }
