@@ -20,6 +20,7 @@ from typing import Any
 from benchmark.options import SST2_MODEL
 from scipy.stats import spearmanr
 
+KEEP_RARE = ["--min-count", "1"]  # the paper stores every n-gram
 PLAIN_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TITLES = {
     "financial_phrasebank": "Financial PhraseBank",
@@ -84,7 +85,7 @@ class Experiment:
     order_flags: list[str]
 
     def fit(self, method: str, *flags: str) -> Json:
-        source = ["--train", str(self.train), "--model", self.model]
+        source = ["--train", str(self.train), "--model", self.model, *KEEP_RARE]
         return self.runner.step("fit", *source, "--method", method, *flags)
 
     def emb_gam(self, *flags: str) -> Json:
@@ -147,7 +148,7 @@ def correlations(sst2: Experiment, scores_file: Path) -> list[list[str]]:
     runner, full = sst2.runner, sst2.emb_gam()
     rows = [line.split("\t") for line in scores_file.read_text("utf-8").splitlines()[1:]]
     phrases = [phrase for phrase, _ in rows]
-    source = ["--train", str(scores_file), "--text-column", "phrase"]
+    source = ["--train", str(scores_file), "--text-column", "phrase", *KEEP_RARE]
     extended = runner.step("fit", "--extend", full["path"], *source, "--ngrams", "3")
     entries = look_up(runner, extended, phrases)
     # "Good" and "good" are two phrases, and one n-gram.

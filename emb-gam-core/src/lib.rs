@@ -10,6 +10,7 @@ pub mod frame;
 pub mod head;
 pub mod labels;
 pub mod model;
+pub mod rare;
 pub mod threshold;
 pub mod words;
 

@@ -118,7 +118,7 @@ fn an_inferred_coefficient_is_the_one_that_the_fit_would_have_given() {
         assert!(cut.remove("good") && cut.remove("good plot"));
         cut.save(folder.0.path().join("cut.egam")).unwrap();
 
-        let extended = folder.fit("fit --extend cut.egam --train new.txt");
+        let extended = folder.fit("fit --extend cut.egam --train new.txt --min-count 1");
         assert_eq!(extended.len(), fitted.len() + ["very", "very good"].len());
         assert_eq!(extended.facts().edits, ["extended with 4 n-grams from 2 texts"]);
         for entry in fitted.entries() {
@@ -146,7 +146,7 @@ fn eval_infers_unseen_ngrams_only_when_asked_and_leaves_the_file_alone() {
 }
 
 #[test]
-fn pruning_by_count_drops_rare_ngrams_and_keeps_every_word() {
+fn pruning_by_count_drops_rare_ngrams_and_keeps_the_embedders_words() {
     let folder = Folder::new();
     let rows = "very good\tyes\nvery good film\tyes\nbad plot\tno\ndull dull dull\tno\n";
     folder.write("few.tsv", &format!("text\tlabel\n{rows}"));

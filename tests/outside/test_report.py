@@ -97,10 +97,10 @@ def test_texts_labels_and_file_names_stay_text(browser, run, tmp_path):
         (tmp_path / name).write_text("".join(lines))
         return tmp_path / name
 
-    train = write(
-        "train.jsonl", [("dull", labels[0]), *((text, labels[1]) for text in HOSTILE)] * 5
-    )
-    data = write("<i>&amp;.jsonl", [("dull", labels[1]), *((text, labels[0]) for text in HOSTILE)])
+    # Each in three different texts, since rarer words are masked.
+    rows = [(f"{own} {text}", text != "dull") for own in "pqr" for text in ["dull", *HOSTILE]]
+    train = write("train.jsonl", [(text, labels[is_hostile]) for text, is_hostile in rows] * 5)
+    data = write("<i>&amp;.jsonl", [(text, labels[not is_hostile]) for text, is_hostile in rows])
     dictionary, path = tmp_path / "<u>.egam", tmp_path / "report.html"
     run("fit", "--model", tmp_path, "--method", "tf-idf", "--train", train, "--out", dictionary)
     run("eval", "--dictionary", dictionary, "--data", data, "--report", path)
@@ -108,7 +108,7 @@ def test_texts_labels_and_file_names_stay_text(browser, run, tmp_path):
     with chromium.opened(browser, path) as page:
         assert page.inner_text("h1") == "<u>.egam on <i>&amp;.jsonl"
         texts = page.locator("#mistakes td:first-child").all_text_contents()
-        assert sorted(texts) == sorted(["dull", *HOSTILE])
+        assert sorted(texts) == sorted(text for text, _ in rows)
         assert page.locator("#classes td:first-child").all_text_contents() == labels
         assert page.locator("b, i, u, img, [onload]").count() == 0
         assert page.inner_text("#coverage") == "100.0%"  # so the script ran

@@ -1,5 +1,6 @@
 //! Which skipgrams become columns, and each text's level in them.
 
+use emb_gam_core::rare::{FEWEST_HOLDERS, firsts};
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 
@@ -71,20 +72,25 @@ impl Features {
     }
 }
 
+/// These names end up in the rule list and the saved tables, so none of them is rare.
 fn most_important(train: &[&Example], settings: &RuleSettings) -> Vec<String> {
-    let mut totals: HashMap<String, f64> = HashMap::new();
+    let mut totals: HashMap<String, (f64, u32)> = HashMap::new();
+    let mut firsts = firsts(train.iter().map(|example| &example.text));
     for chunk in train.chunks(CHUNK) {
         let strongest =
             |text: &&Example| settings.skipgrams.strongest(&text.words, &text.importances);
         let counted: Vec<_> = chunk.par_iter().map(strongest).collect();
-        for (name, (importance, _)) in counted.into_iter().flatten() {
-            *totals.entry(name).or_default() += f64::from(importance.abs());
+        for (skipgrams, is_first) in counted.into_iter().zip(&mut firsts) {
+            for (name, (importance, _)) in skipgrams {
+                let (total, holders) = totals.entry(name).or_default();
+                *total += f64::from(importance.abs());
+                *holders += u32::from(is_first);
+            }
         }
     }
-    largest(totals.into_iter().collect(), settings.features)
-        .into_iter()
-        .map(|kept| kept.0)
-        .collect()
+    let common = totals.into_iter().filter(|(_, (_, holders))| *holders >= FEWEST_HOLDERS);
+    let common = common.map(|(name, (total, _))| (name, total)).collect();
+    largest(common, settings.features).into_iter().map(|kept| kept.0).collect()
 }
 
 /// No skipgram is in more texts than its beginning, so only the leaders of one length are extended
@@ -143,7 +149,11 @@ mod tests {
             example(&[("dull", -1.0), ("warm", 2.0)], 1),
             example(&[("warm", -2.5)], 0),
         ];
-        let texts: Vec<&Example> = texts.iter().collect();
+        let texts = ["p", "q", "r"].map(|own| {
+            texts.clone().map(|one| Example { text: format!("{own} {}", one.text), ..one })
+        });
+        let secret = example(&[("zq71", 99.0)], 1);
+        let texts: Vec<&Example> = texts.iter().flatten().chain([&secret; 5]).collect();
         let skipgrams = Skipgrams { max_words: 1, ..Skipgrams::default() };
         let settings = RuleSettings { skipgrams, features: 2, ..RuleSettings::default() };
         let features = Features::choose(Reading::Importance, &texts, &settings);

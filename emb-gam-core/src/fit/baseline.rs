@@ -13,7 +13,7 @@ pub(super) fn fit(
     progress: &dyn Progress,
 ) -> Result<Dictionary, FitError> {
     let corpus = Corpus::new(&examples.texts, *options.orders().end(), &[]);
-    let mut ids = corpus.frequent(|_| options.min_count.unwrap_or(1));
+    let mut ids = corpus.storable(options.min_count, &[]);
     ids.sort_by_key(|&id| corpus.order(id));
     let texts = corpus.texts.len() as f32;
     let rarity = |id: u32| {

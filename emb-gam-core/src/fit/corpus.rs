@@ -1,6 +1,7 @@
 //! The texts of a fit, as the ids of their words and n-grams.
 
 use crate::dictionary::lexicon::{Lexicon, Parts};
+use crate::rare::{FEWEST_HOLDERS, firsts};
 use crate::words::Splitter;
 
 pub(super) struct Corpus {
@@ -8,6 +9,8 @@ pub(super) struct Corpus {
     pub(super) texts: Vec<Text>,
     /// By id: how many texts hold the n-gram.
     pub(super) counts: Vec<u32>,
+    /// By id: how many of those are not copies of another.
+    pub(super) holders: Vec<u32>,
     /// By id: how many words it has.
     pub(super) orders: Vec<u8>,
 }
@@ -30,6 +33,7 @@ impl Corpus {
         for word in vocabulary {
             lexicon.add_word(word);
         }
+        let different = firsts(texts).enumerate().filter(|&(_, is_first)| is_first);
         let texts = texts.iter().map(|text| {
             splitter.split(text);
             let words: Vec<u32> = splitter.texts().map(|word| lexicon.add_word(word)).collect();
@@ -46,8 +50,9 @@ impl Corpus {
         });
         let texts: Vec<Text> = texts.collect();
         let orders = (0..lexicon.len() as u32).map(|id| lexicon.order(id) as u8).collect();
-        let mut corpus = Self { lexicon, texts, counts: Vec::new(), orders };
+        let mut corpus = Self { lexicon, texts, counts: Vec::new(), holders: Vec::new(), orders };
         corpus.counts = corpus.count(0..corpus.texts.len());
+        corpus.holders = corpus.count(different.map(|(text, _)| text));
         corpus
     }
 
@@ -68,12 +73,18 @@ impl Corpus {
         usize::from(self.orders[id as usize])
     }
 
-    /// Every word, and the longer n-grams that `min_count(order)` texts hold.
-    pub(super) fn frequent(&self, min_count: impl Fn(usize) -> u32) -> Vec<u32> {
-        let keep = |&id: &u32| {
-            self.order(id) == 1 || self.counts[id as usize] >= min_count(self.order(id))
+    /// How many texts must hold the n-gram for a dictionary to store it.
+    pub(super) fn needed(&self, id: u32, min_count: u32) -> u32 {
+        if self.order(id) == 1 { min_count.min(FEWEST_HOLDERS) } else { min_count }
+    }
+
+    /// What a dictionary may store: what enough texts hold, and the sorted `vocabulary`'s words.
+    pub(super) fn storable(&self, min_count: u32, vocabulary: &[String]) -> Vec<u32> {
+        let is_storable = |&id: &u32| {
+            self.holders[id as usize] >= self.needed(id, min_count)
+                || (self.order(id) == 1 && vocabulary.binary_search(&self.spell(id)).is_ok())
         };
-        (1..self.lexicon.len() as u32).filter(keep).collect()
+        (1..self.lexicon.len() as u32).filter(is_storable).collect()
     }
 
     pub(super) fn spell(&self, id: u32) -> String {

@@ -35,7 +35,7 @@ pub fn extend(
         _ => options.ngrams.unwrap_or(dictionary.order()).clamp(1, MAX_ORDER),
     };
     let corpus = Corpus::new(texts, order, &[]);
-    let mut ids = corpus.frequent(|_| options.min_count.unwrap_or(1));
+    let mut ids = corpus.storable(options.min_count, &encoder.vocabulary());
     ids.retain(|&id| dictionary.weights(&corpus.spell(id)).is_none());
     let projection = rows_of(&dictionary.projection, classes);
     let (matrix, offset) = (projection.slice(s![..-1, ..]), projection.slice(s![-1, ..]));

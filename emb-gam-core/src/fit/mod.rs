@@ -28,6 +28,7 @@ pub use extend::extend;
 pub use head::HeadSearch;
 
 use crate::dictionary::sketch::Sketch;
+use crate::rare::FEWEST_HOLDERS;
 use crate::{Dictionary, MAX_ORDER, Scope};
 
 const DEFAULT_ORDER: usize = 3;
@@ -47,9 +48,9 @@ pub enum Method<'a> {
 pub struct Options {
     /// The most words in an n-gram. Unset, it is 3 for `Served`, and cross-validated otherwise.
     pub ngrams: Option<usize>,
-    /// How many texts must hold an n-gram of two or more words. Unset, it is 1, except that
-    /// `Served` asks 2 of three or more words.
-    pub min_count: Option<u32>,
+    /// How many different texts must hold an n-gram for it to be stored. A word never needs more
+    /// than [`FEWEST_HOLDERS`], and one of the embedder's needs none.
+    pub min_count: u32,
     /// The scopes that `Served` tries. Their gains are ignored.
     pub scopes: Vec<Scope>,
     /// The classifier's name, for the record.
@@ -79,6 +80,12 @@ pub fn fit(
         }
         Method::TfIdf => ("tf-idf", baseline::fit(examples, true, options, progress)?),
     };
+    if dictionary.is_empty() {
+        return Err(FitError::Data(format!(
+            "no word is in {} different texts, and rarer ones are not stored; add texts",
+            options.min_count.min(FEWEST_HOLDERS)
+        )));
+    }
     dictionary.balance = examples.balance();
     dictionary.fitted_texts = Sketch::of(&examples.texts);
     let facts = &mut dictionary.facts;
@@ -102,7 +109,7 @@ impl Default for Options {
     fn default() -> Self {
         let english = include_str!("served/english_scopes.json");
         let scopes = serde_json::from_str(english).expect("the built-in scopes are valid");
-        Self { ngrams: None, min_count: None, scopes, model: None }
+        Self { ngrams: None, min_count: FEWEST_HOLDERS, scopes, model: None }
     }
 }
 

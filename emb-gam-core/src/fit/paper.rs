@@ -18,7 +18,7 @@ pub(super) fn fit(
     progress: &dyn Progress,
 ) -> Result<Dictionary, FitError> {
     let corpus = Corpus::new(&examples.texts, *options.orders().end(), &[]);
-    let mut ids = corpus.frequent(|_| options.min_count.unwrap_or(1));
+    let mut ids = corpus.storable(options.min_count, &encoder.vocabulary());
     let embeddings = Embeddings::of(&ids, &corpus, encoder, examples.labels.len(), progress)?;
 
     let targets = examples.targets.slice(s![..corpus.texts.len().min(MAX_REGRESSION_TEXTS), ..]);

@@ -132,7 +132,9 @@ fn extending_gives_a_new_word_the_weights_of_its_embedding() {
     let encoder = bench.encoder();
     for (method, twin) in [(Method::Served(&encoder), "b900"), (Method::Paper(&encoder), "b1")] {
         let mut dictionary = fitted(method, 3, None);
-        let added = extend(&mut dictionary, &["b555", "a1"], &encoder, &Options::default(), &Quiet);
+        let texts = ["b555", "b555 a1", "a1 b555", "c777", "C777!", "c777 c777"];
+        let options = Options { ngrams: Some(1), ..Options::default() };
+        let added = extend(&mut dictionary, &texts, &encoder, &options, &Quiet);
         assert_eq!(added.unwrap(), 1);
         let (new, twin) = (dictionary.weights("b555").unwrap(), dictionary.weights(twin).unwrap());
         assert!(new[1] > 0.5 && new.iter().zip(twin).all(|(a, b)| (a - b).abs() < 0.01), "{new:?}");
@@ -167,7 +169,10 @@ fn the_smallest_inputs_fit_or_are_refused_by_name() {
     let (examples, encoder) =
         (Examples::labelled(&["a1", "b1"], &[0, 1], &labels).unwrap(), bench.encoder());
     for method in [Method::Served(&encoder), Method::Paper(&encoder), Method::BagOfNgrams] {
-        let dictionary = fit(&examples, method, &Options::default(), &Quiet).unwrap();
+        let options = Options { min_count: 1, ..Options::default() };
+        let dictionary = fit(&examples, method, &options, &Quiet).unwrap();
         assert!((0.5..0.95).contains(&dictionary.scorer().score("a1").confidence));
     }
+    let refusal = fit(&examples, Method::TfIdf, &Options::default(), &Quiet).unwrap_err();
+    assert!(refusal.to_string().contains("no word is in 3 different texts"));
 }

@@ -80,7 +80,8 @@ fn labels_that_cannot_be_used_are_refused_with_a_way_out() {
 #[test]
 fn the_report_is_checked_first_and_keeps_texts_as_text() {
     let folder = Folder::new();
-    folder.write("data.tsv", LABELLED.replace("bad", "bad </script><img src=x>"));
+    let hostile = ["p", "q", "r"].map(|own| format!("bad </script><img src=x> {own}\tpositive\n"));
+    folder.write("data.tsv", format!("{LABELLED}{}", hostile.concat()));
     let eval = "eval --dictionary d.egam --data data.tsv --report";
     folder.assert_refuses(&format!("{eval} gone/r.html --model gone"), &["--report gone/r.html"]);
     folder.assert_refuses(&format!("{eval} ./data.tsv"), &["overwrite"]);

@@ -116,7 +116,7 @@ fn extending_adds_only_what_the_dictionary_lacks() {
     let folder = Folder::new();
     write_reviews(&folder);
     let before = folder.json(&format!("{FIT} --train train.tsv --out out.egam"));
-    folder.write("new.txt", "good zebra\nbad okapi\n");
+    folder.write("new.txt", "good zebra okapi\nbad okapi zebra\nzebra okapi gnu\n");
     let after =
         folder.json("fit --extend out.egam --train new.txt --out out.egam --cache-dir cache");
     assert_eq!(after["added_entries"], 2);

@@ -18,6 +18,7 @@ mod logged;
 mod multi_label;
 mod origins;
 mod overload;
+mod privacy;
 mod process;
 mod providers;
 mod released;

@@ -13,8 +13,6 @@ use super::{Learner, Lesson, made};
 /// The words that the dictionary is fitted on, with a student behind it and alone. Embedding their
 /// n-grams costs several times their labelling, and a student gets more from them.
 const DICTIONARY_WORDS: (usize, usize) = (200_000, 4_000_000);
-/// From this many words on, n-grams seen once are not worth embedding.
-const PLENTY_OF_WORDS: usize = 100_000;
 /// A larger student is tried only if running it costs less than this share of the best cascade.
 const WORTH_TRYING: f64 = 0.5;
 /// In seconds for a text: several times what a small encoder takes.
@@ -40,7 +38,6 @@ impl Learner<'_> {
             Examples::from_logits(&texts, logits.concat(), self.labels(), self.facts.head)?;
         let mut options = Options::default();
         options.model = Some(self.facts.name.clone());
-        options.min_count = (words >= PLENTY_OF_WORDS).then_some(2);
         let mut dictionary =
             fit::fit(&examples, Method::Served(self.encoder), &options, self.progress)?;
         // It answers for the whole cascade when `tune` asks whether texts are new.

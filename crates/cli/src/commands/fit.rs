@@ -8,6 +8,7 @@ use bert_fallback::ModelOptions;
 use clap::{ValueEnum, value_parser};
 use emb_gam_cascade::Head;
 use emb_gam_core::fit::{self, Examples, Method, Options};
+use emb_gam_core::rare::FEWEST_HOLDERS;
 use emb_gam_core::{Dictionary, Facts, MAX_ORDER, Scope};
 use emb_gam_data::Table;
 use emb_gam_teachers::{GENERAL_ENCODER, LoadedEncoder, labels_and_head};
@@ -42,9 +43,11 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=MAX_ORDER as i64))]
     ngrams: Option<u8>,
 
-    /// Leave out n-grams of several words that fewer texts hold
+    /// Leave out n-grams that fewer different texts hold. Below 3, the dictionary stores what a
+    /// single person wrote, such as names and card numbers
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    min_count: Option<u32>,
+    #[arg(default_value_t = FEWEST_HOLDERS)]
+    min_count: u32,
 
     /// Another encoder for the n-grams, which needs no classifier head [default: the model, or
     /// all-MiniLM-L6-v2]

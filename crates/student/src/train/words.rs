@@ -1,8 +1,7 @@
 //! What the student knows of each word before it learns: the encoder's vector, made short.
 
 use emb_gam_core::fit::{Encoder, FitError, Progress};
-use emb_gam_core::words::Splitter;
-use hashbrown::HashMap;
+use emb_gam_core::rare::CommonWords;
 
 use crate::matrix::{Matrix, add_scaled, dot};
 use crate::vocabulary::{MARKS, Vocabulary};
@@ -23,26 +22,18 @@ pub struct Words {
 }
 
 impl Words {
-    /// The encoder's own words, and those that `texts` repeat. The rest teach the unknown word.
+    /// The encoder's own words, and those common in `texts`. The rest teach the unknown word.
     pub fn of(
         texts: &[&str],
         encoder: &Encoder<'_>,
         progress: &dyn Progress,
     ) -> Result<Self, FitError> {
-        let mut counts: HashMap<String, usize> = HashMap::new();
-        let mut splitter = Splitter::default();
-        for text in texts {
-            splitter.split(text);
-            splitter.texts().for_each(|word| *counts.entry_ref(word).or_default() += 1);
-        }
-        let mut repeated: Vec<_> = counts.into_iter().filter(|&(_, count)| count > 1).collect();
-        repeated.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
         let mut words = encoder.vocabulary();
         // A multilingual vocabulary is mostly of other languages than the traffic's.
         if words.len() > MAX_WORDS {
             words.clear();
         }
-        words.extend(repeated.into_iter().take(MAX_WORDS).map(|(word, _)| word));
+        words.extend(CommonWords::of(texts).commonest_first().take(MAX_WORDS));
         words.sort_unstable();
         words.dedup();
         let values = encoder.embed(&words, progress)?;
@@ -103,5 +94,46 @@ fn even_out(features: &mut Matrix) {
         row.iter_mut().zip(scales).for_each(|(value, scale)| *value *= scale);
         let scale = (FEATURES as f32 / dot(row, row).max(1e-20)).sqrt();
         row.iter_mut().for_each(|value| *value *= scale);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use emb_gam_core::model::{Embedder, ModelError};
+
+    use super::*;
+
+    struct Lengths;
+
+    impl Embedder for Lengths {
+        fn name(&self) -> &str {
+            "lengths"
+        }
+
+        fn fingerprint(&self) -> &str {
+            "lengths"
+        }
+
+        fn width(&self) -> usize {
+            1
+        }
+
+        fn vocabulary(&self) -> Vec<String> {
+            vec!["own".into()]
+        }
+
+        fn embed(&self, texts: &[&str]) -> Result<Vec<f32>, ModelError> {
+            Ok(texts.iter().map(|text| text.len() as f32).collect())
+        }
+    }
+
+    #[test]
+    fn a_word_is_the_encoders_own_or_in_three_different_texts() {
+        let folder = tempfile::tempdir().unwrap();
+        let (embedder, cache_folder) = (&Lengths, folder.path());
+        let encoder = Encoder { embedder, pooling: "mean", ends_with_logits: false, cache_folder };
+        let texts = ["card 4111 4111", "my card 4111", "My card 4111!", "card 5222"];
+        let words = Words::of(&texts, &encoder, &crate::tests::Quiet).unwrap();
+        assert_eq!(words.vocabulary.words(), ["card", "own"]);
     }
 }

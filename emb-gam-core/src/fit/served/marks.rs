@@ -67,7 +67,7 @@ pub(super) fn learn_scopes(corpus: &Corpus, benefits: &[Benefits]) -> Vec<Scope>
     let mut sums: HashMap<u32, [f32; 3]> = HashMap::new();
     for Benefits { text, by_word, error } in benefits {
         for (at, &word) in corpus.texts[*text].words.iter().enumerate() {
-            if corpus.counts[word as usize] >= MIN_CUE_TEXTS {
+            if corpus.holders[word as usize] >= MIN_CUE_TEXTS {
                 let benefit: f32 = by_word[at + 1..].iter().take(NEXT_WORDS).sum();
                 let [sum, squares, expected_squares] = sums.entry(word).or_default();
                 *sum += benefit;

@@ -45,9 +45,7 @@ pub(super) fn fit(
     let examples = &examples.distinct();
     let vocabulary = encoder.vocabulary();
     let corpus = &Corpus::new(&examples.texts, *options.orders().end(), &vocabulary);
-    // Trigrams seen once are over half the work of embedding, and seldom come again.
-    let min_count = |order| options.min_count.unwrap_or(if order <= 2 { 1 } else { 2 });
-    let entries = &Entries::new(corpus, vocabulary.len(), min_count);
+    let entries = &Entries::new(corpus, &vocabulary, options.min_count);
     let embeddings =
         &Embeddings::of(&entries.ids, corpus, encoder, examples.labels.len(), progress)?;
     let setting = &Setting { examples, corpus, entries };

@@ -59,7 +59,9 @@ impl<'a> Model<'a> {
             &counts,
         )?;
         let layout = Layout::new(regression.ncols(), (entries.longest() + 1) * priors.views);
-        let corrected = (0..).zip(&counts).filter(|(_, count)| **count >= MIN_CORRECTED_COUNT);
+        let corrected = (0..).zip(&counts).filter(|&(entry, &count)| {
+            count >= MIN_CORRECTED_COUNT && entries.is_known(entry as usize, count)
+        });
         let corrected: Vec<u32> = corrected.map(|(entry, _)| entry).collect();
         let fitted = texts(setting, &fitted, &corrected, |entry| {
             entries.is_known_from_others(entry, counts[entry])

@@ -181,6 +181,7 @@ fn adapt(dictionary: &mut Dictionary, args: &Args, texts: &[&str]) -> anyhow::Re
     let mut settings = Options::default();
     settings.ngrams = args.ngrams.map(usize::from);
     if args.infer_unseen {
+        settings.min_count = 1;
         let embedder = args.embedder.as_deref();
         extend(dictionary, texts, embedder, &settings, &args.cache, &args.options)?;
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use emb_gam_core::rare::CommonWords;
 use emb_gam_rules::{Corpus, Example, Fidelity, LearnedRules, Match};
 use minijinja::context;
 use serde::Serialize;
@@ -33,7 +34,7 @@ pub(super) fn write(
 
 #[derive(Serialize)]
 struct ShownText<'a> {
-    words: Vec<ShownWord<'a>>,
+    words: Vec<ShownWord>,
     cut_before: bool,
     cut_after: bool,
     from_training: bool,
@@ -42,8 +43,9 @@ struct ShownText<'a> {
 }
 
 #[derive(Serialize)]
-struct ShownWord<'a> {
-    word: &'a str,
+struct ShownWord {
+    /// Asterisks if it is rare, since pages get passed around.
+    word: String,
     importance: f32,
     /// Its absolute importance as a share of the text's largest.
     strength: f32,
@@ -53,6 +55,7 @@ struct ShownWord<'a> {
 /// For each rule, the first texts that it gets right and wrong; test texts before training texts.
 fn examples<'a>(learned: &LearnedRules<'a>, corpus: &'a Corpus) -> Vec<Vec<ShownText<'a>>> {
     let mut by_rule: Vec<Vec<ShownText>> = learned.list.rules().iter().map(|_| vec![]).collect();
+    let common = CommonWords::of(&Vec::from_iter(corpus.examples.iter().map(|one| &one.text)));
     let test = learned.test.iter().map(|&example| (example, false));
     for (example, from_training) in test.chain(learned.train.iter().map(|&text| (text, true))) {
         let found = learned.list.explain(example);
@@ -60,7 +63,7 @@ fn examples<'a>(learned: &LearnedRules<'a>, corpus: &'a Corpus) -> Vec<Vec<Shown
         let shown = &mut by_rule[found.number - 1];
         let alike = shown.iter().filter(|text| text.but.is_some() == but.is_some()).count();
         if alike < if but.is_some() { WRONG_EXAMPLES } else { RIGHT_EXAMPLES } {
-            shown.push(show(example, &found, from_training, but));
+            shown.push(show(example, &found, &common, from_training, but));
         }
     }
     by_rule.iter_mut().for_each(|shown| shown.sort_by_key(|text| text.but.is_some()));
@@ -70,6 +73,7 @@ fn examples<'a>(learned: &LearnedRules<'a>, corpus: &'a Corpus) -> Vec<Vec<Shown
 fn show<'a>(
     example: &'a Example,
     found: &Match,
+    common: &CommonWords,
     from_training: bool,
     but: Option<&'a str>,
 ) -> ShownText<'a> {
@@ -80,7 +84,7 @@ fn show<'a>(
     let end = length.min(start + WORDS_SHOWN);
     let largest = example.importances.iter().fold(f32::MIN_POSITIVE, |a, b| a.max(b.abs()));
     let words = (start..end).map(|position| ShownWord {
-        word: &example.words[position],
+        word: common.mask(&example.words[position], |_| false),
         importance: example.importances[position],
         strength: example.importances[position].abs() / largest,
         matched: matched.contains(&position),

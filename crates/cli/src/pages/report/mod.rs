@@ -8,10 +8,11 @@ use emb_gam_cascade::evaluation::{Evaluation, Figures, Summary, share};
 use emb_gam_cascade::learn::Savings;
 use emb_gam_cascade::{Guess, Promise};
 use emb_gam_core::Dictionary;
-use minijinja::context;
+use emb_gam_core::rare::CommonWords;
+use minijinja::{Value, context};
 use serde::Serialize;
 
-use crate::highlight::{self, Piece};
+use crate::highlight;
 use crate::strongest::strongest;
 use crate::summary::{fitted_warning, savings_in_words};
 use chart::{Chart, Series};
@@ -51,8 +52,8 @@ struct Bin {
 }
 
 #[derive(Serialize)]
-struct Mistake<'a> {
-    pieces: Vec<Piece<'a>>,
+struct Mistake {
+    pieces: Value,
     is_cut: bool,
     confidence: f32,
     answer: String,
@@ -84,7 +85,7 @@ impl Report<'_> {
             curve => curve_chart(&steps, self.model.is_some()),
             calibration => Chart::new(vec![Series { name: "", colour: "for", points }], 0.0),
             strongest => labels.zip(strongest(self.dictionary, STRONGEST_SHOWN)).collect::<Vec<_>>(),
-            mistakes => mistakes(evaluation),
+            mistakes => mistakes(evaluation, self.dictionary),
             script => include_str!("report.js"),
             summary,
             steps,
@@ -153,7 +154,8 @@ fn calibration(evaluation: &Evaluation<'_>) -> Vec<Bin> {
     sums.into_iter().filter_map(bin).collect()
 }
 
-fn mistakes<'a>(evaluation: &'a Evaluation<'_>) -> Vec<Mistake<'a>> {
+/// Pages get passed around, so what could identify a text's author is masked.
+fn mistakes(evaluation: &Evaluation<'_>, dictionary: &Dictionary) -> Vec<Mistake> {
     let Evaluation { cascade, texts, truth, model, .. } = evaluation;
     let (tiers, guesses): (Vec<usize>, Vec<Guess>) = evaluation.surest().unzip();
     let reference = evaluation.reference();
@@ -164,13 +166,15 @@ fn mistakes<'a>(evaluation: &'a Evaluation<'_>) -> Vec<Mistake<'a>> {
     let spell = |answer: Option<usize>| {
         answer.map_or("no label".into(), |one| cascade.head().spell(one, labels))
     };
+    let common = CommonWords::of(texts);
     let mistake = |row: usize| {
         let text = texts[row];
         let end = text.char_indices().nth(MISTAKE_CHARACTERS).map_or(text.len(), |(end, _)| end);
         let contributions = sifter.explain_tier(text, tiers[row]).contributions.into_iter();
         let weights: Vec<_> = contributions.map(|found| (found.span, found.weight)).collect();
+        let masked = common.mask(text, |word| dictionary.entry(word).is_some());
         Mistake {
-            pieces: highlight::pieces(&text[..end], &weights),
+            pieces: Value::from_serialize(highlight::pieces(&masked[..end], &weights)),
             is_cut: end < text.len(),
             confidence: guesses[row].sureness,
             answer: spell(Some(guesses[row].answer)),
