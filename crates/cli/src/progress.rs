@@ -1,8 +1,8 @@
 //! Progress on stderr: a bar in a terminal, and a line every few seconds in a log.
 
-use std::cell::RefCell;
 use std::fmt::Write;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use emb_gam_core::fit;
@@ -82,11 +82,15 @@ fn time_left(done: u64, total: Option<u64>, elapsed: Duration) -> String {
 
 /// Shows each stage of a fit as a bar of its own.
 #[derive(Default)]
-pub(crate) struct Stages(RefCell<Option<Progress>>);
+pub(crate) struct Stages(Mutex<Option<Progress>>);
 
 impl Stages {
     pub(crate) fn finish(&self) {
-        self.0.take();
+        self.stage().take();
+    }
+
+    fn stage(&self) -> MutexGuard<'_, Option<Progress>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -94,20 +98,11 @@ impl fit::Progress for Stages {
     fn start(&self, stage: &str, steps: usize) {
         self.finish();
         if steps > 0 {
-            self.0.replace(Some(Progress::start(stage, steps)));
+            *self.stage() = Some(Progress::start(stage, steps));
         }
     }
 
     fn advance(&self, steps: usize) {
-        self.0.borrow().iter().for_each(|progress| progress.advance(steps));
+        self.stage().iter().for_each(|progress| progress.advance(steps));
     }
-}
-
-/// For a step of something that shows its own progress.
-pub(crate) struct Unseen;
-
-impl fit::Progress for Unseen {
-    fn start(&self, _: &str, _: usize) {}
-
-    fn advance(&self, _: usize) {}
 }

@@ -1,4 +1,4 @@
-use emb_gam_core::fit::Progress;
+use emb_gam_core::fit::{FitError, Progress};
 use emb_gam_core::head::Head;
 
 use crate::file::FRAME;
@@ -7,11 +7,18 @@ use crate::{Size, Student, StudentError};
 
 const WORDS: [&str; 8] = ["bad", "film", "good", "it", "never", "really", "the", "was"];
 
-pub(crate) struct Quiet;
+struct Cancelled;
 
-impl Progress for Quiet {
+impl Progress for Cancelled {
     fn start(&self, _: &str, _: usize) {}
-    fn advance(&self, _: usize) {}
+
+    fn advance(&self, _: usize) {
+        panic!("it took a step");
+    }
+
+    fn is_cancelled(&self) -> bool {
+        true
+    }
 }
 
 /// Positive if it has "good" and negative if "bad", unless "never" is anywhere in it.
@@ -31,6 +38,10 @@ fn texts(count: usize, seed: u64) -> Vec<(String, usize)> {
 }
 
 fn student() -> Student {
+    trained(&()).unwrap()
+}
+
+fn trained(progress: &dyn Progress) -> Result<Student, FitError> {
     let mut random = fastrand::Rng::with_seed(1);
     let vectors = (0..WORDS.len() * 10).map(|_| random.f32()).collect();
     let words = Words::from_vectors(WORDS.map(Into::into).into(), vectors, 10);
@@ -39,7 +50,12 @@ fn student() -> Student {
     for (text, class) in texts(2000, 2) {
         lessons.add(&text, &[0.0, if class == 1 { 8.0 } else { -8.0 }]);
     }
-    train(&lessons, Plan { size: Size { width: 16, layers: 2 }, epochs: 12 }, &Quiet)
+    train(&lessons, Plan { size: Size { width: 16, layers: 2 }, epochs: 12 }, progress)
+}
+
+#[test]
+fn training_can_be_cancelled() {
+    assert!(matches!(trained(&Cancelled), Err(FitError::Cancelled)));
 }
 
 #[test]

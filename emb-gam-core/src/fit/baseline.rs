@@ -38,14 +38,14 @@ pub(super) fn fit(
     };
     progress.start("Cross-validating", options.orders().count() * STRENGTHS);
     let searches = options.orders().map(|order| {
-        let search =
-            cross_validate(&features_up_to(order), &examples.targets, examples.head, progress);
-        (order, search)
+        cross_validate(&features_up_to(order), &examples.targets, examples.head, progress)
+            .map(|search| (order, search))
     });
+    let searches = searches.collect::<Result<Vec<_>, _>>()?.into_iter();
     let (order, search) =
         searches.min_by(|a, b| a.1.loss.total_cmp(&b.1.loss)).expect("there is an order to try");
     let strength = search.strength;
-    let weights = search.finish(&features_up_to(order), &examples.targets);
+    let weights = search.finish(&features_up_to(order), &examples.targets, progress)?;
 
     let mut dictionary = examples.empty_dictionary(row(&weights, 0).to_vec())?;
     for (column, &id) in (1..weights.nrows()).zip(&ids) {

@@ -131,6 +131,7 @@ impl<'m> Cache<'m> {
         fastrand::Rng::with_seed(0).shuffle(&mut missing);
         progress.start(what, missing.len());
         for texts in missing.chunks(TEXTS_PER_CALL) {
+            progress.check()?;
             let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
             self.records.add(&texts, &self.model.embed(&texts).map_err(FitError::Model)?)?;
             progress.advance(texts.len());

@@ -7,9 +7,11 @@ use crate::model::ModelError;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum FitError {
+    #[error("cancelled")]
+    Cancelled,
     #[error("the model failed: {0}")]
     Model(ModelError),
-    #[error("cannot use the embedding cache {}: {cause}; name another folder with --cache-dir", path.display())]
+    #[error("cannot use the embedding cache {}: {cause}; choose another cache folder", path.display())]
     Cache { path: PathBuf, cause: io::Error },
     #[error("{0}")]
     Data(String),

@@ -2,8 +2,8 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::Progress;
 use super::regression::{STRENGTHS, Search, cross_validate, rows_of};
+use super::{FitError, Progress};
 use crate::head::Head;
 
 /// Vectors are centred and given this mean length. Their main directions then vary about as much as
@@ -30,25 +30,28 @@ impl HeadSearch {
         targets: &[f32],
         head: Head,
         progress: &dyn Progress,
-    ) -> Self {
+    ) -> Result<Self, FitError> {
         let vectors = rows_of(vectors, groups.iter().sum());
         let (classes, scaling) = (targets.len() / vectors.nrows(), Scaling::of(vectors, groups));
         progress.start("Fitting a head", STRENGTHS);
         let targets = rows_of(targets, classes).to_owned();
-        Self {
-            search: cross_validate(&scaling.features(vectors), &targets, head, progress),
-            scaling,
-            classes,
-        }
+        let search = cross_validate(&scaling.features(vectors), &targets, head, progress)?;
+        Ok(Self { search, scaling, classes })
     }
 
     /// For the vectors as they are: a row of intercepts, then a row for each of their numbers.
-    pub fn weights(&self, vectors: &[f32], targets: &[f32]) -> Vec<f32> {
+    pub fn weights(
+        &self,
+        vectors: &[f32],
+        targets: &[f32],
+        progress: &dyn Progress,
+    ) -> Result<Vec<f32>, FitError> {
         let Scaling { centre, factors } = &self.scaling;
         let features = self.scaling.features(rows_of(vectors, centre.len()));
-        let fitted = self.search.finish(&features, &rows_of(targets, self.classes).to_owned());
+        let targets = rows_of(targets, self.classes).to_owned();
+        let fitted = self.search.finish(&features, &targets, progress)?;
         let slopes = &fitted.slice(s![1.., ..]) * &factors.view().insert_axis(Axis(1));
-        (&fitted.row(0) - centre.dot(&slopes)).into_iter().chain(slopes).collect()
+        Ok((&fitted.row(0) - centre.dot(&slopes)).into_iter().chain(slopes).collect())
     }
 }
 

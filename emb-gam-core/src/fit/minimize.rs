@@ -6,6 +6,8 @@ use argmin::core::{CostFunction, Error, Executor, Gradient};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
 
+use super::{FitError, Progress};
+
 const HISTORY: usize = 6;
 /// Stop when a step gains less than this share of the first value.
 const TOLERANCE: f32 = 2e-6;
@@ -15,17 +17,20 @@ const TOLERANCE: f32 = 2e-6;
 pub(super) fn minimize(
     start: Vec<f32>,
     budget: usize,
+    progress: &dyn Progress,
     objective: impl FnMut(&[f32], &mut [f32]) -> f64,
-) -> Vec<f32> {
+) -> Result<Vec<f32>, FitError> {
     let best = (f32::INFINITY, start.clone());
     let search = RefCell::new(Search { objective, budget, last: None, best });
-    let first_value = Problem(&search).cost(&start).unwrap_or_default();
+    let first_value = Problem(&search, progress).cost(&start).unwrap_or_default();
     let solver = LBFGS::new(MoreThuenteLineSearch::new(), HISTORY)
         .with_tolerance_cost(TOLERANCE * first_value.abs().min(f32::MAX))
         .expect("the tolerance is not negative");
-    // It fails only when the budget is spent or rounding hides the slope; the best point stands.
-    let _ = Executor::new(Problem(&search), solver).configure(|state| state.param(start)).run();
-    search.into_inner().best.1
+    // If the budget is spent or rounding hides the slope, it fails, and the best point stands.
+    let _ = Executor::new(Problem(&search, progress), solver)
+        .configure(|state| state.param(start))
+        .run();
+    progress.check().map(|()| search.into_inner().best.1)
 }
 
 /// As [`minimize`], where one step moves each parameter in proportion to its scale. That evens out
@@ -34,20 +39,22 @@ pub(super) fn minimize_scaled(
     point: &mut [f32],
     scales: &[f32],
     budget: usize,
+    progress: &dyn Progress,
     mut objective: impl FnMut(&[f32], &mut [f32]) -> f64,
-) {
+) -> Result<(), FitError> {
     let start = point.to_vec();
     let mut go = |steps: &[f32]| {
         let moves = steps.iter().zip(scales).map(|(step, scale)| step * scale);
         point.iter_mut().zip(&start).zip(moves).for_each(|((at, start), by)| *at = start + by);
         point.to_vec()
     };
-    let steps = minimize(vec![0.0; start.len()], budget, |steps, gradient| {
+    let steps = minimize(vec![0.0; start.len()], budget, progress, |steps, gradient| {
         let value = objective(&go(steps), gradient);
         gradient.iter_mut().zip(scales).for_each(|(slope, scale)| *slope *= scale);
         value
-    });
+    })?;
     go(&steps);
+    Ok(())
 }
 
 struct Search<F> {
@@ -76,10 +83,11 @@ impl<F: FnMut(&[f32], &mut [f32]) -> f64> Search<F> {
     }
 }
 
-struct Problem<'a, F>(&'a RefCell<Search<F>>);
+struct Problem<'a, F>(&'a RefCell<Search<F>>, &'a dyn Progress);
 
 impl<F: FnMut(&[f32], &mut [f32]) -> f64> Problem<'_, F> {
     fn read<T>(&self, point: &[f32], part: fn(&Evaluation) -> T) -> Result<T, Error> {
+        self.1.check()?;
         let mut search = self.0.borrow_mut();
         match &search.last {
             Some(last) if last.point == point => Ok(part(last)),

@@ -10,6 +10,7 @@ mod extend;
 mod head;
 mod minimize;
 mod paper;
+mod progress;
 mod regression;
 mod served;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use examples::Examples;
 pub use extend::extend;
 #[doc(hidden)]
 pub use head::HeadSearch;
+pub use progress::Progress;
 
 use crate::dictionary::sketch::Sketch;
 use crate::rare::FEWEST_HOLDERS;
@@ -55,12 +57,6 @@ pub struct Options {
     pub scopes: Vec<Scope>,
     /// The classifier's name, for the record.
     pub model: Option<String>,
-}
-
-/// Hears of each stage of a fit, and of the steps taken in it.
-pub trait Progress {
-    fn start(&self, stage: &str, steps: usize);
-    fn advance(&self, steps: usize);
 }
 
 pub fn fit(

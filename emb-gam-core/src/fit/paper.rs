@@ -32,7 +32,7 @@ pub(super) fn fit(
         if options.orders().contains(&order) {
             let mut centred = sums.clone();
             centre(&mut centred);
-            let search = cross_validate(&centred, &targets, examples.head, progress);
+            let search = cross_validate(&centred, &targets, examples.head, progress)?;
             if best.as_ref().is_none_or(|best| search.loss < best.1.loss) {
                 best = Some((order, search, sums.clone()));
             }
@@ -40,7 +40,7 @@ pub(super) fn fit(
     }
     let (order, search, mut sums) = best.expect("there is an order to try");
     let means = centre(&mut sums);
-    let weights = search.finish(&sums, &targets);
+    let weights = search.finish(&sums, &targets, progress)?;
 
     let intercept = &weights.row(0) - &means.dot(&weights);
     let mut dictionary = examples.empty_dictionary(intercept.to_vec())?;

@@ -3,9 +3,9 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, linalg::general_mat_mul};
 use rayon::prelude::*;
 
-use super::Progress;
 use super::corpus::folds;
 use super::minimize::{add_scaled, minimize, ridge};
+use super::{FitError, Progress};
 use crate::head::Head;
 
 /// The strengths to try fall from the first to the last by factors of √10.
@@ -39,7 +39,7 @@ pub(super) fn cross_validate<F: Features>(
     targets: &Array2<f32>,
     head: Head,
     progress: &dyn Progress,
-) -> Search {
+) -> Result<Search, FitError> {
     let start = vec![0.0; features.columns() * targets.ncols()];
     let part = |rows: &[usize]| (features.subset(rows), targets.select(Axis(0), rows));
     let mut folds: Vec<_> = folds(targets.nrows())
@@ -51,11 +51,12 @@ pub(super) fn cross_validate<F: Features>(
         let strength = STRONGEST / 10_f32.powf(step as f32 / 2.0);
         let losses = folds.par_iter_mut().map(|(fitted, held_out, weights)| {
             let start = std::mem::take(weights);
-            *weights =
-                descend(&fitted.0, &fitted.1, head, strength, start, EVALUATIONS_PER_STRENGTH);
-            loss_and_errors(&held_out.0, &held_out.1, head, weights).0
+            let evaluations = EVALUATIONS_PER_STRENGTH;
+            *weights = descend(&fitted.0, &fitted.1, head, strength, start, evaluations, progress)?;
+            Ok(loss_and_errors(&held_out.0, &held_out.1, head, weights).0)
         });
-        let loss = losses.collect::<Vec<_>>().iter().sum::<f64>() / targets.nrows() as f64;
+        let losses = losses.collect::<Result<Vec<_>, FitError>>()?;
+        let loss = losses.iter().sum::<f64>() / targets.nrows() as f64;
         progress.advance(1);
         if step == 0 || loss < best.loss {
             let weights = folds.iter().map(|fold| rows_of(&fold.2, targets.ncols()).to_owned());
@@ -65,16 +66,28 @@ pub(super) fn cross_validate<F: Features>(
             break;
         }
     }
-    best
+    Ok(best)
 }
 
 impl Search {
     /// Fits on all texts: a row of weights per column of the features.
-    pub(super) fn finish(&self, features: &impl Features, targets: &Array2<f32>) -> Array2<f32> {
+    pub(super) fn finish(
+        &self,
+        features: &impl Features,
+        targets: &Array2<f32>,
+        progress: &dyn Progress,
+    ) -> Result<Array2<f32>, FitError> {
         let start = self.fold_weights[0].iter().copied().collect();
-        let weights =
-            descend(features, targets, self.head, self.strength, start, FINAL_EVALUATIONS);
-        rows_of(&weights, targets.ncols()).to_owned()
+        let weights = descend(
+            features,
+            targets,
+            self.head,
+            self.strength,
+            start,
+            FINAL_EVALUATIONS,
+            progress,
+        )?;
+        Ok(rows_of(&weights, targets.ncols()).to_owned())
     }
 }
 
@@ -85,9 +98,10 @@ fn descend(
     strength: f32,
     start: Vec<f32>,
     evaluations: usize,
-) -> Vec<f32> {
+    progress: &dyn Progress,
+) -> Result<Vec<f32>, FitError> {
     let classes = targets.ncols();
-    minimize(start, evaluations, |weights, gradient| {
+    minimize(start, evaluations, progress, |weights, gradient| {
         let (loss, errors) = loss_and_errors(features, targets, head, weights);
         let sum = ArrayViewMut2::from_shape((features.columns(), classes), &mut *gradient);
         features.add_transposed_times(&errors, sum.expect("there is a slope per weight"));

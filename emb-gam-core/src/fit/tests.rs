@@ -3,11 +3,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::*;
 use crate::model::{Embedder, ModelError};
 
-struct Quiet;
+/// Cancels at this question, counted from 0, and counts the questions.
+struct CancelAt(usize, AtomicUsize);
 
-impl Progress for Quiet {
+impl Progress for CancelAt {
     fn start(&self, _: &str, _: usize) {}
+
     fn advance(&self, _: usize) {}
+
+    fn is_cancelled(&self) -> bool {
+        let thread = std::thread::current();
+        assert_eq!(thread.name(), Some("given"), "the work left its pool");
+        self.1.fetch_add(1, Ordering::Relaxed) >= self.0
+    }
 }
 
 /// Embeds a text as the mean of its words, where `a7` leans to class 0, `b7` to class 1, and so on.
@@ -85,7 +93,7 @@ fn fitted(method: Method<'_>, classes: usize, cue: Option<&str>) -> Dictionary {
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
     let labels: Vec<String> = (0..classes).map(|class| class.to_string()).collect();
     let examples = Examples::labelled(&texts, &truth, &labels).unwrap();
-    let dictionary = fit(&examples, method, &Options::default(), &Quiet).unwrap();
+    let dictionary = fit(&examples, method, &Options::default(), &()).unwrap();
     Dictionary::from_bytes(&dictionary.to_bytes()).unwrap()
 }
 
@@ -134,13 +142,13 @@ fn extending_gives_a_new_word_the_weights_of_its_embedding() {
         let mut dictionary = fitted(method, 3, None);
         let texts = ["b555", "b555 a1", "a1 b555", "c777", "C777!", "c777 c777"];
         let options = Options { ngrams: Some(1), ..Options::default() };
-        let added = extend(&mut dictionary, &texts, &encoder, &options, &Quiet);
+        let added = extend(&mut dictionary, &texts, &encoder, &options, &());
         assert_eq!(added.unwrap(), 1);
         let (new, twin) = (dictionary.weights("b555").unwrap(), dictionary.weights(twin).unwrap());
         assert!(new[1] > 0.5 && new.iter().zip(twin).all(|(a, b)| (a - b).abs() < 0.01), "{new:?}");
     }
     let mut baseline = fitted(Method::TfIdf, 2, None);
-    assert!(extend(&mut baseline, &["b555"], &encoder, &Options::default(), &Quiet).is_err());
+    assert!(extend(&mut baseline, &["b555"], &encoder, &Options::default(), &()).is_err());
 }
 
 #[test]
@@ -170,9 +178,34 @@ fn the_smallest_inputs_fit_or_are_refused_by_name() {
         (Examples::labelled(&["a1", "b1"], &[0, 1], &labels).unwrap(), bench.encoder());
     for method in [Method::Served(&encoder), Method::Paper(&encoder), Method::BagOfNgrams] {
         let options = Options { min_count: 1, ..Options::default() };
-        let dictionary = fit(&examples, method, &options, &Quiet).unwrap();
+        let dictionary = fit(&examples, method, &options, &()).unwrap();
         assert!((0.5..0.95).contains(&dictionary.scorer().score("a1").confidence));
     }
-    let refusal = fit(&examples, Method::TfIdf, &Options::default(), &Quiet).unwrap_err();
+    let refusal = fit(&examples, Method::TfIdf, &Options::default(), &()).unwrap_err();
     assert!(refusal.to_string().contains("no word is in 3 different texts"));
+}
+
+#[test]
+fn a_fit_stays_in_its_pool_and_stops_wherever_it_is_cancelled() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).thread_name(|_| "given".into());
+    let pool = pool.build().unwrap();
+    let texts =
+        Vec::from_iter((0..60).map(|n| format!("{}{} x{}", ["a", "b"][n % 2], n % 5, n % 7)));
+    let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+    let (classes, labels) = (Vec::from_iter((0..60).map(|n| n % 2)), ["no".into(), "yes".into()]);
+    let examples = Examples::labelled(&texts, &classes, &labels).unwrap();
+    let fit_until = |question: usize| {
+        let (bench, progress) = (Bench::new(), CancelAt(question, AtomicUsize::new(0)));
+        let (encoder, options) = (bench.encoder(), Options::default());
+        let outcome =
+            pool.install(|| fit(&examples, Method::Served(&encoder), &options, &progress));
+        (outcome, progress.1.into_inner(), bench.embedded())
+    };
+    let (whole, questions, _) = fit_until(usize::MAX);
+    assert!(whole.is_ok() && questions > 1000, "{questions}");
+    for question in [0, 1, questions / 3, questions / 2, questions - 1] {
+        let (outcome, asked, embedded) = fit_until(question);
+        assert!(matches!(outcome, Err(FitError::Cancelled)), "{question}");
+        assert!(asked < question + 20 && (embedded == 0) == (question == 0), "{question}: {asked}");
+    }
 }

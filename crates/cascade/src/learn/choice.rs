@@ -73,10 +73,10 @@ impl<'a> Choice<'a> {
     pub(super) fn offer_encoder(
         &mut self,
         student: Arc<dyn Tier>,
-        whole: impl FnOnce() -> Arc<dyn Tier>,
+        whole: impl FnOnce() -> anyhow::Result<Arc<dyn Tier>>,
     ) -> anyhow::Result<()> {
         if self.weigh(student, FLOORS_BEFORE_ENCODER, DOUBT_OF_ENCODER)? {
-            self.cascade.stages_mut()[1].tier = self.student.insert(whole()).clone();
+            self.cascade.stages_mut()[1].tier = self.student.insert(whole()?).clone();
         }
         Ok(())
     }

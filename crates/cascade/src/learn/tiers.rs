@@ -67,7 +67,7 @@ impl Learner<'_> {
         if !is_worth_trying(&small, choice) {
             return Ok(());
         }
-        let student = self.train(&lessons, small, tuning);
+        let student = self.train(&lessons, small, tuning)?;
         let made = made::make(&texts, (self.made_texts * texts.len() as f64) as usize, &student);
         choice.offer(Arc::new(student))?;
 
@@ -78,9 +78,9 @@ impl Learner<'_> {
             lessons.add(text, logits);
         }
         match Plan::larger(&lessons).find(|plan| is_worth_trying(plan, choice)) {
-            Some(plan) => choice.offer(Arc::new(self.train(&lessons, plan, tuning))),
+            Some(plan) => choice.offer(Arc::new(self.train(&lessons, plan, tuning)?)),
             None if made.is_empty() => Ok(()),
-            None => choice.offer(Arc::new(self.train(&lessons, Plan::small(&lessons), tuning))),
+            None => choice.offer(Arc::new(self.train(&lessons, Plan::small(&lessons), tuning)?)),
         }
     }
 
@@ -106,15 +106,20 @@ impl Learner<'_> {
             training.len(),
             self.progress,
         )?;
-        let whole = || Arc::new(trainer.student(texts.len())) as _;
-        choice.offer_encoder(Arc::new(trainer.student(training.len())), whole)
+        let whole = || Ok(Arc::new(trainer.student(texts.len(), self.progress)?) as _);
+        choice.offer_encoder(Arc::new(trainer.student(training.len(), self.progress)?), whole)
     }
 
-    fn train(&self, lessons: &Lessons<'_>, plan: Plan, tuning: &[Lesson<'_>]) -> Student {
+    fn train(
+        &self,
+        lessons: &Lessons<'_>,
+        plan: Plan,
+        tuning: &[Lesson<'_>],
+    ) -> anyhow::Result<Student> {
         let stage = format!("Training a student of {}", plan.size);
         self.progress.start(&stage, plan.epochs * lessons.texts());
-        let mut student = train(lessons, plan, self.progress);
+        let mut student = train(lessons, plan, self.progress)?;
         student.calibrate(tuning.iter().filter_map(|lesson| Some((lesson.text, lesson.answer()?))));
-        student
+        Ok(student)
     }
 }

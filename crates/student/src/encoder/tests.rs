@@ -1,5 +1,4 @@
 use super::*;
-use crate::tests::Quiet;
 
 const WORDS: [&str; 4] = ["card", "lost", "fee", "the"];
 
@@ -51,9 +50,10 @@ fn trained(is_lost: fn(&str) -> bool) -> EncoderStudent {
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
     let logits = texts.iter().flat_map(|text| [0.0, if is_lost(text) { 4.0 } else { -4.0 }]);
     let classes = (&["other".to_owned(), "lost".to_owned()][..], Head::SingleLabel);
-    HeadTrainer::new(Arc::new(OneHot("1")), classes, &texts, logits.collect(), 150, &Quiet)
+    HeadTrainer::new(Arc::new(OneHot("1")), classes, &texts, logits.collect(), 150, &())
         .unwrap()
-        .student(200)
+        .student(200, &())
+        .unwrap()
 }
 
 #[test]
@@ -76,8 +76,8 @@ fn the_words_add_up_to_the_margin_among_many_noisy_classes_and_after_saving() {
     for head in [Head::SingleLabel, Head::MultiLabel] {
         let (encoder, logits) = (Arc::new(OneHot("1")), logits.clone());
         let trainer =
-            HeadTrainer::new(encoder.clone(), (&labels, head), &texts[..100], logits, 80, &Quiet);
-        let student = trainer.unwrap().student(100);
+            HeadTrainer::new(encoder.clone(), (&labels, head), &texts[..100], logits, 80, &());
+        let student = trainer.unwrap().student(100, &()).unwrap();
         let saved = EncoderHead::from_bytes(&student.to_bytes()).unwrap();
         let saved = EncoderStudent::new(encoder, saved).unwrap();
         let together = judged(&student, &texts, |score| score.probabilities.to_vec());

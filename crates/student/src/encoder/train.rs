@@ -43,6 +43,7 @@ impl HeadTrainer {
         progress.start("Encoding texts", texts.len());
         let (started, mut vectors, mut extremes) = (Instant::now(), Vec::new(), Vec::new());
         for texts in texts.chunks(TEXTS_PER_STEP) {
+            progress.check()?;
             let passes = Vec::from_iter(runs(texts, BYTES_PER_PASS)).into_par_iter();
             // The tokens' vectors are large, so they end with their pass.
             let passes = passes.map(|texts| {
@@ -85,16 +86,22 @@ impl HeadTrainer {
             &logits[..first * labels.len()],
             head,
             progress,
-        );
+        )?;
         Ok(Self { encoder, header, folds, features, targets: logits, search })
     }
 
     /// Learns from this many of the first texts.
-    pub fn student(&self, texts: usize) -> EncoderStudent {
+    pub fn student(
+        &self,
+        texts: usize,
+        progress: &dyn Progress,
+    ) -> Result<EncoderStudent, FitError> {
         let (width, columns) = (self.features.columns, self.header.labels.len());
-        let weights = self
-            .search
-            .weights(&self.features.values[..texts * width], &self.targets[..texts * columns]);
+        let weights = self.search.weights(
+            &self.features.values[..texts * width],
+            &self.targets[..texts * columns],
+            progress,
+        )?;
         let values = weights.into_iter().map(as_stored).collect();
         let own = self.encoder.width();
         // Independent labels have no contest of two.
@@ -109,6 +116,6 @@ impl HeadTrainer {
             folds: self.folds.clone(),
             weights: Matrix { values, columns },
         };
-        EncoderStudent::new(self.encoder.clone(), head).expect("it is this encoder's")
+        Ok(EncoderStudent::new(self.encoder.clone(), head).expect("it is this encoder's"))
     }
 }

@@ -8,7 +8,7 @@ mod plan;
 mod words;
 mod worker;
 
-use emb_gam_core::fit::Progress;
+use emb_gam_core::fit::{FitError, Progress};
 use rayon::prelude::*;
 
 use self::backward::Reversed;
@@ -28,7 +28,11 @@ const WARM_UP: f32 = 0.02;
 const WORST_LOSS: f64 = 20.7;
 
 /// Advances `progress` by one for each text of each epoch.
-pub fn train(lessons: &Lessons<'_>, plan: Plan, progress: &dyn Progress) -> Student {
+pub fn train(
+    lessons: &Lessons<'_>,
+    plan: Plan,
+    progress: &dyn Progress,
+) -> Result<Student, FitError> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut learner = Learner::new(lessons, plan.size, &mut random);
     let matrices = learner.network.matrices().chain([&learner.projection]);
@@ -46,6 +50,7 @@ pub fn train(lessons: &Lessons<'_>, plan: Plan, progress: &dyn Progress) -> Stud
     for _ in 0..plan.epochs {
         random.shuffle(&mut order);
         for batch in order.chunks_mut(batch) {
+            progress.check()?;
             // Dealt like cards, from the shortest up, so that the workers end together.
             batch.sort_by_key(|&text| lessons.tokens(text).len());
             let reversed = Reversed::of(&learner.network);
@@ -59,7 +64,7 @@ pub fn train(lessons: &Lessons<'_>, plan: Plan, progress: &dyn Progress) -> Stud
             progress.advance(batch.len());
         }
     }
-    learner.graduate(lessons)
+    Ok(learner.graduate(lessons))
 }
 
 impl Student {

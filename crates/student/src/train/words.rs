@@ -133,7 +133,7 @@ mod tests {
         let (embedder, cache_folder) = (&Lengths, folder.path());
         let encoder = Encoder { embedder, pooling: "mean", ends_with_logits: false, cache_folder };
         let texts = ["card 4111 4111", "my card 4111", "My card 4111!", "card 5222"];
-        let words = Words::of(&texts, &encoder, &crate::tests::Quiet).unwrap();
+        let words = Words::of(&texts, &encoder, &()).unwrap();
         assert_eq!(words.vocabulary.words(), ["card", "own"]);
     }
 }

@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 use crate::Dictionary;
 use crate::curve::Curve;
 use crate::dictionary::temperature::{Evidence, FEATURES, Temperature};
-use crate::fit::Examples;
 use crate::fit::minimize::{add_scaled, dot, minimize, ridge};
+use crate::fit::{Examples, FitError, Progress};
 use crate::head::Head;
 use crate::model::top_class;
 
@@ -37,19 +37,24 @@ impl HeldOut {
         }));
     }
 
-    pub(super) fn temperature(&self, head: Head) -> Temperature {
+    pub(super) fn temperature(
+        &self,
+        head: Head,
+        progress: &dyn Progress,
+    ) -> Result<Temperature, FitError> {
         let features: Vec<_> = self.0.iter().map(|scored| scored.evidence.features()).collect();
-        let coefficients = minimize(vec![0.0; FEATURES], EVALUATIONS, |point, gradient| {
-            let mut loss = ridge(PENALTY, point, gradient);
-            for (Scored { logits, answer, .. }, features) in self.0.iter().zip(&features) {
-                let scale = (-dot(point, features).clamp(-10.0, 10.0)).exp();
-                let mut errors: Vec<f32> = logits.iter().map(|logit| logit * scale).collect();
-                loss += head.cross_entropy(&mut errors, &head.target(*answer, logits.len()));
-                add_scaled(gradient, -scale * dot(&errors, logits), features);
-            }
-            loss
-        });
-        Temperature(coefficients.try_into().expect("there is one for each feature"))
+        let coefficients =
+            minimize(vec![0.0; FEATURES], EVALUATIONS, progress, |point, gradient| {
+                let mut loss = ridge(PENALTY, point, gradient);
+                for (Scored { logits, answer, .. }, features) in self.0.iter().zip(&features) {
+                    let scale = (-dot(point, features).clamp(-10.0, 10.0)).exp();
+                    let mut errors: Vec<f32> = logits.iter().map(|logit| logit * scale).collect();
+                    loss += head.cross_entropy(&mut errors, &head.target(*answer, logits.len()));
+                    add_scaled(gradient, -scale * dot(&errors, logits), features);
+                }
+                loss
+            })?;
+        Ok(Temperature(coefficients.try_into().expect("there is one for each feature")))
     }
 
     /// Measured against the fit's labels, whoever gave them.

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use self::calibration::HeldOut;
 use self::entries::Entries;
 use self::marks::Marks;
-use self::model::Model;
+use self::model::{Model, Setting};
 use super::corpus::{Corpus, folds};
 use super::encoder::{Embeddings, centre};
 use super::regression::{STRENGTHS, cross_validate};
@@ -28,13 +28,6 @@ const SCOPE_STEPS: usize = 3;
 const CORRECTION_PENALTIES: [f32; 7] = [100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1];
 const EVALUATIONS_PER_PENALTY: usize = 25;
 
-/// What every fold shares.
-struct Setting<'a> {
-    examples: &'a Examples<'a>,
-    corpus: &'a Corpus,
-    entries: &'a Entries,
-}
-
 pub(super) fn fit(
     examples: &Examples<'_>,
     encoder: &Encoder<'_>,
@@ -48,11 +41,11 @@ pub(super) fn fit(
     let entries = &Entries::new(corpus, &vocabulary, options.min_count);
     let embeddings =
         &Embeddings::of(&entries.ids, corpus, encoder, examples.labels.len(), progress)?;
-    let setting = &Setting { examples, corpus, entries };
+    let setting = &Setting { examples, corpus, entries, progress };
 
     // Three stages, since no count of steps could foretell how their times compare.
     progress.start("Fitting, 1 of 3: the regression", STRENGTHS + 1);
-    let (regression, fold_regressions) = regress(setting, embeddings, progress)?;
+    let (regression, fold_regressions) = regress(setting, embeddings)?;
     progress.advance(1);
 
     progress.start(
@@ -66,8 +59,8 @@ pub(super) fn fit(
     let models = fold_regressions.iter().zip(folds(texts)).map(|(fold, rows)| model(fold, rows));
     let mut models = models.collect::<Result<Vec<_>, _>>()?;
     progress.advance(1);
-    let (marks, kept) = choose_scopes(&mut models, corpus, given_scopes, progress);
-    let penalties = choose_penalty(&mut models, &marks, progress);
+    let (marks, kept) = choose_scopes(&mut models, corpus, given_scopes, progress)?;
+    let penalties = choose_penalty(&mut models, &marks, progress)?;
     let mut held_out = HeldOut::default();
     for model in models {
         held_out.add(&model.dictionary(&marks, &kept)?, examples, model.held_out());
@@ -78,15 +71,15 @@ pub(super) fn fit(
     progress.start("Fitting, 3 of 3: all the texts", 2 + penalties.len() + 1);
     let mut model = model(&regression, ((0..texts).collect(), Vec::new()))?;
     for _ in 0..2 {
-        model.fit_gains(&marks, |scope| kept[scope]);
+        model.fit_gains(&marks, |scope| kept[scope])?;
         progress.advance(1);
     }
     for &penalty in penalties {
-        model.fit_corrections(&marks, penalty, EVALUATIONS_PER_PENALTY);
+        model.fit_corrections(&marks, penalty, EVALUATIONS_PER_PENALTY)?;
         progress.advance(1);
     }
     let mut dictionary = model.dictionary(&marks, &kept)?;
-    dictionary.temperature = held_out.temperature(examples.head);
+    dictionary.temperature = held_out.temperature(examples.head, progress)?;
     let chosen = [
         ("ngrams".into(), entries.longest().into()),
         ("l2".into(), penalties.last().map(|&l2| (f64::from(l2) * 10.0).round() / 10.0).into()),
@@ -101,9 +94,8 @@ pub(super) fn fit(
 
 /// The paper's regression, on all the texts and on each fold's.
 fn regress(
-    Setting { examples, corpus, entries }: &Setting<'_>,
+    Setting { examples, corpus, entries, progress }: &Setting<'_>,
     embeddings: &Embeddings<'_>,
-    progress: &dyn Progress,
 ) -> Result<(Array2<f32>, Vec<Array2<f32>>), FitError> {
     let texts = corpus.texts.len().min(MAX_REGRESSION_TEXTS);
     let targets = examples.targets.slice(s![..texts, ..]).to_owned();
@@ -113,8 +105,8 @@ fn regress(
         entries.of(id).is_some_and(|entry| entries.is_known_from_others(entry, count))
     })?;
     centre(&mut sums);
-    let search = cross_validate(&sums, &targets, examples.head, progress);
-    Ok((search.finish(&sums, &targets), search.fold_weights))
+    let search = cross_validate(&sums, &targets, examples.head, *progress)?;
+    Ok((search.finish(&sums, &targets, *progress)?, search.fold_weights))
 }
 
 /// Adds scopes learned from the texts to those given, and says which of them all help.
@@ -123,23 +115,23 @@ fn choose_scopes(
     corpus: &Corpus,
     given: Vec<Scope>,
     progress: &dyn Progress,
-) -> (Marks, Vec<bool>) {
+) -> Result<(Marks, Vec<bool>), FitError> {
     let mut marks = Marks::new(corpus, given);
-    models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |_| true));
+    models.par_iter_mut().try_for_each(|model| model.fit_gains(&marks, |_| true))?;
     progress.advance(1);
     let benefits: Vec<_> = models.iter().flat_map(|model| model.benefits(&marks)).collect();
     let learned = marks::learn_scopes(corpus, &benefits);
     if !learned.is_empty() {
         marks = Marks::new(corpus, [marks.scopes, learned].concat());
-        models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |_| true));
+        models.par_iter_mut().try_for_each(|model| model.fit_gains(&marks, |_| true))?;
     }
     progress.advance(1);
     let with_all = held_out_loss(models, &marks, None);
     let helps = |scope| held_out_loss(models, &marks, Some(scope)) > with_all + MIN_SCOPE_BENEFIT;
     let kept: Vec<bool> = (0..marks.scopes.len()).map(helps).collect();
-    models.par_iter_mut().for_each(|model| model.fit_gains(&marks, |scope| kept[scope]));
+    models.par_iter_mut().try_for_each(|model| model.fit_gains(&marks, |scope| kept[scope]))?;
     progress.advance(1);
-    (marks, kept)
+    Ok((marks, kept))
 }
 
 /// Weakens the corrections' penalty for as long as that helps, and returns the steps that did.
@@ -147,23 +139,23 @@ fn choose_penalty(
     models: &mut [Model<'_>],
     marks: &Marks,
     progress: &dyn Progress,
-) -> &'static [f32] {
+) -> Result<&'static [f32], FitError> {
     let mut best = f64::INFINITY;
     for (step, &penalty) in CORRECTION_PENALTIES.iter().enumerate() {
         let before: Vec<_> = models.iter().map(|model| model.point.clone()).collect();
         let fit =
             |model: &mut Model<'_>| model.fit_corrections(marks, penalty, EVALUATIONS_PER_PENALTY);
-        models.par_iter_mut().for_each(fit);
+        models.par_iter_mut().try_for_each(fit)?;
         let loss = held_out_loss(models, marks, None);
         if loss >= best {
             models.iter_mut().zip(before).for_each(|(model, point)| model.point = point);
             progress.advance(CORRECTION_PENALTIES.len() - step);
-            return &CORRECTION_PENALTIES[..step];
+            return Ok(&CORRECTION_PENALTIES[..step]);
         }
         best = loss;
         progress.advance(1);
     }
-    &CORRECTION_PENALTIES
+    Ok(&CORRECTION_PENALTIES)
 }
 
 fn held_out_loss(models: &[Model<'_>], marks: &Marks, without: Option<usize>) -> f64 {

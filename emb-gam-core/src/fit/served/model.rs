@@ -2,14 +2,15 @@
 
 use ndarray::Array2;
 
-use super::Setting;
+use super::entries::Entries;
 use super::marks::{Benefits, Marks};
 use super::objective::{Hit, Layout, Objective, Texts};
 use super::priors::Priors;
-use crate::fit::FitError;
+use crate::fit::corpus::Corpus;
 use crate::fit::encoder::Embeddings;
 use crate::fit::minimize::{dot, minimize_scaled, ridge};
 use crate::fit::regression::row;
+use crate::fit::{Examples, FitError, Progress};
 use crate::head::Head;
 use crate::model::top_class;
 use crate::{Dictionary, Scope};
@@ -26,6 +27,14 @@ const CURVATURE_PER_TEXT: f32 = 0.05;
 const WEIGHT_STEP: f32 = 0.01;
 /// A longer n-gram that can push a margin less than this is not worth its lookups and bytes.
 const MIN_STRENGTH: f32 = 0.05;
+
+/// What every fold shares.
+pub(super) struct Setting<'a> {
+    pub(super) examples: &'a Examples<'a>,
+    pub(super) corpus: &'a Corpus,
+    pub(super) entries: &'a Entries,
+    pub(super) progress: &'a dyn Progress,
+}
 
 pub(super) struct Model<'a> {
     setting: &'a Setting<'a>,
@@ -47,7 +56,8 @@ impl<'a> Model<'a> {
         regression: &Array2<f32>,
         (fitted, held_out): (Vec<usize>, Vec<usize>),
     ) -> Result<Self, FitError> {
-        let Setting { corpus, entries, .. } = setting;
+        let Setting { corpus, entries, progress, .. } = setting;
+        progress.check()?;
         let counts = corpus.count(fitted.iter().copied());
         let counts: Vec<u32> = entries.ids.iter().map(|&id| counts[id as usize]).collect();
         let priors = Priors::new(
@@ -74,7 +84,11 @@ impl<'a> Model<'a> {
     }
 
     /// Fits all but the corrections. The scopes that `kept` refuses have no effect.
-    pub(super) fn fit_gains(&mut self, marks: &Marks, kept: impl Fn(usize) -> bool) {
+    pub(super) fn fit_gains(
+        &mut self,
+        marks: &Marks,
+        kept: impl Fn(usize) -> bool,
+    ) -> Result<(), FitError> {
         let mut scales = self.scales_without_gains();
         let scale = 20.0 / (self.fitted.rows.len() as f32 + 50.0).sqrt();
         for scope in 0..marks.scopes.len() {
@@ -83,17 +97,22 @@ impl<'a> Model<'a> {
                 self.point[at] *= f32::from(kept(scope));
             }
         }
-        self.descend(marks, &scales, 0.0, GAIN_EVALUATIONS);
+        self.descend(marks, &scales, 0.0, GAIN_EVALUATIONS)
     }
 
-    pub(super) fn fit_corrections(&mut self, marks: &Marks, penalty: f32, evaluations: usize) {
+    pub(super) fn fit_corrections(
+        &mut self,
+        marks: &Marks,
+        penalty: f32,
+        evaluations: usize,
+    ) -> Result<(), FitError> {
         let mut scales = self.scales_without_gains();
         for &entry in &self.corrected {
             let curvature = penalty + CURVATURE_PER_TEXT * self.counts[entry as usize] as f32;
             scales.extend(std::iter::repeat_n(curvature.sqrt().recip(), self.layout.classes));
         }
         self.point.resize(scales.len(), 0.0);
-        self.descend(marks, &scales, penalty, evaluations);
+        self.descend(marks, &scales, penalty, evaluations)
     }
 
     /// The held-out texts' loss, with one scope left out or none.
@@ -171,7 +190,13 @@ impl<'a> Model<'a> {
         scales
     }
 
-    fn descend(&mut self, marks: &Marks, scales: &[f32], penalty: f32, evaluations: usize) {
+    fn descend(
+        &mut self,
+        marks: &Marks,
+        scales: &[f32],
+        penalty: f32,
+        evaluations: usize,
+    ) -> Result<(), FitError> {
         let mut point = std::mem::take(&mut self.point);
         let (objective, layout) = (self.objective(marks), &self.layout);
         let favours = favours(&objective.weights(&point, &self.fitted.entries));
@@ -181,13 +206,20 @@ impl<'a> Model<'a> {
             (layout.class_shifts.clone(), CLASS_SHIFT_PENALTY),
             (layout.corrections..point.len(), penalty),
         ];
-        minimize_scaled(&mut point, scales, evaluations, |point, gradient| {
-            let loss = objective.loss_and_gradient(point, &self.fitted, &favours, gradient);
-            penalties.iter().fold(loss, |loss, (part, strength)| {
-                loss + ridge(*strength, &point[part.clone()], &mut gradient[part.clone()])
-            })
-        });
+        minimize_scaled(
+            &mut point,
+            scales,
+            evaluations,
+            self.setting.progress,
+            |point, gradient| {
+                let loss = objective.loss_and_gradient(point, &self.fitted, &favours, gradient);
+                penalties.iter().fold(loss, |loss, (part, strength)| {
+                    loss + ridge(*strength, &point[part.clone()], &mut gradient[part.clone()])
+                })
+            },
+        )?;
         self.point = point;
+        Ok(())
     }
 
     fn objective<'s>(&'s self, marks: &'s Marks) -> Objective<'s> {

@@ -25,7 +25,7 @@ use crate::input::{InputArgs, noted};
 use crate::output::{check_writable, write_json};
 use crate::pages::report::Report;
 use crate::pages::thousands;
-use crate::progress::{Progress, Stages, Unseen};
+use crate::progress::{Progress, Stages};
 use crate::summary::{self, fitted_warning};
 
 /// Of a longer file, only a sample of about this many texts is held, for the other thresholds.
@@ -210,7 +210,7 @@ impl Rest<'_, '_> {
         while !part.texts.is_empty() {
             let (texts, mut known) = (part.text_refs(), self.labels.read(&part)?);
             if let Some(teacher) = self.teacher {
-                known.model = Some(teacher.classes(&texts, &Unseen)?);
+                known.model = Some(teacher.classes(&texts, &())?);
             }
             tally.add(&known.evaluate(self.cascade, &texts));
             sample.add(&texts, &known);
