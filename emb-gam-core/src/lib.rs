@@ -14,7 +14,7 @@ pub mod rare;
 pub mod threshold;
 pub mod words;
 
-pub use atomic::{AtomicFile, write_atomically};
+pub use atomic::{AtomicFile, Readers, write_atomically};
 pub use cache_folder::cache_folder;
 pub use dictionary::{
     Contribution, Dictionary, DictionaryError, Entry, Explanation, Facts, MAX_ORDER, Reach, Scope,

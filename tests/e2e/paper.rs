@@ -2,7 +2,7 @@
 
 use std::process::Output;
 
-use emb_gam_core::Dictionary;
+use emb_gam_core::{Dictionary, Readers};
 use serde_json::Value;
 
 use crate::support::{emb_gam, tiny_model};
@@ -116,7 +116,7 @@ fn an_inferred_coefficient_is_the_one_that_the_fit_would_have_given() {
         let fitted = folder.fit(&format!("{PAPER} --train words.tsv --ngrams 2 {flags}"));
         let mut cut = fitted.clone();
         assert!(cut.remove("good") && cut.remove("good plot"));
-        cut.save(folder.0.path().join("cut.egam")).unwrap();
+        cut.save(folder.0.path().join("cut.egam"), &Readers::ANYONE).unwrap();
 
         let extended = folder.fit("fit --extend cut.egam --train new.txt --min-count 1");
         assert_eq!(extended.len(), fitted.len() + ["very", "very good"].len());
@@ -135,7 +135,7 @@ fn eval_infers_unseen_ngrams_only_when_asked_and_leaves_the_file_alone() {
     let mut dictionary = folder.fit(&format!("{PAPER} --train words.tsv --ngrams 1"));
     dictionary.retain(|entry| FILLERS.contains(&entry.ngram.as_str()));
     let path = folder.0.path().join("d.egam");
-    dictionary.save(&path).unwrap();
+    dictionary.save(&path, &Readers::ANYONE).unwrap();
     assert!(folder.accuracy("--data words.tsv --infer-unseen") > 0.99);
     assert!(folder.accuracy("--data words.tsv") < 0.7);
     assert_eq!(Dictionary::load(&path).unwrap().version(), dictionary.version());

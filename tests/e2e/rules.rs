@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Output;
 
-use emb_gam_core::Dictionary;
+use emb_gam_core::{Dictionary, Readers};
 use emb_gam_rules::RuleList;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -48,7 +48,7 @@ fn contested(labels: [&str; 2], blame: [&str; 3]) -> TempDir {
         .unwrap();
     let entries = [("great", [0.0, 5.0]), ("wonderful", [0.0, 1.0]), ("beautiful", [0.0, 1.0])];
     let dictionary = Dictionary::from_entries(["no", "yes"], [0.0, 0.0], entries).unwrap();
-    dictionary.save(folder.path().join("dictionary.egam")).unwrap();
+    dictionary.save(folder.path().join("dictionary.egam"), &Readers::ANYONE).unwrap();
     folder
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
+use emb_gam_core::Readers;
 
 use crate::journal::Journal;
 use crate::output::{Format, Writer};
@@ -12,6 +13,8 @@ pub struct Job<'a> {
     pub source: &'a dyn Source,
     pub at_least: f64,
     pub output: &'a Path,
+    /// Those who can read the input.
+    pub readers: &'a Readers,
     /// Take the answers that an interrupted run has given.
     pub resume: bool,
     /// Is told how many more rows are answered.
@@ -24,10 +27,10 @@ impl Job<'_> {
     /// a resumed run asks for only those.
     pub fn run(&self, input: Input) -> anyhow::Result<Counts> {
         let failed = || format!("cannot write {}", self.output.display());
-        let mut writer = Writer::create(self.output, Format::of(self.output)?, self.source.head())
-            .with_context(failed)?;
+        let file = self.readers.create(self.output).with_context(failed)?;
+        let mut writer = Writer::new(file, Format::of(self.output)?, self.source.head());
         let identity = format!("{} {}", self.source.identity(), self.at_least);
-        let mut journal = Journal::open(self.output, &identity, self.resume)?;
+        let mut journal = Journal::open(self.output, self.readers, &identity, self.resume)?;
         let mut counts = Counts::default();
         let outcome = input.process(
             self.source.step(),

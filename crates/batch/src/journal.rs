@@ -13,6 +13,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use emb_gam_core::Readers;
 
 use crate::Brief;
 use crate::brief::{ROUTES, route_number};
@@ -33,12 +34,17 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub(crate) fn open(output: &Path, identity: &str, resume: bool) -> anyhow::Result<Self> {
+    pub(crate) fn open(
+        output: &Path,
+        readers: &Readers,
+        identity: &str,
+        resume: bool,
+    ) -> anyhow::Result<Self> {
         let mut path = output.as_os_str().to_owned();
         path.push(".resume");
         let path = PathBuf::from(path);
         let shown = path.display();
-        let file = File::options().read(true).append(true).create(true).open(&path);
+        let file = readers.open(&path, File::options().read(true).append(true).create(true));
         let file = file.with_context(|| format!("cannot open {shown}"))?;
         // A file system without locks is no reason to stop.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {

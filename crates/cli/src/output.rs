@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use emb_gam_cascade::certificate::path_beside;
-use emb_gam_core::Dictionary;
+use emb_gam_core::{Dictionary, Readers};
 use serde::{Serialize, Serializer};
 
 /// Fails now if `path` could not be written later, or if writing it would destroy an input.
@@ -28,11 +28,20 @@ pub(crate) fn check_writable(flag: &str, path: &Path, inputs: &[&Path]) -> anyho
     Ok(())
 }
 
+/// Those who can read all of a command's inputs.
+pub(crate) fn readers_of<P: AsRef<Path>>(inputs: impl IntoIterator<Item = P>) -> Readers {
+    inputs.into_iter().map(Readers::of).fold(Readers::ANYONE, Readers::and)
+}
+
 /// Says so if this takes the place of a dictionary that has a certificate.
-pub(crate) fn save_dictionary(dictionary: &Dictionary, path: &Path) -> anyhow::Result<()> {
+pub(crate) fn save_dictionary(
+    dictionary: &Dictionary,
+    path: &Path,
+    readers: &Readers,
+) -> anyhow::Result<()> {
     let is_replaced = |old: Dictionary| old.version() != dictionary.version();
     let was_certified = path_beside(path).exists() && Dictionary::load(path).is_ok_and(is_replaced);
-    dictionary.save(path)?;
+    dictionary.save(path, readers)?;
     if was_certified {
         eprintln!(
             "warning: {} replaces a certified dictionary; a router that requires a certificate \

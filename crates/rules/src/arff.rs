@@ -1,7 +1,6 @@
 //! A table in ARFF, which Weka and most other rule learners read.
 
 use std::io::{BufWriter, Write};
-use std::path::Path;
 
 use emb_gam_core::AtomicFile;
 
@@ -9,12 +8,12 @@ use crate::level::Level;
 use crate::table::Table;
 
 pub(crate) fn save(
-    path: &Path,
+    file: AtomicFile,
     table: &Table,
     names: &[String],
     labels: &[String],
 ) -> std::io::Result<()> {
-    let mut out = BufWriter::new(AtomicFile::create(path)?);
+    let mut out = BufWriter::new(file);
     writeln!(out, "@relation skipgrams")?;
     for (feature, name) in names.iter().enumerate() {
         writeln!(out, "@attribute {} {{--,-,0,+,++}}", quoted(&format!("{feature}: {name}")))?;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use emb_gam_core::Readers;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -39,10 +40,11 @@ impl RuleList {
         Ok(list)
     }
 
-    pub fn save(&self, path: &Path) -> Result<(), Error> {
+    pub fn save(&self, path: &Path, readers: &Readers) -> Result<(), Error> {
         let stored = Stored { format: FORMAT, version: VERSION, list: self };
         let json = serde_json::to_string_pretty(&stored).expect("rules have only string keys");
-        emb_gam_core::write_atomically(path, (json + "\n").as_bytes())
+        readers
+            .write(path, (json + "\n").as_bytes())
             .map_err(|source| Error::Write { path: path.to_owned(), source })
     }
 
@@ -74,7 +76,7 @@ pub(crate) mod tests {
     fn a_list_is_the_same_after_saving() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("rules.json");
-        fixture().save(&path).unwrap();
+        fixture().save(&path, &Readers::ANYONE).unwrap();
         assert_eq!(RuleList::load(&path).unwrap(), fixture());
     }
 

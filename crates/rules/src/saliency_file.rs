@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use emb_gam_core::Readers;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
@@ -63,7 +64,7 @@ impl Corpus {
         Ok(reader.corpus)
     }
 
-    pub fn save(&self, path: &Path) -> Result<(), Error> {
+    pub fn save(&self, path: &Path, readers: &Readers) -> Result<(), Error> {
         let (labels, source) = (self.labels.clone(), self.source.clone());
         let header = Header { format: FORMAT.into(), version: VERSION, labels, source };
         let mut bytes = serde_json::to_vec(&header).expect("a header is plain data");
@@ -79,8 +80,7 @@ impl Corpus {
             serde_json::to_writer(&mut bytes, &row).expect("a row is plain data");
         }
         bytes.push(b'\n');
-        emb_gam_core::write_atomically(path, &bytes)
-            .map_err(|source| Error::Write { path: path.to_owned(), source })
+        readers.write(path, &bytes).map_err(|source| Error::Write { path: path.to_owned(), source })
     }
 }
 
@@ -183,7 +183,7 @@ mod tests {
         assert_eq!(corpus.source.as_ref().unwrap().model, "example/model");
 
         let folder = tempfile::tempdir().unwrap();
-        corpus.save(&folder.path().join("saved.jsonl")).unwrap();
+        corpus.save(&folder.path().join("saved.jsonl"), &Readers::ANYONE).unwrap();
         assert_eq!(Corpus::load(&folder.path().join("saved.jsonl")).unwrap(), corpus);
     }
 

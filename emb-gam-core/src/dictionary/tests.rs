@@ -89,7 +89,7 @@ fn edits_change_scores_and_the_version() {
 #[test]
 fn a_saved_dictionary_comes_back_the_same() {
     let (folder, dictionary) = (tempfile::tempdir().unwrap(), reviews());
-    dictionary.save(folder.path().join("d.egam")).unwrap();
+    dictionary.save(folder.path().join("d.egam"), &crate::Readers::ANYONE).unwrap();
     let loaded = Dictionary::load(folder.path().join("d.egam")).unwrap();
     assert_eq!((loaded.version(), loaded.len()), (dictionary.version(), 6));
     assert_eq!(loaded.to_bytes(), dictionary.to_bytes());

@@ -13,6 +13,7 @@ use hashbrown::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::{FitError, Progress};
+use crate::Readers;
 use crate::calls::{Answer, Reply};
 use crate::head::Head;
 use crate::model::{Embedder, top_class};
@@ -163,7 +164,8 @@ impl<'m> Cache<'m> {
 impl Records {
     fn open(path: PathBuf, width: usize) -> Result<Self, FitError> {
         let file = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| {
-            File::options().read(true).write(true).create(true).truncate(false).open(&path)
+            // It serves every input, and a vector or a hash can confirm a guess at its text.
+            Readers::OWNER.open(&path, File::options().read(true).write(true).create(true))
         });
         let file = file.map_err(|cause| FitError::Cache { path: path.clone(), cause })?;
         let mut records = Self { width, path, file, offsets: HashMap::new() };

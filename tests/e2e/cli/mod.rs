@@ -13,7 +13,7 @@ mod tune;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
-use emb_gam_core::Dictionary;
+use emb_gam_core::{Dictionary, Readers};
 use serde_json::Value;
 
 use crate::support::{emb_gam, tiny_model};
@@ -39,7 +39,7 @@ impl Folder {
             ("'s", [0.0, 0.125]),
         ];
         let dictionary = Dictionary::from_entries(["positive", "negative"], [0.1, 0.0], entries);
-        dictionary.unwrap().save(folder.path("d.egam")).unwrap();
+        dictionary.unwrap().save(folder.path("d.egam"), &Readers::ANYONE).unwrap();
         folder
     }
 

@@ -76,7 +76,7 @@ fn tls_a_token_and_a_classifiers_name_reach_the_router() {
     folder.write("key.pem", identity.signing_key.serialize_pem());
     folder.write("token", "a-token-that-is-long-enough\n");
     let other = Dictionary::from_entries(["ham", "spam"], [0.0, 0.0], [("great", [0.0, 1.0])]);
-    other.unwrap().save(folder.path("mail.egam")).unwrap();
+    other.unwrap().save(folder.path("mail.egam"), &Readers::ANYONE).unwrap();
     let settings = "tls: { cert: cert.pem, key: key.pem }\ntoken_file: token\n\
         dictionary: d.egam\nthreshold: 0\n\
         classifiers: { mail: { dictionary: mail.egam, threshold: 0 } }";

@@ -1,6 +1,7 @@
-//! What a few texts hold stays out of what is learned from them.
+//! What a few texts hold stays out of what is learned from them, and files keep their readers.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -65,4 +66,41 @@ fn learning_stores_and_reports_no_card_number() {
     assert!(report.contains("****************") && !report.contains(CARD));
     let stored = stored_words(&site, &dictionary_name(&site));
     assert!(stored.contains("card") && !stored.iter().any(|one| one.contains(CARD)));
+}
+
+fn chmod(site: &Site, name: &str, mode: u32) {
+    std::fs::set_permissions(site.path(name), PermissionsExt::from_mode(mode)).unwrap();
+}
+
+fn mode(site: &Site, name: &str) -> u32 {
+    site.path(name).metadata().unwrap().permissions().mode() & 0o777
+}
+
+#[test]
+fn what_is_made_from_a_private_file_is_private_and_a_chmod_stays() {
+    let site = site_with_cards();
+    let commands = [
+        ("fit --train log.jsonl --embedder tiny-model --cache-dir cache --out", "new.egam"),
+        ("edit --dictionary new.egam --remove card --out", "edited.egam"),
+        ("inspect --dictionary new.egam --csv", "entries.csv"),
+        ("eval --dictionary new.egam --data log.jsonl --report", "report.html"),
+        ("classify --dictionary new.egam --input log.jsonl --keep text --output", "answers.csv"),
+        (
+            "rules --model tiny-model --train log.jsonl --min-leaf 2 --confidence 0.25 --out",
+            "rules.json",
+        ),
+    ];
+    chmod(&site, "log.jsonl", 0o600);
+    for (command, file) in commands {
+        site.run(&format!("{command} {file}"));
+        assert_eq!(mode(&site, file), 0o600, "{file}");
+    }
+    chmod(&site, "log.jsonl", 0o644);
+    for (command, file) in commands {
+        chmod(&site, file, 0o640);
+        site.run(&format!("{command} {file}"));
+        assert_eq!(mode(&site, file), 0o640, "{file}");
+    }
+    let cache = site.path("cache").read_dir().unwrap().next().unwrap().unwrap();
+    assert_eq!(mode(&site, cache.path().to_str().unwrap()), 0o600);
 }

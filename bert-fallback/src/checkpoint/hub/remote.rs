@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use backon::BlockingRetryable;
-use emb_gam_core::AtomicFile;
+use emb_gam_core::Readers;
 use reqwest::blocking::{Client, Response};
 use reqwest::redirect::Policy;
 use reqwest::{Method, StatusCode, Url};
@@ -55,7 +55,7 @@ impl RemoteFile {
 
     pub(super) fn save(&self, path: &Path) -> anyhow::Result<()> {
         with_retries(|| {
-            let mut file = AtomicFile::create(path)?;
+            let mut file = Readers::ANYONE.create(path)?;
             let mut reply = send(Method::GET, &self.url, Policy::limited(MOST_REDIRECTS))?;
             let came = reply.copy_to(&mut file)?;
             // A proxy can answer 200 with a page of its own.

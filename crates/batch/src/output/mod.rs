@@ -53,14 +53,13 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn create(path: &Path, format: Format, head: Head) -> anyhow::Result<Self> {
-        let file = AtomicFile::create(path)?;
+    pub(crate) fn new(file: AtomicFile, format: Format, head: Head) -> Self {
         let encoder: Box<dyn Encoder> = match format {
             Format::Parquet => Box::new(parquet::Parquet::new(file)),
             Format::Separated(separator) => Box::new(text::Separated::new(file, separator)),
             Format::JsonLines => Box::new(text::JsonLines(file)),
         };
-        Ok(Self { encoder, head, empty: None, has_rows: false, notes: Vec::new() })
+        Self { encoder, head, empty: None, has_rows: false, notes: Vec::new() }
     }
 
     pub(crate) fn write(

@@ -17,7 +17,7 @@ use serde::Serialize;
 use crate::cascade::load_model;
 use crate::fitting::{self, CacheArgs, PoolingArg, load_encoder};
 use crate::input::InputArgs;
-use crate::output::{check_writable, percent, printable, save_dictionary, write_json};
+use crate::output::{check_writable, percent, printable, readers_of, save_dictionary, write_json};
 use crate::pages::thousands;
 use crate::progress::Stages;
 
@@ -118,7 +118,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Some(path) => extend(&args, path, &table, &settings).map(|(d, added)| (d, Some(added)))?,
         None => (fit_new(&args, &table, &settings)?, None),
     };
-    save_dictionary(&dictionary, &args.out)?;
+    save_dictionary(&dictionary, &args.out, &readers_of(args.extend.iter().chain([&args.train])))?;
     let outcome = Outcome {
         version: dictionary.version(),
         labels: dictionary.labels(),

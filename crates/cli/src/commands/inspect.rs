@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use emb_gam_core::{Dictionary, Facts, Scope, words};
+use emb_gam_core::{Dictionary, Facts, Readers, Scope, words};
 use serde::Serialize;
 
 use crate::input::InputArgs;
@@ -119,7 +119,8 @@ fn export(dictionary: &Dictionary, path: &Path, source: &Path) -> anyhow::Result
         return Ok(io::stdout().write_all(&sheet::export(dictionary)?)?);
     }
     check_writable("--csv", path, &[source])?;
-    emb_gam_core::write_atomically(path, &sheet::export(dictionary)?)
+    Readers::of(source)
+        .write(path, &sheet::export(dictionary)?)
         .with_context(|| format!("cannot write {}", path.display()))?;
     eprintln!("Wrote {} entries to {}", thousands(dictionary.len()), path.display());
     Ok(())

@@ -5,6 +5,7 @@ pub(crate) mod report;
 use std::path::Path;
 
 use anyhow::Context;
+use emb_gam_core::Readers;
 use minijinja::{Environment, UndefinedBehavior, Value};
 use serde::Serialize;
 
@@ -12,7 +13,12 @@ use serde::Serialize;
 ///
 /// Besides minijinja's filters there are `percent`, `fixed(digits)` and `thousands`. Data for a
 /// script goes through `tojson`, which leaves no `<` that could end the element.
-pub(crate) fn write(path: &Path, template: &str, context: impl Serialize) -> anyhow::Result<()> {
+pub(crate) fn write(
+    path: &Path,
+    readers: &Readers,
+    template: &str,
+    context: impl Serialize,
+) -> anyhow::Result<()> {
     let mut pages = Environment::new();
     pages.set_undefined_behavior(UndefinedBehavior::Strict);
     pages.set_trim_blocks(true);
@@ -25,7 +31,8 @@ pub(crate) fn write(path: &Path, template: &str, context: impl Serialize) -> any
     pages.add_template("base.html", include_str!("base.html"))?;
     // The name's ending is what turns escaping on.
     let page = pages.render_named_str("page.html", template, context)?;
-    emb_gam_core::write_atomically(path, page.as_bytes())
+    readers
+        .write(path, page.as_bytes())
         .with_context(|| format!("cannot write the page {}", path.display()))
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use emb_gam_core::Readers;
 use serde::Serialize;
 
 use crate::arff;
@@ -117,12 +118,13 @@ impl<'a> RuleLearner<'a> {
     }
 
     /// Writes the tables that [`Self::run`] uses, as `train.arff` and `test.arff`.
-    pub fn save_tables(&self, folder: &Path) -> Result<(), Error> {
+    pub fn save_tables(&self, folder: &Path, readers: &Readers) -> Result<(), Error> {
         let features = Features::choose(Reading::Importance, &self.train, self.settings);
         for (name, examples) in [("train.arff", &self.train), ("test.arff", &self.test)] {
             let (table, path) = (self.table(&features, examples), folder.join(name));
             std::fs::create_dir_all(folder)
-                .and_then(|()| arff::save(&path, &table, &features.names, &self.corpus.labels))
+                .and_then(|()| readers.create(&path))
+                .and_then(|file| arff::save(file, &table, &features.names, &self.corpus.labels))
                 .map_err(|source| Error::Write { path, source })?;
         }
         Ok(())

@@ -6,9 +6,9 @@ mod bytes;
 use std::path::Path;
 
 use super::{Dictionary, DictionaryError, FORMAT};
+use crate::Readers;
 use crate::frame::{Fault, Frame, MAX_BODY_BYTES, checksum_text};
 use crate::head::Head;
-use crate::write_atomically;
 
 const FRAME: Frame = Frame { magic: b"EMB-GAM\n", format: FORMAT };
 
@@ -22,14 +22,14 @@ impl Dictionary {
     }
 
     /// Writes the file atomically.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), DictionaryError> {
+    pub fn save(&self, path: impl AsRef<Path>, readers: &Readers) -> Result<(), DictionaryError> {
         let path = path.as_ref();
         let failed = |cause| DictionaryError::Write { path: path.into(), cause };
         let body = body::encode(self);
         if body.len() > MAX_BODY_BYTES || !body::fits(self.nodes.len(), self.labels.len()) {
             return Err(failed(std::io::Error::other("too large; fit with a higher --min-count")));
         }
-        write_atomically(path, &wrap(&body, self.head)).map_err(failed)
+        readers.write(path, &wrap(&body, self.head)).map_err(failed)
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

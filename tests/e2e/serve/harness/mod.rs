@@ -12,7 +12,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use emb_gam_core::Dictionary;
+use emb_gam_core::{Dictionary, Readers};
 use emb_gam_proto::v1::{ClassifyRequest, Prediction};
 use tokio::runtime::Runtime;
 
@@ -73,7 +73,7 @@ impl Site {
             ("not good", [0.0, 5.0]),
         ];
         let dictionary = Dictionary::from_entries(labels, [0.0, 0.0], entries).unwrap();
-        dictionary.save(self.path(name)).unwrap();
+        dictionary.save(self.path(name), &Readers::ANYONE).unwrap();
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {

@@ -19,7 +19,7 @@ use emb_gam_data::{Reader, Rows, Wanted};
 use crate::cascade::parse_threshold;
 use crate::client::ClientArgs;
 use crate::input::InputArgs;
-use crate::output::{check_writable, printable, write_json};
+use crate::output::{check_writable, printable, readers_of, write_json};
 use crate::progress::Progress;
 use printer::Printer;
 
@@ -116,7 +116,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             let progress = Progress::counting("Classifying");
             let (at_least, resume, progress) =
                 (asked.at_least, args.resume, &|rows| progress.advance(rows));
-            Job { source: &*source, at_least, output, resume, progress, note: &note }.run(input)?
+            let readers = &readers_of(args.texts.is_empty().then(|| input_path(&args)));
+            Job { source: &*source, at_least, output, readers, resume, progress, note: &note }
+                .run(input)?
         }
         None => print(input, &*source, asked, &args)?,
     };
@@ -164,8 +166,11 @@ fn input(args: &Args) -> anyhow::Result<Input> {
         "there is nothing to classify; give texts as arguments, with --input FILE, or through a pipe"
     );
     let wanted = Wanted { keep: args.keep.clone(), labels: false, eagerly: args.output.is_none() };
-    let path = args.input.as_deref().unwrap_or(Path::new("-"));
-    Ok(Input::start(Reader::open(path, &args.reading.options(), wanted)?)?)
+    Ok(Input::start(Reader::open(input_path(args), &args.reading.options(), wanted)?)?)
+}
+
+fn input_path(args: &Args) -> &Path {
+    args.input.as_deref().unwrap_or(Path::new("-"))
 }
 
 fn print(input: Input, source: &dyn Source, asked: Asked, args: &Args) -> anyhow::Result<Counts> {

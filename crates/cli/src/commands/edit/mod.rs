@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::cascade::parse_threshold;
 use crate::input::InputArgs;
-use crate::output::{check_writable, printable, save_dictionary, write_json};
+use crate::output::{check_writable, printable, readers_of, save_dictionary, write_json};
 use crate::pages::thousands;
 use changes::Changes;
 use effect::Effect;
@@ -76,7 +76,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         entries: after.len(),
         effect: effect.transpose()?,
     };
-    save_dictionary(&after, &args.out)?;
+    let readers = readers_of(args.changes.apply.iter().chain([&args.dictionary]));
+    save_dictionary(&after, &args.out, &readers)?;
     if after.version() != before.version() {
         eprintln!("note: a threshold's guarantee was for the old dictionary; run `emb-gam tune`");
     }

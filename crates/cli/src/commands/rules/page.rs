@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use emb_gam_core::Readers;
 use emb_gam_core::rare::CommonWords;
 use emb_gam_rules::{Corpus, Example, Fidelity, LearnedRules, Match};
 use minijinja::context;
@@ -16,6 +17,7 @@ const WORDS_SHOWN: usize = 80;
 
 pub(super) fn write(
     path: &Path,
+    readers: &Readers,
     report: &Report,
     learned: &LearnedRules,
     corpus: &Corpus,
@@ -29,7 +31,7 @@ pub(super) fn write(
         examples => examples(learned, corpus),
         chart => Chart::new(report),
     };
-    crate::pages::write(path, include_str!("page.html"), context)
+    crate::pages::write(path, readers, include_str!("page.html"), context)
 }
 
 #[derive(Serialize)]

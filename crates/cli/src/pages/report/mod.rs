@@ -13,6 +13,7 @@ use minijinja::{Value, context};
 use serde::Serialize;
 
 use crate::highlight;
+use crate::output::readers_of;
 use crate::strongest::strongest;
 use crate::summary::{fitted_warning, savings_in_words};
 use chart::{Chart, Series};
@@ -91,7 +92,7 @@ impl Report<'_> {
             steps,
             bins,
         };
-        super::write(path, include_str!("report.html"), page)
+        super::write(path, &readers_of([self.name, self.data]), include_str!("report.html"), page)
     }
 }
 
