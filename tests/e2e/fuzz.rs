@@ -108,7 +108,7 @@ fn tiers() {
 
     let frame = Frame { magic: b"EMB-STU\n", format: 1 };
     let body = frame.unwrap(&fixture("crates/student/fixtures/v1.student")).unwrap();
-    let no_encoder = |_: &str| anyhow::bail!("it needs none");
+    let no_encoder = |_: &str, _: &str| anyhow::bail!("it needs none");
     let read = |path: &Path| load_student(path, &no_encoder).is_ok_and(|tier| can_score(&*tier));
     fuzz_file("tier", &body, |body| frame.wrap(body), read);
 }

@@ -57,7 +57,7 @@ pub trait Scorer: Send {
 }
 
 macro_rules! tier {
-    ($model:ident, $kind:ident, $scorer:ty, $judge_each:expr, $seconds_per_word:expr) => {
+    ($model:ident, $kind:ident, $scorer:ty, $judge_each:expr, $explain:expr, $seconds_per_word:expr) => {
         impl Tier for $model {
             fn kind(&self) -> TierKind {
                 TierKind::$kind
@@ -94,7 +94,7 @@ macro_rules! tier {
             }
 
             fn explain(&mut self, text: &str) -> Explanation {
-                self.explain(text)
+                $explain(self, text)
             }
         }
     };
@@ -111,18 +111,58 @@ macro_rules! one_by_one {
     };
 }
 
-tier!(Dictionary, Dictionary, emb_gam_core::Scorer<'_>, one_by_one!(), |_| 1e-7);
-tier!(Student, Student, emb_gam_student::Scorer<'_>, one_by_one!(), |student: &Student| student
-    .size()
-    .seconds_per_word());
-tier!(EncoderStudent, Student, EncoderScorer<'_>, Self::judge_each, EncoderStudent::timed_per_word);
+tier!(Dictionary, Dictionary, emb_gam_core::Scorer<'_>, one_by_one!(), Self::explain, |_| 1e-7);
+tier!(
+    Student,
+    Student,
+    emb_gam_student::Scorer<'_>,
+    one_by_one!(),
+    Self::explain,
+    |student: &Student| student.size().seconds_per_word()
+);
+tier!(
+    EncoderStudent,
+    Student,
+    EncoderScorer<'_>,
+    judge_or_pass_on,
+    explain_or_say_nothing,
+    EncoderStudent::timed_per_word
+);
 
-/// Opens an encoder by its name.
-pub type OpenEncoder<'a> = &'a dyn Fn(&str) -> anyhow::Result<Arc<dyn TokenEncoder>>;
+fn judge_or_pass_on(
+    scorer: &mut EncoderScorer<'_>,
+    texts: &[&str],
+    take: &mut dyn FnMut(Score<'_>, bool),
+) {
+    let mut left = texts.len();
+    let judged = scorer.judge_each(texts, &mut |score, knows_something| {
+        left -= 1;
+        take(score, knows_something);
+    });
+    if let Err(error) = judged {
+        eprintln!("warning: the student's encoder failed, so {left} texts pass it by: {error}");
+        let probabilities = &vec![0.0; scorer.classes()];
+        let score =
+            || Score { class: 0, confidence: 0.0, probabilities, words: 0, unknown_words: 0 };
+        (0..left).for_each(|_| take(score(), false));
+    }
+}
+
+fn explain_or_say_nothing(scorer: &mut EncoderScorer<'_>, text: &str) -> Explanation {
+    scorer.explain(text).unwrap_or_else(|error| {
+        eprintln!("warning: the student's encoder failed, so it cannot explain: {error}");
+        let probabilities = vec![0.0; scorer.classes()];
+        Explanation { probabilities, temperature: 1.0, ..Explanation::default() }
+    })
+}
+
+/// Opens an encoder by its name, unless one with this fingerprint is open.
+pub type OpenEncoder<'a> = &'a dyn Fn(&str, &str) -> anyhow::Result<Arc<dyn TokenEncoder>>;
 
 /// Reads a student of either kind.
 pub fn load_student(path: &Path, open: OpenEncoder<'_>) -> anyhow::Result<Arc<dyn Tier>> {
     let Some(head) = EncoderHead::load(path)? else { return Ok(Arc::new(Student::load(path)?)) };
-    let attach = || anyhow::Ok(EncoderStudent::new(open(head.encoder())?, head.clone())?);
-    Ok(Arc::new(attach().with_context(|| format!("{} needs its encoder", path.display()))?))
+    let encoder = open(head.encoder(), head.encoder_fingerprint());
+    let student = encoder.and_then(|encoder| Ok(EncoderStudent::new(encoder, head)?));
+    Ok(Arc::new(student.with_context(|| format!("{} needs its encoder", path.display()))?))
 }

@@ -1,7 +1,7 @@
 //! The encoder that embeds n-grams and words for the cheap tiers.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bert_fallback::{InlineEncoder, ModelOptions, Pooling, TextEncoder};
 use emb_gam_cascade::teacher::Facts;
@@ -12,6 +12,8 @@ use crate::TeacherConfig;
 
 /// For a teacher whose own weights are not at hand. Small, and made for embedding.
 pub const GENERAL_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+
+static OPEN: Mutex<Vec<Weak<dyn TokenEncoder>>> = Mutex::new(Vec::new());
 
 pub struct LoadedEncoder {
     model: TextEncoder,
@@ -60,5 +62,16 @@ impl LoadedEncoder {
 }
 
 pub fn token_encoder(name: &str) -> anyhow::Result<Arc<dyn TokenEncoder>> {
-    Ok(Arc::new(InlineEncoder::load(name)?))
+    let encoder: Arc<dyn TokenEncoder> = Arc::new(InlineEncoder::load(name)?);
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    open.retain(|other| other.strong_count() > 0);
+    open.push(Arc::downgrade(&encoder));
+    Ok(encoder)
+}
+
+/// Students of one encoder share it, so neither a reload nor a second classifier loads it again.
+pub fn shared_encoder(name: &str, fingerprint: &str) -> anyhow::Result<Arc<dyn TokenEncoder>> {
+    let open = OPEN.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let found = open.iter().filter_map(Weak::upgrade).find(|one| one.fingerprint() == fingerprint);
+    found.map_or_else(|| token_encoder(name), Ok)
 }

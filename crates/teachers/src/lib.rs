@@ -17,7 +17,7 @@ pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
 pub use bert_fallback::{Device, ModelOptions, Precision};
 use emb_gam_cascade::PatientTeacher;
 use emb_gam_cascade::teacher::Expected;
-pub use encoder::{GENERAL_ENCODER, LoadedEncoder, token_encoder};
+pub use encoder::{GENERAL_ENCODER, LoadedEncoder, shared_encoder, token_encoder};
 pub use kind::{Kind, LocalModels, Opened};
 pub use local::{LocalConfig, labels_and_head};
 pub use replica::RemoteConfig;

@@ -31,7 +31,7 @@ pub struct Score<'s> {
     pub unknown_words: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Explanation {
     pub class: usize,
     /// In a multi-label dictionary it is `class` again, whose rival is its own absence.

@@ -10,7 +10,7 @@ use emb_gam_cascade::teacher::{Expected, Facts};
 use emb_gam_cascade::{Bar, Cascade, Head, Thresholds, Tier, load_student};
 use emb_gam_core::Dictionary;
 use emb_gam_core::labels::ClassOrder;
-use emb_gam_teachers::token_encoder;
+use emb_gam_teachers::shared_encoder;
 
 use super::budget::Controller;
 use crate::capture::Capture;
@@ -65,7 +65,7 @@ impl Tuning {
         }
         let mut student = None;
         if let Some(tier) = &settings.student {
-            let loaded = load_student(&tier.file, &token_encoder)?;
+            let loaded = load_student(&tier.file, &shared_encoder)?;
             cascade = cascade.then(loaded.clone(), &tier.thresholds).context("student")?;
             student = Some(loaded);
         }

@@ -76,9 +76,13 @@ impl EncoderHead {
         })
     }
 
-    /// A Hugging Face id or a folder.
+    /// A folder, or a Hugging Face id with `@` and its commit. Earlier releases stored no commit.
     pub fn encoder(&self) -> &str {
         &self.header.encoder
+    }
+
+    pub fn encoder_fingerprint(&self) -> &str {
+        &self.header.fingerprint
     }
 
     pub(super) fn version(&self) -> String {

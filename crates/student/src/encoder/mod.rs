@@ -109,24 +109,33 @@ impl EncoderStudent {
 }
 
 impl EncoderScorer<'_> {
-    /// Also says whether it read anything. If its encoder fails, the texts go on to the teacher.
-    pub fn judge_each(&mut self, texts: &[&str], take: &mut dyn FnMut(Score<'_>, bool)) {
+    pub fn classes(&self) -> usize {
+        self.student.labels().len()
+    }
+
+    /// Also says whether it read anything. If its encoder fails, `take` has had only the first texts.
+    pub fn judge_each(
+        &mut self,
+        texts: &[&str],
+        take: &mut dyn FnMut(Score<'_>, bool),
+    ) -> Result<(), ModelError> {
         for texts in runs(texts, BYTES_PER_PASS) {
-            let encoded = Encoded::of_each(texts, &*self.student.encoder).unwrap_or_default();
-            for (at, text) in texts.iter().enumerate() {
-                let class = top_class(&self.read(text, encoded.get(at)).0);
+            let encoded = Encoded::of_each(texts, &*self.student.encoder)?;
+            for (text, encoded) in texts.iter().zip(&encoded) {
+                let class = top_class(&self.read(text, encoded).0);
                 let (probabilities, words) = (&self.probabilities, self.splitter.len());
                 let confidence = probabilities[class];
                 let score = Score { class, confidence, probabilities, words, unknown_words: 0 };
-                take(score, !encoded.is_empty() && words > 0);
+                take(score, words > 0);
             }
         }
+        Ok(())
     }
 
     /// A contribution for each word. The tokens that are in no word count toward the intercept.
-    pub fn explain(&mut self, text: &str) -> Explanation {
-        let encoded = Encoded::of_each(&[text], &*self.student.encoder).unwrap_or_default().pop();
-        let (mut logits, shift) = self.read(text, encoded.as_ref());
+    pub fn explain(&mut self, text: &str) -> Result<Explanation, ModelError> {
+        let encoded = Encoded::of_each(&[text], &*self.student.encoder)?.remove(0);
+        let (mut logits, shift) = self.read(text, &encoded);
         let (class, runner_up) = self.student.head().contest(&mut logits);
         let (weights, words) = (&self.student.head.weights, self.splitter.len());
         let word = |at| Contribution {
@@ -138,27 +147,24 @@ impl EncoderScorer<'_> {
         let mut contributions: Vec<_> = (0..words).map(word).collect();
         let mut leads: Vec<f32> =
             (0..weights.rows()).map(|row| lead(weights.row(row), (class, runner_up))).collect();
+        let Encoded { vectors, spans, sum, extremes } = &encoded;
+        let of_extremes = leads.split_off(leads.len() - extremes.values.len());
+        leads = self.student.head.folds.unfold(&leads, sum);
+        if let Some(Shift { sides, direction }) = &shift {
+            add_scaled(&mut leads[1..], lead(sides, (class, runner_up)), direction);
+        }
         let mut intercept = leads[0];
-        if let Some(Encoded { vectors, spans, sum, extremes }) = &encoded {
-            let of_extremes = leads.split_off(leads.len() - extremes.values.len());
-            leads = self.student.head.folds.unfold(&leads, sum);
-            if let Some(Shift { sides, direction }) = &shift {
-                add_scaled(&mut leads[1..], lead(sides, (class, runner_up)), direction);
-            }
-            intercept = leads[0];
-            for (token, span) in spans.iter().enumerate() {
-                let push =
-                    dot(vectors.row(token), &leads[1..]) + extremes.push_of(token, &of_extremes);
-                let at = contributions.partition_point(|word| word.span.end <= span.start);
-                match contributions.get_mut(at).filter(|word| word.span.start < span.end) {
-                    Some(word) => word.weight += push,
-                    None => intercept += push,
-                }
+        for (token, span) in spans.iter().enumerate() {
+            let push = dot(vectors.row(token), &leads[1..]) + extremes.push_of(token, &of_extremes);
+            let at = contributions.partition_point(|word| word.span.end <= span.start);
+            match contributions.get_mut(at).filter(|word| word.span.start < span.end) {
+                Some(word) => word.weight += push,
+                None => intercept += push,
             }
         }
         // Those past the encoder's last token.
         contributions.retain(|word| word.weight != 0.0);
-        Explanation {
+        Ok(Explanation {
             class,
             runner_up,
             confidence: self.probabilities[class],
@@ -169,15 +175,15 @@ impl EncoderScorer<'_> {
             words,
             unknown_words: 0,
             contributions,
-        }
+        })
     }
 
-    fn read(&mut self, text: &str, encoded: Option<&Encoded>) -> (Vec<f32>, Option<Shift>) {
+    fn read(&mut self, text: &str, encoded: &Encoded) -> (Vec<f32>, Option<Shift>) {
         let head = &self.student.head;
         self.splitter.split(text);
-        let features = encoded.map(|it| features(&head.folds, &it.sum, &it.extremes.values));
-        let mut logits = head.weights.affine(&features.unwrap_or_default());
-        let shift = encoded.and_then(|it| head.neighbours.shift(&mut logits, &it.sum));
+        let features = features(&head.folds, &encoded.sum, &encoded.extremes.values);
+        let mut logits = head.weights.affine(&features);
+        let shift = head.neighbours.shift(&mut logits, &encoded.sum);
         self.probabilities.clone_from(&logits);
         head.header.head.activate(&mut self.probabilities);
         (logits, shift)

@@ -19,6 +19,9 @@ impl TokenEncoder for OneHot {
     }
 
     fn encode(&self, texts: &[&str]) -> Result<Vec<TokenVectors>, ModelError> {
+        if texts.contains(&"fail") {
+            return Err("out of memory".into());
+        }
         let encode = |text: &&str| {
             let (mut vectors, mut spans, mut start) =
                 (vec![0.1; WORDS.len()], vec![Range::default()], 0);
@@ -35,7 +38,7 @@ impl TokenEncoder for OneHot {
 
 fn judged<T>(student: &EncoderStudent, texts: &[&str], part: fn(Score<'_>) -> T) -> Vec<T> {
     let mut all = Vec::new();
-    student.scorer().judge_each(texts, &mut |score, _| all.push(part(score)));
+    student.scorer().judge_each(texts, &mut |score, _| all.push(part(score))).unwrap();
     all
 }
 
@@ -60,7 +63,7 @@ fn trained(is_lost: fn(&str) -> bool) -> EncoderStudent {
 fn it_learns_a_head_and_explains_it_exactly() {
     let student = trained(|text| text.contains("lost"));
     assert_eq!(judged(&student, &["the card fee"], |score| score.class), [0]);
-    let found = student.scorer().explain("the lost card");
+    let found = student.scorer().explain("the lost card").unwrap();
     let strongest = found.contributions.iter().max_by(|a, b| a.weight.total_cmp(&b.weight));
     assert_eq!((found.class, strongest.unwrap().span.clone()), (1, 4..8));
     assert!((1.0 / (1.0 + (-found.margin).exp()) - found.confidence).abs() < 1e-5);
@@ -82,7 +85,7 @@ fn the_words_add_up_to_the_margin_among_many_noisy_classes_and_after_saving() {
         let saved = EncoderStudent::new(encoder, saved).unwrap();
         let together = judged(&student, &texts, |score| score.probabilities.to_vec());
         for (at, text) in texts.iter().enumerate() {
-            let found = saved.scorer().explain(text);
+            let found = saved.scorer().explain(text).unwrap();
             let logits: Vec<f32> = found.probabilities.iter().map(|&it| head.logit(it)).collect();
             assert!(
                 (lead(&logits, (found.class, found.runner_up)) - found.margin).abs() < 1e-3,
@@ -106,6 +109,14 @@ fn the_released_format_scores_the_same_and_only_under_its_own_encoder() {
     let head = EncoderHead::load(path).unwrap().unwrap();
     assert!(EncoderStudent::new(Arc::new(OneHot("2")), head.clone()).is_err());
     let student = EncoderStudent::new(Arc::new(OneHot("1")), head).unwrap();
-    let confidence = student.scorer().explain("the lost card").confidence;
+    let confidence = student.scorer().explain("the lost card").unwrap().confidence;
     assert!((confidence - 0.9942).abs() < 1e-4, "{confidence}");
+}
+
+#[test]
+fn a_failure_of_the_encoder_is_an_error_and_no_score() {
+    let student = trained(|text| text.contains("lost"));
+    let judged = student.scorer().judge_each(&["card", "fail"], &mut |_, _| panic!("it scored"));
+    assert_eq!(judged.unwrap_err().to_string(), "out of memory");
+    assert!(student.scorer().explain("fail").is_err());
 }

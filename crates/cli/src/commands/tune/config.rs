@@ -9,7 +9,7 @@ use emb_gam_cascade::teacher::Facts;
 use emb_gam_cascade::{Cascade, Promise, load_student};
 use emb_gam_core::Dictionary;
 use emb_gam_router::rollout::{Served, Site};
-use emb_gam_teachers::token_encoder;
+use emb_gam_teachers::shared_encoder;
 use serde_yaml::Value;
 
 use crate::output::check_writable;
@@ -54,7 +54,7 @@ impl<'a> ConfigFile<'a> {
         let floor = self.keys["threshold"].as_f64().filter(|_| self.same.is_some());
         Cascade::new(cascade.labels(), cascade.head(), true)
             .then(dictionary, &floor.unwrap_or(0.0).into())?
-            .then(load_student(&file, &token_encoder)?, &1.0.into())
+            .then(load_student(&file, &shared_encoder)?, &1.0.into())
     }
 
     fn requires_certificate(&self) -> bool {
