@@ -19,7 +19,7 @@ FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl libstdc++6 \
     && rm -rf /var/lib/apt/lists/* \
-    && install -d -o 10001 -g 10001 /cache
+    && install -d -m 775 -o 10001 -g 10001 /cache
 COPY --from=onnxruntime /libonnxruntime.so /usr/local/lib/
 COPY --from=onnxruntime /wheel/onnxruntime/LICENSE /wheel/onnxruntime/ThirdPartyNotices.txt \
     /usr/share/doc/onnxruntime/

@@ -66,6 +66,7 @@ impl InlineEncoder {
         let mut model = Model::load(&checkpoint, Task::Embed(Pooling::Mean), options)?;
         let width = model.probe()?.per_token.len();
         model.keeps_tokens = true;
+        model.name = checkpoint.pinned_name();
         Ok(Self { model, width })
     }
 }

@@ -17,8 +17,12 @@ services:
   router:
     <<: *emb-gam
     command: [emb-gam, serve, --config, /etc/emb-gam/router.yaml]
-    # The folder, since a mounted file would stay as it was when an editor replaces it.
-    volumes: ["./router:/etc/emb-gam:ro"]
+    user: ${EMBGAM_UID:-10001}:10001 # your own, if only you can read the files in router/
+    environment: [HF_TOKEN, HF_ENDPOINT]
+    volumes:
+      # The folder, since a mounted file would stay as it was when an editor replaces it.
+      - ./router:/etc/emb-gam:ro
+      - encoders:/cache # for a student with an encoder
     ports: ["127.0.0.1:50051:50051", "127.0.0.1:9090:9090"]
     depends_on:
       fallback: { condition: service_healthy }
@@ -28,7 +32,8 @@ services:
     command:
       - bert-fallback
       - serve
-      - --model=${EMBGAM_MODEL:-distilbert/distilbert-base-uncased-finetuned-sst-2-english}
+      # The commit after @ pins the revision, so that every replica has the certified weights.
+      - --model=${EMBGAM_MODEL:-distilbert/distilbert-base-uncased-finetuned-sst-2-english@714eb0fa89d2f80546fda750413ed43d93601a13}
       - --listen=0.0.0.0:50052
       - --http=0.0.0.0:9090
     environment: [HF_TOKEN, HF_ENDPOINT]
@@ -53,5 +58,6 @@ services:
     ports: ["127.0.0.1:3000:3000"]
 
 volumes:
+  encoders:
   models:
   prometheus:

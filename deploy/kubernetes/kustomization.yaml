@@ -17,4 +17,5 @@ configMapGenerator:
     options: { disableNameSuffixHash: true }
   # With one, a new model rolls the replicas.
   - name: emb-gam-fallback
-    literals: [MODEL=distilbert/distilbert-base-uncased-finetuned-sst-2-english]
+    literals: # the commit after @ pins the revision, so that every pod has the certified weights
+      - MODEL=distilbert/distilbert-base-uncased-finetuned-sst-2-english@714eb0fa89d2f80546fda750413ed43d93601a13

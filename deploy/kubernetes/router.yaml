@@ -28,12 +28,18 @@ spec:
         - name: router
           image: emb-gam
           command: [emb-gam, serve, --config=/etc/emb-gam/router.yaml, --log-format=json]
+          envFrom:
+            - secretRef: { name: emb-gam-hub, optional: true } # HF_TOKEN, for a private encoder
           ports:
             - { name: grpc, containerPort: 50051 }
             - { name: http, containerPort: 9090 }
           resources:
             requests: { cpu: 500m, memory: 256Mi }
-            limits: { cpu: "2", memory: 512Mi }
+            limits: { cpu: "2", memory: 1Gi } # building an encoder's graph takes the most
+          startupProbe: # ten minutes to download a student's encoder
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 300
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 2
@@ -51,7 +57,9 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: config, mountPath: /etc/emb-gam } # a subPath would never be updated
+            - { name: cache, mountPath: /cache } # for a student with an encoder
       volumes:
+        - { name: cache, emptyDir: {} }
         - name: config
           configMap: { name: emb-gam-router }
 ---

@@ -105,6 +105,22 @@ def test_the_ports_and_names_in_compose_agree(services):
         assert all((DEPLOY / mount["source"]).is_dir() for mount in mounts)
 
 
+@pytest.mark.parametrize("role", ["router", "fallback"])
+def test_each_container_can_write_its_cache(manifests, services, role):
+    [cache] = re.findall(r"XDG_CACHE_HOME=(\S+)", (DEPLOY / "Dockerfile").read_text())
+    [mount] = [mount for mount in services[role]["volumes"] if mount["target"] == cache]
+    assert not mount.get("read_only")
+    pod = manifests["Deployment", role]["spec"]["template"]["spec"]
+    [mount] = [one for one in pod["containers"][0]["volumeMounts"] if one["mountPath"] == cache]
+    assert {"name": mount["name"], "emptyDir": {}} in pod["volumes"] and not mount.get("readOnly")
+
+
+def test_the_replicas_model_is_pinned_to_a_commit(manifests, services):
+    [model] = [one["data"]["MODEL"] for one in manifests.values() if "MODEL" in one.get("data", {})]
+    assert re.fullmatch(r"[^@]+@[0-9a-f]{40}", model)
+    assert flags(services["fallback"]["command"])["--model"] == model
+
+
 @pytest.mark.parametrize("shipped", ["compose/router", "kubernetes/config"])
 def test_the_router_accepts_the_shipped_configuration(emb_gam, sst2_dictionary, shipped, tmp_path):
     shutil.copy(sst2_dictionary, tmp_path / "dictionary.egam")

@@ -57,8 +57,10 @@ pub fn model_commit(model: &str, options: &ModelOptions) -> Result<Option<String
 
 impl Checkpoint {
     pub(crate) fn open(model: &str, options: &ModelOptions, purpose: Use) -> Result<Self, Error> {
+        let pinned = model.split_once('@').filter(|_| !Path::new(model).exists());
+        let (model, pin) = pinned.map_or((model, None), |(id, commit)| (id, Some(commit)));
+        let revision = options.revision.as_deref().or(pin);
         let refuse = |reason| Error::Unsupported { model: model.to_owned(), reason };
-        let revision = options.revision.as_deref();
         let is_local = Path::new(model).exists() || !hub::is_id(model);
         let snapshot = (!is_local).then(|| Snapshot::open(model, revision)).transpose()?;
         let folder = match &snapshot {
@@ -122,6 +124,11 @@ impl Checkpoint {
         eprintln!("Downloading {}", self.name);
         tokenizer::download(self, snapshot)?;
         fetch_model().map(drop)
+    }
+
+    /// A name that opens these very files, wherever and whenever it is used.
+    pub(crate) fn pinned_name(&self) -> String {
+        self.commit.as_ref().map_or(self.name.clone(), |commit| format!("{}@{commit}", self.name))
     }
 
     pub(crate) fn refuse(&self, reason: impl Into<String>) -> Error {
