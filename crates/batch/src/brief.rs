@@ -60,6 +60,10 @@ impl Brief {
         Self::names(head).iter().zip(columns).map(column).collect()
     }
 
+    pub(crate) fn is_teachers(&self) -> bool {
+        self.route == "fallback"
+    }
+
     pub(crate) fn is_degraded(&self) -> bool {
         self.route == DEGRADED
     }

@@ -2,12 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use emb_gam_core::Readers;
 
 use crate::journal::Journal;
 use crate::output::{Format, Writer};
+use crate::paid::Paid;
 use crate::{Asked, Brief, Counts, Input, Source, texts_in};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}. The answers so far are kept")]
+pub struct Unfinished(anyhow::Error);
 
 pub struct Job<'a> {
     pub source: &'a dyn Source,
@@ -15,7 +20,7 @@ pub struct Job<'a> {
     pub output: &'a Path,
     /// Those who can read the input.
     pub readers: &'a Readers,
-    /// Take the answers that an interrupted run has given.
+    /// Refuse to replace the journal of another cascade, even if its answers cost nothing.
     pub resume: bool,
     /// Is told how many more rows are answered.
     pub progress: &'a dyn Fn(usize),
@@ -23,27 +28,35 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// The output appears when it is whole. The journal stays if some answers are degraded, so that
+    /// Goes on from where an earlier run stopped. The output appears when it is whole. The journal stays if some answers are degraded, so that
     /// a resumed run asks for only those.
     pub fn run(&self, input: Input) -> anyhow::Result<Counts> {
         let failed = || format!("cannot write {}", self.output.display());
         let file = self.readers.create(self.output).with_context(failed)?;
         let mut writer = Writer::new(file, Format::of(self.output)?, self.source.head());
         let identity = format!("{} {}", self.source.identity(), self.at_least);
-        let mut journal = Journal::open(self.output, self.readers, &identity, self.resume)?;
+        let mut paid = Paid::beside(self.output, self.readers);
+        let must_match = self.resume || paid.exists();
+        let mut journal = Journal::open(self.output, self.readers, &identity, must_match)?;
+        if journal.has_answers() {
+            paid.load()?;
+        } else {
+            // Without its journal, nothing says whose answers these are.
+            paid.remove()?;
+        }
         let mut counts = Counts::default();
         let outcome = input.process(
             self.source.step(),
             |rows| {
                 rows.notes.iter().for_each(|note| (self.note)(note));
-                self.answer(&texts_in(rows), &mut journal, &mut counts)
+                self.answer(&texts_in(rows), &mut journal, &paid, &mut counts)
             },
             |rows, briefs| writer.write(rows.kept, &briefs).with_context(failed),
         );
         match outcome.and_then(|()| writer.finish().with_context(failed)) {
             Ok(notes) => notes.iter().for_each(|note| (self.note)(note)),
             Err(error) if journal.has_answers() => {
-                return Err(anyhow!("{error:#}. The answers so far are kept for --resume"));
+                return Err(Unfinished(error).into());
             }
             Err(error) => {
                 journal.remove();
@@ -51,6 +64,7 @@ impl Job<'_> {
             }
         }
         if counts.degraded_warning().is_none() {
+            paid.remove()?;
             journal.remove();
         }
         Ok(counts)
@@ -60,21 +74,31 @@ impl Job<'_> {
         &self,
         rows: &[Option<&str>],
         journal: &mut Journal,
+        paid: &Paid<'_>,
         counts: &mut Counts,
     ) -> anyhow::Result<Vec<Option<Brief>>> {
         let replayed = rows.iter().map(|row| row.map_or(Ok(None), |text| journal.replay(text)));
         let mut briefs: Vec<Option<Brief>> = replayed.collect::<anyhow::Result<_>>()?;
-        let is_open = |row: &usize| briefs[*row].as_ref().is_none_or(Brief::is_degraded);
-        let (open, texts): (Vec<usize>, Vec<&str>) =
-            (0..rows.len()).filter(is_open).filter_map(|row| Some((row, rows[row]?))).unzip();
+        let unrecorded: Vec<usize> = (0..rows.len()).filter(|&row| briefs[row].is_none()).collect();
+        let (mut open, mut texts) = (Vec::new(), Vec::new());
+        for (row, text) in rows.iter().enumerate().filter_map(|(row, text)| Some((row, (*text)?))) {
+            if briefs[row].as_ref().is_none_or(Brief::is_degraded) {
+                briefs[row] = paid.get(text);
+            }
+            if briefs[row].is_none() {
+                open.push(row);
+                texts.push(text);
+            }
+        }
         let answers =
             self.source.answer(&texts, Asked { explain: false, at_least: self.at_least })?;
-        for ((&row, text), answer) in open.iter().zip(texts).zip(answers) {
-            let brief = Brief::from(answer);
-            if briefs[row].is_none() {
-                journal.add(text, &brief)?;
-            }
-            briefs[row] = Some(brief);
+        let answers: Vec<Brief> = answers.into_iter().map(Brief::from).collect();
+        paid.add(&texts, &answers)?;
+        open.iter().zip(answers).for_each(|(&row, brief)| briefs[row] = Some(brief));
+        for (text, brief) in
+            unrecorded.iter().filter_map(|&row| rows[row].zip(briefs[row].as_ref()))
+        {
+            journal.add(text, brief)?;
         }
         journal.flush()?;
         counts.resumed += rows.iter().flatten().count() - open.len();

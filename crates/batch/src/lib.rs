@@ -8,13 +8,15 @@ mod job;
 mod journal;
 mod local;
 pub mod output;
+mod paid;
 mod pipeline;
+mod record;
 mod remote;
 
 pub use answer::Answer;
 pub use brief::{Brief, Counts};
 pub use emb_gam_cascade::Head;
-pub use job::Job;
+pub use job::{Job, Unfinished};
 pub use local::Local;
 pub use pipeline::{Input, texts_in};
 pub use remote::Remote;

@@ -136,6 +136,33 @@ fn a_resumed_job_takes_no_answer_for_a_text_that_has_changed() {
 }
 
 #[test]
+fn the_teachers_answers_outlive_a_forgotten_flag_another_cascade_and_a_changed_input() {
+    let folder = Folder::new();
+    folder.write_traffic();
+    std::fs::create_dir(folder.path("in")).unwrap();
+    let rows = format!("text\n{}", folder.read("traffic.txt"));
+    folder.write("in/a.csv", &rows);
+    folder.write("in/b.csv", "id,text\n2,bad,film\n");
+    let (before, job) = (files(&folder), "classify --model tiny-model --input in --output out.csv");
+    folder.assert_refuses(job, &["b.csv, line 2", "--resume"]);
+    folder.assert_refuses(&format!("{job} --dictionary d.egam"), &["another cascade", "delete"]);
+
+    folder.write("in/a.csv", rows.replacen('\n', "\na new first row\n", 1));
+    let torn = std::fs::File::options().append(true).open(folder.path("out.csv.resume.teacher"));
+    torn.unwrap().write_all(&[7; 17]).unwrap();
+    folder.assert_refuses(job, &["b.csv, line 2"]);
+    folder.write("in/a.csv", rows + "a new first row\n");
+    folder.write("in/b.csv", "text\nbad film\n");
+    let summary = folder.json(job);
+    assert_eq!([&summary["rows"], &summary["resumed"]], [514, 513]);
+    assert_eq!(files(&folder).len(), before.len() + 1);
+
+    let resumed = folder.read("out.csv");
+    assert_eq!(folder.json(job)["resumed"], 0);
+    assert_eq!(folder.read("out.csv"), resumed);
+}
+
+#[test]
 fn degraded_answers_fail_a_job_and_warn_otherwise() {
     let folder = Folder::new();
     let unsure = format!("{CLASSIFY} --threshold 0.9 great fine");
@@ -163,7 +190,7 @@ fn a_job_that_cannot_be_done_leaves_the_old_output() {
     folder.assert_refuses(&format!("{job} out.csv"), &["b.csv, line 2", "--resume"]);
     assert_eq!(folder.read("out.csv"), "old");
     folder.write("in/b.csv", "id,text\n2,bad film\n");
-    assert_eq!(folder.json(&format!("{job} out.csv --resume"))["resumed"], 1);
+    assert_eq!(folder.json(&format!("{job} out.csv"))["resumed"], 1);
 }
 
 #[test]

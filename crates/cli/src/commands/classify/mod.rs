@@ -9,11 +9,11 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use bert_fallback::ModelOptions;
 use clap::{ArgGroup, ColorChoice};
 use emb_gam_batch::output::Format;
-use emb_gam_batch::{Asked, Counts, Input, Job, Source, texts_in};
+use emb_gam_batch::{Asked, Counts, Input, Job, Source, Unfinished, texts_in};
 use emb_gam_data::{Reader, Rows, Wanted};
 
 use crate::cascade::parse_threshold;
@@ -47,7 +47,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "COLUMN", conflicts_with = "texts")]
     keep: Vec<String>,
 
-    /// Take the answers that an interrupted run with this --output has given
+    /// A job always resumes; with this, it also refuses to replace the journal of another cascade
     #[arg(long, requires = "output")]
     resume: bool,
 
@@ -118,7 +118,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
                 (asked.at_least, args.resume, &|rows| progress.advance(rows));
             let readers = &readers_of(args.texts.is_empty().then(|| input_path(&args)));
             Job { source: &*source, at_least, output, readers, resume, progress, note: &note }
-                .run(input)?
+                .run(input)
+                .map_err(|error| match error.is::<Unfinished>() {
+                    true => {
+                        anyhow!("{error}, and the same command goes on, with or without --resume")
+                    }
+                    false => error,
+                })?
         }
         None => print(input, &*source, asked, &args)?,
     };
@@ -130,8 +136,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     match (counts.degraded_warning(), &args.output) {
         (Some(warning), Some(output)) => bail!(
-            "{warning}. {} has every row; once there is a fallback to answer, --resume asks for \
-             those again",
+            "{warning}. {} has every row; once there is a fallback to answer, the same command \
+             asks for those again",
             output.display()
         ),
         // These flags name no teacher, so none has failed.
