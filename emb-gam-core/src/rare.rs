@@ -51,32 +51,37 @@ impl CommonWords {
         !is_punctuation(word) && !self.0.contains_key(word)
     }
 
+    /// `text` with spaces in place of its rare words.
+    pub fn without_rare(&self, text: &str) -> String {
+        let rare = split(text).into_iter().filter(|word| self.is_rare(&word.text));
+        overwritten(text, rare.map(|word| word.span), " ")
+    }
+
     /// `text` with an asterisk for each byte of its rare words, so that spans still fit.
     ///
     /// A rare word that `is_ordinary` accepts stays, unless it is written like a name or a number.
     /// An e-mail address goes whole, since its parts may each be common.
     pub fn mask(&self, text: &str, is_ordinary: impl Fn(&str) -> bool) -> String {
-        let mut masked = text.to_owned();
-        let mut fill = |span: Range<usize>| {
-            masked.replace_range(span.clone(), &"*".repeat(span.len()));
-        };
-        for (at, word) in split(text).into_iter().enumerate() {
+        let words = split(text).into_iter().enumerate().filter(|(at, word)| {
             let written = &text[word.span.clone()];
             let stands_out = written.contains(char::is_numeric)
-                || (at > 0 && written.starts_with(char::is_uppercase));
-            if self.is_rare(&word.text) && (stands_out || !is_ordinary(&word.text)) {
-                fill(word.span);
-            }
-        }
+                || (*at > 0 && written.starts_with(char::is_uppercase));
+            self.is_rare(&word.text) && (stands_out || !is_ordinary(&word.text))
+        });
         let is_in_address = |c: char| c.is_ascii_alphanumeric() || "@.-_+".contains(c);
-        for address in
-            text.split(|c| !is_in_address(c)).filter(|run| run.len() > 1 && run.contains('@'))
-        {
+        let runs = text.split(|c| !is_in_address(c));
+        let addresses = runs.filter(|run| run.len() > 1 && run.contains('@')).map(|address| {
             let start = address.as_ptr().addr() - text.as_ptr().addr();
-            fill(start..start + address.len());
-        }
-        masked
+            start..start + address.len()
+        });
+        overwritten(text, words.map(|(_, word)| word.span).chain(addresses), "*")
     }
+}
+
+fn overwritten(text: &str, spans: impl Iterator<Item = Range<usize>>, filler: &str) -> String {
+    let mut text = text.to_owned();
+    spans.for_each(|span| text.replace_range(span.clone(), &filler.repeat(span.len())));
+    text
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::file::as_stored;
 use crate::matrix::{Matrix, add_scaled, dot, mean_product};
 
 /// Bounds the file, and a text's time.
-const MOST_PER_CLASS: usize = 256;
+pub(super) const MOST_PER_CLASS: usize = 256;
 /// The logits that each class gains or loses for a unit of cosine. From 2 to 4 did about as well
 /// in cross-validation, on intents, sentiment and emotions.
 const WEIGHT: f32 = 3.0;
@@ -33,9 +33,7 @@ impl Neighbours {
     ) -> Self {
         let mut kept = vec![Matrix::zeros(0, width); classes];
         for (vector, class) in texts {
-            if kept[class].rows() < MOST_PER_CLASS {
-                kept[class].values.extend(vector.iter().copied().map(as_stored));
-            }
+            kept[class].values.extend(vector.iter().copied().map(as_stored));
         }
         Self(kept)
     }

@@ -120,3 +120,16 @@ fn a_failure_of_the_encoder_is_an_error_and_no_score() {
     assert_eq!(judged.unwrap_err().to_string(), "out of memory");
     assert!(student.scorer().explain("fail").is_err());
 }
+
+#[test]
+fn no_stored_vector_is_of_a_rare_word() {
+    let mut texts = Vec::from_iter(texts(200).iter().map(|text| text.replace("card", "the")));
+    texts[0] = "lost card".into();
+    let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+    let logits = texts.iter().flat_map(|text| [0.5, f32::from(text.contains("lost"))]).collect();
+    let classes = (&["other".to_owned(), "lost".to_owned()][..], Head::SingleLabel);
+    let trainer = HeadTrainer::new(Arc::new(OneHot("1")), classes, &texts, logits, 150, &());
+    let student = trainer.unwrap().student(200, &()).unwrap();
+    let [card, lost, fee, _] = student.head.neighbours.0[1].row(0).try_into().unwrap();
+    assert!(lost > fee && card == fee, "{card} {lost} {fee}");
+}

@@ -7,11 +7,13 @@ use emb_gam_core::calls::{TokenEncoder, runs};
 use emb_gam_core::fit::{FitError, HeadSearch, Progress};
 use emb_gam_core::head::Head;
 use emb_gam_core::model::top_class;
+use emb_gam_core::rare::CommonWords;
+use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::file::{EncoderHead, Header};
 use super::folds::Folds;
-use super::neighbours::Neighbours;
+use super::neighbours::{MOST_PER_CLASS, Neighbours};
 use super::{BYTES_PER_PASS, Encoded, EncoderStudent, features};
 use crate::file::as_stored;
 use crate::matrix::Matrix;
@@ -28,6 +30,14 @@ pub struct HeadTrainer {
     features: Matrix,
     targets: Vec<f32>,
     search: HeadSearch,
+    neighbours: Vec<Neighbour>,
+}
+
+/// A text whose vector goes into the file.
+struct Neighbour {
+    row: usize,
+    class: usize,
+    vector: Vec<f32>,
 }
 
 impl HeadTrainer {
@@ -40,26 +50,13 @@ impl HeadTrainer {
         first: usize,
         progress: &dyn Progress,
     ) -> Result<Self, FitError> {
+        let started = Instant::now();
         progress.start("Encoding texts", texts.len());
-        let (started, mut vectors, mut extremes) = (Instant::now(), Vec::new(), Vec::new());
-        for texts in texts.chunks(TEXTS_PER_STEP) {
-            progress.check()?;
-            let passes = Vec::from_iter(runs(texts, BYTES_PER_PASS)).into_par_iter();
-            // The tokens' vectors are large, so they end with their pass.
-            let passes = passes.map(|texts| {
-                let encoded = Encoded::of_each(texts, &*encoder)?.into_iter();
-                Ok(Vec::from_iter(encoded.map(|it| (it.sum, it.extremes.values))))
-            });
-            let passes: Vec<_> = passes.collect::<Result<_, _>>().map_err(FitError::Model)?;
-            for (sum, values) in passes.into_iter().flatten() {
-                vectors.extend(sum);
-                extremes.push(values);
-            }
-            progress.advance(texts.len());
-        }
+        let (vectors, extremes): (Vec<_>, Vec<_>) =
+            encode(texts, &*encoder, progress)?.into_iter().unzip();
         let words: usize = texts.iter().map(|text| 1 + text.split_whitespace().count()).sum();
         let seconds = started.elapsed().as_secs_f64() * rayon::current_num_threads() as f64;
-        let vectors = Matrix { values: vectors, columns: encoder.width() };
+        let vectors = Matrix { values: vectors.concat(), columns: encoder.width() };
         let folds = Folds::through_centre_of(&vectors);
         let rows = (extremes.into_par_iter().enumerate())
             .map(|(at, extremes)| features(&folds, vectors.row(at), &extremes));
@@ -78,6 +75,9 @@ impl HeadTrainer {
             seconds_per_word: 4.0_f64.powf((seconds / words as f64).log(4.0).round()),
             texts: 0,
         };
+        // Independent labels have no contest of two.
+        let classes = logits.chunks(labels.len()).map(top_class).filter(|_| head.is_single());
+        let neighbours = neighbours(texts, classes, &vectors, &*encoder, progress)?;
         logits.chunks_mut(labels.len()).for_each(|row| head.activate(row));
         let (width, first) = (features.columns, first.min(MOST_SEARCHED));
         let search = HeadSearch::new(
@@ -87,7 +87,7 @@ impl HeadTrainer {
             head,
             progress,
         )?;
-        Ok(Self { encoder, header, folds, features, targets: logits, search })
+        Ok(Self { encoder, header, folds, features, targets: logits, search, neighbours })
     }
 
     /// Learns from this many of the first texts.
@@ -103,12 +103,9 @@ impl HeadTrainer {
             progress,
         )?;
         let values = weights.into_iter().map(as_stored).collect();
-        let own = self.encoder.width();
-        // Independent labels have no contest of two.
-        let kept = if self.header.head.is_single() { texts } else { 0 };
-        let classes = self.targets.chunks(columns).map(top_class).take(kept);
-        let vectors = self.features.values.chunks(width).map(|row| &row[..own]);
-        let neighbours = Neighbours::of(vectors.zip(classes), (columns, own));
+        let kept = self.neighbours.iter().filter(|one| one.row < texts);
+        let kept = kept.map(|one| (&one.vector[..], one.class));
+        let neighbours = Neighbours::of(kept, (columns, self.encoder.width()));
         let counts = neighbours.0.iter().map(|class| class.rows() as u16).collect();
         let head = EncoderHead {
             header: Header { texts, neighbours: counts, ..self.header.clone() },
@@ -118,4 +115,55 @@ impl HeadTrainer {
         };
         Ok(EncoderStudent::new(self.encoder.clone(), head).expect("it is this encoder's"))
     }
+}
+
+/// Each text's sum and extremes.
+fn encode<T: AsRef<str> + Sync>(
+    texts: &[T],
+    encoder: &dyn TokenEncoder,
+    progress: &dyn Progress,
+) -> Result<Vec<(Vec<f32>, Vec<f32>)>, FitError> {
+    let mut all = Vec::with_capacity(texts.len());
+    for texts in texts.chunks(TEXTS_PER_STEP) {
+        progress.check()?;
+        let passes = Vec::from_iter(runs(texts, BYTES_PER_PASS)).into_par_iter();
+        // The tokens' vectors are large, so they end with their pass.
+        let passes = passes.map(|texts| {
+            let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
+            let encoded = Encoded::of_each(&texts, encoder)?.into_iter();
+            Ok(Vec::from_iter(encoded.map(|it| (it.sum, it.extremes.values))))
+        });
+        let passes: Vec<_> = passes.collect::<Result<_, _>>().map_err(FitError::Model)?;
+        all.extend(passes.into_iter().flatten());
+        progress.advance(texts.len());
+    }
+    Ok(all)
+}
+
+/// The first texts of each class. A vector can give its text away, so these are made without the
+/// rare words.
+fn neighbours(
+    texts: &[&str],
+    classes: impl Iterator<Item = usize>,
+    vectors: &Matrix,
+    encoder: &dyn TokenEncoder,
+    progress: &dyn Progress,
+) -> Result<Vec<Neighbour>, FitError> {
+    let mut counts: HashMap<usize, usize> = HashMap::new();
+    let has_room = |&(_, class): &(usize, usize)| {
+        let count = counts.entry(class).or_default();
+        *count += 1;
+        *count <= MOST_PER_CLASS
+    };
+    let neighbour = |(row, class)| Neighbour { row, class, vector: vectors.row(row).to_vec() };
+    let mut kept: Vec<_> = classes.enumerate().filter(has_room).map(neighbour).collect();
+    let common = CommonWords::of(texts);
+    let cleaned = kept.iter_mut().map(|one| (common.without_rare(texts[one.row]), one));
+    let (cleaned, changed): (Vec<_>, Vec<_>) =
+        cleaned.filter(|(text, one)| text != texts[one.row]).unzip();
+    progress.start("Encoding texts without their rare words", cleaned.len());
+    for (one, (vector, _)) in changed.into_iter().zip(encode(&cleaned, encoder, progress)?) {
+        one.vector = vector;
+    }
+    Ok(kept)
 }
