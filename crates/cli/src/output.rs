@@ -33,23 +33,25 @@ pub(crate) fn readers_of<P: AsRef<Path>>(inputs: impl IntoIterator<Item = P>) ->
     inputs.into_iter().map(Readers::of).fold(Readers::ANYONE, Readers::and)
 }
 
-/// Says so if this takes the place of a dictionary that has a certificate.
+/// A dictionary that has a certificate is kept under another name, since routers may need it.
 pub(crate) fn save_dictionary(
     dictionary: &Dictionary,
     path: &Path,
     readers: &Readers,
 ) -> anyhow::Result<()> {
-    let is_replaced = |old: Dictionary| old.version() != dictionary.version();
-    let was_certified = path_beside(path).exists() && Dictionary::load(path).is_ok_and(is_replaced);
-    dictionary.save(path, readers)?;
-    if was_certified {
+    let certified = path_beside(path).exists().then(|| Dictionary::load(path).ok()).flatten();
+    if let Some(old) = certified.filter(|old| old.version() != dictionary.version()) {
+        let kept = path.with_extension(format!("{}.egam", old.version()));
+        old.save(&kept, &Readers::of(path))?;
         eprintln!(
-            "warning: {} replaces a certified dictionary; a router that requires a certificate \
-             refuses it until `emb-gam tune --config` has certified it",
-            path.display()
+            "warning: {} replaces a certified dictionary, which is kept as {}; a router that \
+             requires a certificate refuses the new one until `emb-gam tune --config` has \
+             certified it",
+            path.display(),
+            kept.display()
         );
     }
-    Ok(())
+    Ok(dictionary.save(path, readers)?)
 }
 
 /// One line of JSON. A closed pipe stays an I/O error, which `main` forgives.

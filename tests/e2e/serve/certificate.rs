@@ -49,8 +49,11 @@ fn a_refit_over_the_live_file_is_not_served_until_it_is_certified() {
     let (site, _) = certified();
     let router = site.serve();
     let before = router.describe().version;
+    let certified = std::fs::read(site.path("d.egam")).unwrap();
     let (_, stderr) = site.run("edit --dictionary d.egam --out d.egam --set great=negative:9");
     assert_mentions(&stderr, &["replaces a certified dictionary"]);
+    let kept = stderr.split_once("kept as ").unwrap().1.split(';').next().unwrap();
+    assert_eq!(std::fs::read(site.path(kept)).unwrap(), certified);
     router.reaches("reloads_total outcome=rejected", 1.0);
     assert_eq!((router.describe().version, router.metric("certified")), (before, 1.0));
 
