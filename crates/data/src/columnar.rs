@@ -18,6 +18,7 @@ use crate::decode::BLOCK_BYTES;
 use crate::error::{Place, Problem, Result, quote};
 use crate::rows::{Column, Rows, texts_of};
 use crate::source::Source;
+use crate::table::number;
 use crate::{ReadOptions, Table, Wanted};
 
 const MOST_ROWS: usize = 8192;
@@ -147,11 +148,21 @@ impl Layout {
         }
         let cells = ArrayFormatter::try_new(column, &FormatOptions::default());
         let cells = cells.map_err(|error| damaged(self.format, error))?;
-        let label = |row| match cells.value(row).to_string() {
-            missing if missing == "NaN" => String::new(),
-            label => {
-                let index = crate::table::number(&label).and_then(|n| usize::try_from(n).ok());
-                index.and_then(|index| self.class_names.get(index)).cloned().unwrap_or(label)
+        let named = |label: &str| {
+            let index = number(label).and_then(|index| usize::try_from(index).ok());
+            index
+                .and_then(|index| self.class_names.get(index))
+                .map_or(label, |name| name)
+                .to_owned()
+        };
+        let label = |row| {
+            let cell = cells.value(row).to_string();
+            match cell.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
+                Some(list) => {
+                    format!("[{}]", Vec::from_iter(list.split(", ").map(named)).join(", "))
+                }
+                None if cell == "NaN" => String::new(),
+                None => named(&cell),
             }
         };
         Ok((0..column.len()).map(label).collect())
@@ -197,5 +208,8 @@ fn damaged(format: &str, error: impl Display) -> Problem {
 
 fn class_names(schema: &Schema, column: &str) -> Option<Vec<String>> {
     let description: Value = serde_json::from_str(schema.metadata().get("huggingface")?).ok()?;
-    serde_json::from_value(description["info"]["features"][column]["names"].clone()).ok()
+    let feature = &description["info"]["features"][column];
+    // A list's names are one level down, in either of two layouts.
+    let features = [feature, &feature["feature"], &feature[0]];
+    features.iter().find_map(|feature| serde_json::from_value(feature["names"].clone()).ok())
 }

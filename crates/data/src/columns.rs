@@ -35,6 +35,9 @@ const LABEL_NAMES: &[&str] = &[
     "emotion",
 ];
 
+/// A cell with fewer is more likely a name or a category.
+const PROSE_WORDS: usize = 3;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Columns {
     pub(crate) text: usize,
@@ -75,6 +78,36 @@ impl Columns {
             .or_else(|| others.find(|&at| LABEL_NAMES.contains(&&*normalised(&names[at]))));
         Ok(Self { text, label, label_name })
     }
+}
+
+/// Says so if the texts' column was taken for its name, while others hold prose too. `cells` gives
+/// some of a column's values.
+pub(crate) fn note_other_prose<T: AsRef<str>>(
+    names: &[String],
+    columns: Columns,
+    options: &ReadOptions,
+    cells: impl Fn(usize) -> Vec<T>,
+) -> Option<String> {
+    let chosen = names.get(columns.text)?;
+    let holds_prose = |&column: &usize| {
+        let cells = cells(column);
+        let is_prose = |cell: &&T| {
+            let words = cell.as_ref().split_whitespace();
+            words.filter(|word| word.starts_with(char::is_alphabetic)).count() >= PROSE_WORDS
+        };
+        2 * cells.iter().filter(is_prose).count() >= cells.len().max(1)
+    };
+    let used = [Some(columns.text), columns.label, columns.label_name];
+    let others = (0..names.len()).filter(|&at| !used.contains(&Some(at))).filter(holds_prose);
+    let others: Vec<_> = others.map(|at| &names[at]).collect();
+    let was_guessed = options.text_column.is_none() && normalised(chosen) != TEXT_NAMES[0];
+    (was_guessed && !others.is_empty()).then(|| {
+        format!(
+            "read the texts from {}, though there is prose in {} too; choose with --text-column",
+            quote(chosen),
+            quote_all(&others)
+        )
+    })
 }
 
 /// Whether a column of this name can only be the labels in words.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::columns::{Columns, given};
+use crate::columns::{Columns, given, note_other_prose};
 use crate::decode::{Text, line_ends};
 use crate::error::{Place, Problem, Result, quote};
 use crate::rows::{Parser, RowsBuilder, json_field};
@@ -71,16 +71,23 @@ impl Json {
         }
     }
 
-    /// Spark leaves out the keys of nulls, so the first row need not show the texts' key.
-    fn survey(&mut self, block: &str) {
+    /// Spark leaves out the keys of nulls, so the first row need not show the texts' key. Gives
+    /// what the user should be told.
+    fn survey(&mut self, block: &str) -> Option<String> {
         let lines = block.lines().take(SURVEYED_LINES).filter(|line| line.starts_with('{'));
         let lines = Vec::from_iter(lines.map(with_nulls));
         let rows = Vec::from_iter(lines.iter().filter_map(|line| Some(Row::parse(line).ok()?.0)));
         // If no row will do, reading the first one says why.
         let _ = rows.iter().find(|row| self.choose_columns(row).is_ok());
-        let Some(text_key) = &self.text_key else { return };
+        let text_key = self.text_key.as_ref()?;
         let with_text = rows.iter().filter(|row| row.get(text_key).is_some());
         self.known_keys.extend(with_text.flat_map(Row::keys).cloned());
+        let cells = |at: usize| {
+            let values = rows.iter().filter_map(|row| row.get(&self.keys[at]));
+            values.filter(|value| !is_nested(value)).filter_map(as_text).collect()
+        };
+        let columns = Columns::choose(&self.keys, &self.options).ok()?;
+        note_other_prose(&self.keys, columns, &self.options, cells)
     }
 
     /// Reads rows up to a fault in the syntax, which it returns with its offset.
@@ -211,7 +218,7 @@ impl Json {
 impl Parser for Json {
     fn parse(&mut self, text: &mut Text, rows: &mut RowsBuilder) -> Result<()> {
         if self.position == Position::Start {
-            self.survey(text.lines());
+            rows.table.notes.extend(self.survey(text.lines()));
         }
         let mut fault = self.read(text, rows)?;
         if fault.is_some() && NOT_NUMBERS.iter().any(|word| text.buffer.contains(word)) {

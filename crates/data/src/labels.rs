@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use emb_gam_core::labels::{as_integer, find, same};
+use emb_gam_core::labels::{as_integer, find};
 
 use crate::columns::spells_out_labels;
 use crate::error::{Problem, quote, quote_all};
+use crate::spelling::{bare, is_list_of_several, key};
 use crate::{Error, Table};
 
 /// More are a column of something else.
@@ -79,12 +80,21 @@ impl Table {
         self.class_names.clone_from(&part.class_names);
     }
 
-    /// The file's own classes, for when no model has any. Each is spelled as it first is.
+    /// The file's own classes, for when no model has any. Each is spelled as it first is, bare.
     pub fn own_labels(&self) -> Result<Vec<String>, Error> {
         let (mut own, mut seen) = (Vec::new(), HashSet::new());
-        for label in self.labels.as_ref().ok_or_else(|| self.no_labels())? {
-            if !label.is_empty() && seen.insert(label) && find(&own, label).is_none() {
-                own.push(label.clone());
+        let labels = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
+        for (row, label) in labels.iter().enumerate().filter(|(_, label)| !label.is_empty()) {
+            if is_list_of_several(label) || label == "[]" {
+                let message = format!(
+                    "{} is a set of labels, and only a multi-label model can say what the classes \
+                     are; name that model, or give each row one label",
+                    quote(label)
+                );
+                return Err(self.blame(row, Problem::new(message)));
+            }
+            if seen.insert(key(label)) {
+                own.push(bare(label).to_owned());
             }
             if own.len() > MAX_OWN_LABELS {
                 let message = format!(
@@ -103,7 +113,7 @@ impl Table {
         let unnamed = labels.iter().filter(|label| self.by_any_name(label, model).is_none());
         let indices: HashSet<_> = unnamed.filter_map(|label| self.by_index(label, model)).collect();
         let all_numbers =
-            indices.len() > 1 && labels.iter().all(|label| as_integer(label).is_some());
+            indices.len() > 1 && labels.iter().all(|label| as_integer(bare(label)).is_some());
         if all_numbers && self.first_index.is_none() && !indices.contains(&0) {
             let message = format!(
                 "no label is 0, so the numbers could start at 0 or at 1; say which with \
@@ -140,13 +150,13 @@ impl Table {
         Err(self.blame(row, Problem::new(message)))
     }
 
-    fn by_any_name(&self, label: &str, model: &[String]) -> Option<usize> {
+    pub(crate) fn by_any_name(&self, label: &str, model: &[String]) -> Option<usize> {
         let named = by_name(label, model).filter(|_| !self.is_told_to_count(label));
         named.or_else(|| self.by_class_name(label, model))
     }
 
     fn is_told_to_count(&self, label: &str) -> bool {
-        self.first_index.is_some() && as_integer(label).is_some()
+        self.first_index.is_some() && as_integer(bare(label)).is_some()
     }
 
     fn by_index(&self, label: &str, model: &[String]) -> Option<usize> {
@@ -154,7 +164,7 @@ impl Table {
         if self.first_index.is_none() && model.iter().any(|name| as_integer(name).is_some()) {
             return None;
         }
-        let index = as_integer(label)?.checked_sub(self.first_index.unwrap_or(0))?;
+        let index = as_integer(bare(label))?.checked_sub(self.first_index.unwrap_or(0))?;
         usize::try_from(index).ok().filter(|&index| index < model.len())
     }
 
@@ -166,7 +176,7 @@ impl Table {
         };
         let same_order = self.class_names.len() == model.len()
             && self.class_names.iter().zip(model).enumerate().all(agrees);
-        self.class_names.iter().position(|name| same_order && name == label)
+        self.class_names.iter().position(|name| same_order && name == bare(label))
     }
 
     fn unknown(&self, label: &str, model: &[String]) -> Problem {
@@ -213,9 +223,9 @@ impl Table {
 }
 
 fn by_name(label: &str, model: &[String]) -> Option<usize> {
-    // fastText's labels cannot hold spaces.
-    let joined = || model.iter().position(|name| same(&name.replace(' ', "_"), label));
-    find(model, label).or_else(joined)
+    let exact = model.iter().position(|name| name == label);
+    let mut alike = (0..model.len()).filter(|&class| key(&model[class]) == key(label));
+    exact.or_else(|| alike.next().filter(|_| alike.next().is_none())).or_else(|| find(model, label))
 }
 
 /// The only class whose name starts so, as `negative` does with `neg`.

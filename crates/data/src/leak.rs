@@ -9,6 +9,7 @@ use crate::table::number;
 pub(crate) const JUDGED_LINES: usize = 1000;
 /// Fewer lines than this can repeat a word by chance.
 const LINES_FOR_A_PATTERN: usize = 6;
+const ONE_UNLABELLED_IN: usize = 5;
 /// How many columns from the start may hold ids and labels.
 const LEADING_COLUMNS: usize = 4;
 /// Where only a space sets it apart, a word is taken for a label if it is one of these.
@@ -19,8 +20,23 @@ pub(crate) fn refuse_if_labelled(content: &str) -> Result<()> {
     let filled = (1..).zip(content.lines()).filter(|(_, line)| !line.trim().is_empty());
     let (numbers, lines): (Vec<usize>, Vec<&str>) = filled.take(JUDGED_LINES).unzip();
     let Some(second) = lines.get(1) else { return Ok(()) };
-    let separators = long_separators(second).chain(["\t", "@", "|", ";", ",", ":", " "]);
-    match separators.filter_map(|one| Cells::split(&lines, one)).find_map(|cells| cells.advice()) {
+    let mut separators = long_separators(second).chain(["\t", "@", "|", ";", ",", ":", " "]);
+    let advice = |separator| {
+        let has_it = |line: &str| line.contains(separator);
+        let is_marked = |line: &str| !is_common_in_texts(separator) && has_it(line);
+        let starts_so =
+            |line: &str| line.split(separator).next().is_some_and(|c| is_usual(c.trim()));
+        let ends_so =
+            |line: &str| line.rsplit(separator).next().is_some_and(|c| is_usual(c.trim()));
+        // A few lines without a label do not make the others' labels text.
+        let kinds: [&dyn Fn(&str) -> bool; 4] = [&|_| true, &is_marked, &starts_so, &ends_so];
+        kinds.into_iter().find_map(|is_of_kind| {
+            let most = Vec::from_iter(lines.iter().copied().filter(|line| is_of_kind(line)));
+            let is_enough = most.len() >= lines.len() - lines.len() / ONE_UNLABELLED_IN;
+            Cells::split(&most, separator).filter(|_| is_enough)?.advice()
+        })
+    };
+    match separators.find_map(advice) {
         Some(message) => Err(Problem::on_line(numbers[0], message)),
         None => Ok(()),
     }
@@ -96,7 +112,7 @@ impl<'a> Cells<'a> {
             _ => "ends with",
         };
         Some(format!(
-            "every line {place} what looks like {}, here {}. Pass {flags} if it is one, or --format \
+            "nearly every line {place} what looks like {}, here {}. Pass {flags} if it is one, or --format \
              lines if each line is one whole text",
             if found.is_label { "a label" } else { "an id" },
             quote(found.example),

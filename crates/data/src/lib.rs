@@ -19,6 +19,7 @@ mod records;
 mod rows;
 mod separated;
 mod source;
+mod spelling;
 mod table;
 
 use std::path::Path;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use arrow_schema::FieldRef;
 
-use crate::columns::{Columns, kept, normalised, position};
+use crate::columns::{Columns, kept, normalised, note_other_prose, position};
 use crate::decode::Text;
 use crate::error::{Place, Problem, Result, quote, quote_all};
 use crate::header::{self, NO_SEPARATOR, SEPARATORS};
@@ -81,10 +81,12 @@ impl Separated {
         let numbered = Vec::from_iter((1..=layout.width).map(|at| format!("column_{at}")));
         let known_as = if has_header { &names } else { &numbered };
         let kept = kept(known_as, wanted).map_err(on_first_line)?;
+        let cells = |at| records[1..].iter().filter_map(|record| record.value(at)).collect();
+        let other_prose = note_other_prose(&names, layout.columns, options, cells);
         Ok(Some(Box::new(Self {
             kept: kept.into_iter().map(|at| (at, text_field(known_as[at].trim()))).collect(),
             above: Some(above),
-            notes: note.into_iter().collect(),
+            notes: note.into_iter().chain(other_prose).collect(),
             has_noted_unnamed: false,
             layout,
             quoting,

@@ -57,6 +57,7 @@ pub(crate) fn files_in(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     while let Some(folder) = folders.pop() {
         for entry in folder.read_dir().map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
+            refuse_table_log(&entry.file_name().to_string_lossy())?;
             // Spark and Hadoop mark their own bookkeeping with `_`.
             if !entry.file_name().to_string_lossy().starts_with(['.', '_']) {
                 let path = entry.path();
@@ -75,6 +76,19 @@ pub(crate) fn files_in(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let kind = kinds.into_iter().find(|kind| files.iter().any(kind));
     let kind = kind.ok_or_else(|| Problem::new("this folder has no files"))?;
     Ok(files.into_iter().partition(|path| kind(path)))
+}
+
+/// The data files of such a table still hold the rows that were deleted or replaced.
+fn refuse_table_log(name: &str) -> Result<()> {
+    let kind = match name {
+        "_delta_log" => "a Delta",
+        ".hoodie" => "a Hudi",
+        _ if name.ends_with(".metadata.json") => "an Iceberg",
+        _ => return Ok(()),
+    };
+    Err(Problem::new(format!(
+        "this folder holds {kind} table, whose files keep deleted rows; export the table to Parquet"
+    )))
 }
 
 pub(crate) struct Source {

@@ -1,3 +1,9 @@
+use std::sync::Arc;
+
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, ListArray, RecordBatch, StringArray};
+use emb_gam_core::head::Head;
+
 use super::*;
 
 const TWO: &[&str] = &["NEGATIVE", "POSITIVE"];
@@ -77,4 +83,47 @@ fn numbers_that_contradict_the_names_beside_them_are_refused() {
     let once = "a,0,negative\nb,1,positive\nc,1,negative";
     assert_says(classes("label_text", once, None), &["line 4"]);
     assert_eq!(classes("sentiment", once, None).unwrap(), [0, 1, 1]);
+}
+
+fn own_labels(labels: &[&str]) -> Result<(Vec<String>, Vec<usize>), Error> {
+    let rows = labels.iter().map(|label| format!("{{\"text\": \"a\", \"label\": {label}}}\n"));
+    let table = read("a.jsonl", rows.collect::<String>());
+    let own = table.own_labels()?;
+    table.classes(&own).map(|classes| (own, classes))
+}
+
+#[test]
+fn the_spellings_of_one_label_are_one_class_and_codes_stay_apart() {
+    let spelt = [r#""**Late fee**""#, r#""late_fee.""#, r#"["late-fee"]"#, r#""\"A\"""#, r#""A*""#];
+    let (own, classes) = own_labels(&spelt).unwrap();
+    assert_eq!((own.join("|"), classes), ("A|A*|Late fee".into(), vec![2, 2, 2, 0, 1]));
+    let (own, classes) =
+        own_labels(&[r#""10""#, r#""010""#, "10.0", r#""*""#, r#""***""#]).unwrap();
+    assert_eq!((own.join("|"), classes), ("*|***|010|10".into(), vec![3, 2, 3, 0, 1]));
+    assert_says(own_labels(&[r#"["a, b"]"#, r#"["a", "b"]"#]), &["line 2", "a set of labels"]);
+}
+
+#[test]
+fn a_column_for_one_label_is_not_read_as_indices() {
+    let set = |options: &mut ReadOptions| options.label_column = Some("lamp".into());
+    let table = read_with("a.csv", "text,refund,lamp\na,0,0\nb,0,1\n", set).unwrap();
+    let model = ["refund".to_owned(), "lamp".to_owned()];
+    assert_says(table.answers(&model, Head::MultiLabel), &["\"lamp\"", "in one cell"]);
+}
+
+#[test]
+fn a_hugging_face_list_is_read_through_its_own_names() {
+    let lists = [vec![Some(0)], vec![Some(0), Some(2)], vec![]].map(Some);
+    let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(lists);
+    let columns: [(_, ArrayRef); 2] =
+        [("text", Arc::new(StringArray::from(vec!["a", "b", "c"]))), ("labels", Arc::new(lists))];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let info = r#"{"info": {"features": {"labels": {"feature": {"names": ["z", "y", "x"]}}}}}"#;
+    let metadata = [("huggingface".to_owned(), info.to_owned())];
+    let schema = (*batch.schema()).clone().with_metadata(std::collections::HashMap::from(metadata));
+    let mut file = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &schema).unwrap();
+    file.write(&batch).unwrap();
+    let (table, model) =
+        (read("a.arrow", file.into_inner().unwrap()), ["x", "y", "z"].map(Into::into));
+    assert_eq!(table.answers(&model, Head::MultiLabel).unwrap(), [0b100, 0b101, 0]);
 }

@@ -119,3 +119,33 @@ fn cells_in_unnamed_columns_are_ignored_with_a_note() {
     assert_eq!(rows(&table), ["fine=pos", "dull=neg"]);
     assert!(table.notes[0].contains("line 3"));
 }
+
+#[test]
+fn a_guessed_column_is_named_if_others_hold_prose_too() {
+    let csv = "Summary,Key,Comment\nThe login page is awful,SUP-1,thanks for the fix\n";
+    let json = "{\"Summary\": \"The login page is awful\", \"Key\": \"A\", \"Comment\": \"ok\"}\n";
+    for (name, content) in [("a.csv", csv), ("a.jsonl", json)] {
+        let notes = read(name, content).notes.concat();
+        assert!(
+            notes.contains("from \"Comment\"") && notes.contains("in \"Summary\" too"),
+            "{notes}"
+        );
+        assert!(read(name, content.replace("Comment", "text")).notes.is_empty());
+    }
+}
+
+#[test]
+fn a_few_lines_without_a_label_do_not_hide_the_others() {
+    for line in ["billing\ta fine film\ndelivery\tno\n", "positive a fine film\nnegative not so\n"]
+    {
+        assert_refused("a.txt", line.repeat(9) + "this has no label\n", &["looks like a label"]);
+    }
+}
+
+#[test]
+fn a_table_with_a_log_of_deletions_is_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("part-0.csv"), "text\ndeleted\n").unwrap();
+    std::fs::create_dir(folder.path().join("_delta_log")).unwrap();
+    assert_says(crate::read(folder.path(), &ReadOptions::default()), &["Delta", "deleted rows"]);
+}
