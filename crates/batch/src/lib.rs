@@ -1,6 +1,4 @@
 //! Answers columns and files of texts, for the command line and Python.
-//! Internal to emb-gam: not a stable API.
-#![doc(hidden)]
 
 pub mod answer;
 mod brief;
@@ -12,6 +10,7 @@ mod paid;
 mod pipeline;
 mod record;
 mod remote;
+mod source;
 
 pub use answer::Answer;
 pub use brief::{Brief, Counts};
@@ -20,43 +19,4 @@ pub use job::{Job, Unfinished};
 pub use local::Local;
 pub use pipeline::{Input, texts_in};
 pub use remote::Remote;
-
-/// A cascade in this process, or a router.
-pub trait Source {
-    /// One answer per text, in order.
-    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<Answer>>;
-
-    /// The order of an answer's probabilities.
-    fn labels(&self) -> &[String];
-
-    fn head(&self) -> Head;
-
-    /// How many texts to give it at a time: enough to keep it busy, and few enough to lose.
-    fn step(&self) -> usize;
-
-    /// Changes with anything that could change an answer.
-    fn identity(&self) -> String;
-
-    /// One answer per row, where a row without a text gets none.
-    fn answer_rows(
-        &self,
-        rows: &[Option<&str>],
-        asked: Asked,
-    ) -> anyhow::Result<Vec<Option<Answer>>> {
-        let texts: Vec<&str> = rows.iter().copied().flatten().collect();
-        let mut answers = self.answer(&texts, asked)?.into_iter();
-        let answer = |row: &Option<&str>| {
-            let (text, mut answer) = ((*row)?, answers.next()?);
-            answer.add_reasons(text);
-            Some(answer)
-        };
-        Ok(rows.iter().map(answer).collect())
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Asked {
-    pub explain: bool,
-    /// Raises every threshold to this.
-    pub at_least: f64,
-}
+pub use source::{Asked, Source};

@@ -20,7 +20,7 @@ pub(crate) struct CacheArgs {
 
 impl CacheArgs {
     pub(crate) fn folder(&self) -> PathBuf {
-        self.cache_dir.clone().unwrap_or_else(fit::default_cache_folder)
+        self.cache_dir.clone().unwrap_or_else(|| emb_gam_core::cache_folder("fit"))
     }
 }
 

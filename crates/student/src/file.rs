@@ -55,6 +55,11 @@ impl Student {
         read(&FRAME, path, Self::from_bytes)
     }
 
+    /// The checksum of the contents, as eight hex digits.
+    pub fn version(&self) -> &str {
+        self.version.get_or_init(|| checksum_text(&self.encode()))
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         FRAME.wrap(&self.encode())
     }
@@ -64,7 +69,7 @@ impl Student {
         decode(&body).map_err(StudentError::Corrupt)
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    fn encode(&self) -> Vec<u8> {
         let header = Header {
             labels: self.labels.clone(),
             head: self.head,

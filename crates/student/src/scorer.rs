@@ -19,12 +19,15 @@ pub struct Scorer<'s> {
     probabilities: Vec<f32>,
 }
 
-impl<'s> Scorer<'s> {
-    pub(crate) fn new(student: &'s Student) -> Self {
+impl Student {
+    /// Make one for a batch or a thread: it reuses its buffers from text to text.
+    pub fn scorer(&self) -> Scorer<'_> {
         let (splitter, tokens, pass, probabilities) = Default::default();
-        Self { student, splitter, tokens, pass, probabilities }
+        Scorer { student: self, splitter, tokens, pass, probabilities }
     }
+}
 
+impl Scorer<'_> {
     /// Also says whether the student knows a word of the text, or a mark of one that has no words.
     pub fn judge(&mut self, text: &str) -> (Score<'_>, bool) {
         let class = top_class(self.logits(text));

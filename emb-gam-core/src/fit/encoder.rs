@@ -26,7 +26,6 @@ pub struct Encoder<'a> {
 
 impl Encoder<'_> {
     /// The embedder's own words, spelled as a dictionary would, so that few of a text's are unknown.
-    #[doc(hidden)]
     pub fn vocabulary(&self) -> Vec<String> {
         let spellings = self.embedder.vocabulary().into_iter().map(|token| words::spell(&token));
         let mut words: Vec<_> =
@@ -37,7 +36,6 @@ impl Encoder<'_> {
     }
 
     /// One vector after another, through the cache.
-    #[doc(hidden)]
     pub fn embed(&self, words: &[String], progress: &dyn Progress) -> Result<Vec<f32>, FitError> {
         let cache = Cache::of_embeddings(self.embedder, self.cache_folder)?;
         cache.vectors("Embedding words", words, progress)

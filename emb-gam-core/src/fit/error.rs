@@ -5,7 +5,6 @@ use crate::DictionaryError;
 use crate::model::ModelError;
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum FitError {
     #[error("cancelled")]
     Cancelled,

@@ -22,20 +22,7 @@ pub struct Examples<'a> {
 }
 
 impl<'a> Examples<'a> {
-    /// `classes` holds a position in `labels` for each text.
-    pub fn labelled(
-        texts: &[&'a str],
-        classes: &[usize],
-        labels: &[String],
-    ) -> Result<Self, FitError> {
-        if classes.len() != texts.len() || classes.iter().any(|&class| class >= labels.len()) {
-            return Err(FitError::Data("every text needs one of the labels".into()));
-        }
-        Self::answered(texts, classes, labels, Head::SingleLabel)
-    }
-
-    /// The same, with the answers of any head.
-    #[doc(hidden)]
+    /// `answers` holds one for each text.
     pub fn answered(
         texts: &[&'a str],
         answers: &[usize],
@@ -48,7 +35,6 @@ impl<'a> Examples<'a> {
     }
 
     /// `logits` holds a row for each text.
-    #[doc(hidden)]
     pub fn from_logits(
         texts: &[&'a str],
         mut logits: Vec<f32>,

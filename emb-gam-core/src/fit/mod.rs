@@ -9,6 +9,7 @@ mod examples;
 mod extend;
 mod head;
 mod minimize;
+mod options;
 mod paper;
 mod progress;
 mod regression;
@@ -16,24 +17,18 @@ mod served;
 #[cfg(test)]
 mod tests;
 
-use std::ops::RangeInclusive;
-use std::path::PathBuf;
-
-#[doc(hidden)]
 pub use cache::AnswerCache;
 pub use encoder::Encoder;
 pub use error::FitError;
 pub use examples::Examples;
 pub use extend::extend;
-#[doc(hidden)]
 pub use head::HeadSearch;
+pub use options::Options;
 pub use progress::Progress;
 
 use crate::dictionary::sketch::Sketch;
 use crate::rare::FEWEST_HOLDERS;
-use crate::{Dictionary, MAX_ORDER, Scope};
-
-const DEFAULT_ORDER: usize = 3;
+use crate::{Dictionary, MAX_ORDER};
 
 #[derive(Clone, Copy)]
 pub enum Method<'a> {
@@ -43,20 +38,6 @@ pub enum Method<'a> {
     Paper(&'a Encoder<'a>),
     BagOfNgrams,
     TfIdf,
-}
-
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// The most words in an n-gram. Unset, it is 3 for `Served`, and cross-validated otherwise.
-    pub ngrams: Option<usize>,
-    /// How many different texts must hold an n-gram for it to be stored. A word never needs more
-    /// than [`FEWEST_HOLDERS`], and one of the embedder's needs none.
-    pub min_count: u32,
-    /// The scopes that `Served` tries. Their gains are ignored.
-    pub scopes: Vec<Scope>,
-    /// The classifier's name, for the record.
-    pub model: Option<String>,
 }
 
 pub fn fit(
@@ -94,24 +75,4 @@ pub fn fit(
         facts.pooling = Some(encoder.pooling.to_owned());
     }
     Ok(dictionary)
-}
-
-/// Beside the other things that emb-gam can make again.
-pub fn default_cache_folder() -> PathBuf {
-    crate::cache_folder("fit")
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        let english = include_str!("served/english_scopes.json");
-        let scopes = serde_json::from_str(english).expect("the built-in scopes are valid");
-        Self { ngrams: None, min_count: FEWEST_HOLDERS, scopes, model: None }
-    }
-}
-
-impl Options {
-    /// The orders to choose among.
-    fn orders(&self) -> RangeInclusive<usize> {
-        self.ngrams.map_or(1..=DEFAULT_ORDER, |order| order..=order)
-    }
 }

@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
+use crate::head::Head::SingleLabel;
 use crate::model::{Embedder, ModelError};
 
 /// Cancels at this question, counted from 0, and counts the questions.
@@ -92,7 +93,7 @@ fn fitted(method: Method<'_>, classes: usize, cue: Option<&str>) -> Dictionary {
     let texts: Vec<String> = truth.iter().map(|&class| text(class)).collect();
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
     let labels: Vec<String> = (0..classes).map(|class| class.to_string()).collect();
-    let examples = Examples::labelled(&texts, &truth, &labels).unwrap();
+    let examples = Examples::answered(&texts, &truth, &labels, SingleLabel).unwrap();
     let dictionary = fit(&examples, method, &Options::default(), &()).unwrap();
     Dictionary::from_bytes(&dictionary.to_bytes()).unwrap()
 }
@@ -170,12 +171,14 @@ fn a_damaged_cache_costs_only_the_damaged_records_and_changes_nothing() {
 fn the_smallest_inputs_fit_or_are_refused_by_name() {
     let (bench, labels) = (Bench::new(), ["no".to_owned(), "yes".to_owned()]);
     let refusal = |texts: &[&str], classes: &[usize]| {
-        Examples::labelled(texts, classes, &labels).err().unwrap().to_string()
+        Examples::answered(texts, classes, &labels, SingleLabel).err().unwrap().to_string()
     };
     assert!(refusal(&["a1", "b1"], &[1, 1]).contains("every text has the label \"yes\""));
     assert!(refusal(&["a1", "A1", ""], &[0, 1, 1]).contains("two different texts"));
-    let (examples, encoder) =
-        (Examples::labelled(&["a1", "b1"], &[0, 1], &labels).unwrap(), bench.encoder());
+    let (examples, encoder) = (
+        Examples::answered(&["a1", "b1"], &[0, 1], &labels, SingleLabel).unwrap(),
+        bench.encoder(),
+    );
     for method in [Method::Served(&encoder), Method::Paper(&encoder), Method::BagOfNgrams] {
         let options = Options { min_count: 1, ..Options::default() };
         let dictionary = fit(&examples, method, &options, &()).unwrap();
@@ -193,7 +196,7 @@ fn a_fit_stays_in_its_pool_and_stops_wherever_it_is_cancelled() {
         Vec::from_iter((0..60).map(|n| format!("{}{} x{}", ["a", "b"][n % 2], n % 5, n % 7)));
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
     let (classes, labels) = (Vec::from_iter((0..60).map(|n| n % 2)), ["no".into(), "yes".into()]);
-    let examples = Examples::labelled(&texts, &classes, &labels).unwrap();
+    let examples = Examples::answered(&texts, &classes, &labels, SingleLabel).unwrap();
     let fit_until = |question: usize| {
         let (bench, progress) = (Bench::new(), CancelAt(question, AtomicUsize::new(0)));
         let (encoder, options) = (bench.encoder(), Options::default());

@@ -1,6 +1,7 @@
 //! A table of kept columns and answers, in the format that its name says.
 
 pub mod cells;
+mod encoder;
 mod parquet;
 mod text;
 
@@ -11,6 +12,7 @@ use anyhow::bail;
 use emb_gam_core::AtomicFile;
 use emb_gam_data::Column;
 
+use self::encoder::Encoder;
 use crate::{Brief, Head};
 
 #[derive(Clone, Copy)]
@@ -28,19 +30,11 @@ impl Format {
             "tsv" | "tab" => Self::Separated(b'\t'),
             "jsonl" | "ndjson" => Self::JsonLines,
             _ => bail!(
-                "--output {} names no format; end it in .parquet, .csv, .tsv or .jsonl",
+                "the output {} names no format; end it in .parquet, .csv, .tsv or .jsonl",
                 path.display()
             ),
         })
     }
-}
-
-trait Encoder: Send {
-    /// Every call has the same fields.
-    fn write(&mut self, columns: &[Column]) -> anyhow::Result<()>;
-
-    /// Also gives what the user should be told.
-    fn finish(self: Box<Self>) -> anyhow::Result<(AtomicFile, Option<String>)>;
 }
 
 pub(crate) struct Writer {

@@ -36,8 +36,7 @@ impl Learner<'_> {
         let (texts, logits): (Vec<_>, Vec<_>) = sample.filter_map(Lesson::example).unzip();
         let examples =
             Examples::from_logits(&texts, logits.concat(), self.labels(), self.facts.head)?;
-        let mut options = Options::default();
-        options.model = Some(self.facts.name.clone());
+        let options = Options { model: Some(self.facts.name.clone()), ..Options::default() };
         let mut dictionary =
             fit::fit(&examples, Method::Served(self.encoder), &options, self.progress)?;
         // It answers for the whole cascade when `tune` asks whether texts are new.

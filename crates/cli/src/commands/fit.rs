@@ -136,10 +136,9 @@ impl Args {
             self.embeds() || (self.embedder.is_none() && self.pooling.is_none()),
             "the baselines embed nothing; leave out --embedder and --pooling"
         );
-        let mut settings = Options::default();
-        settings.ngrams = self.ngrams.map(usize::from);
-        settings.min_count = self.min_count;
-        settings.model.clone_from(&self.model);
+        let (ngrams, min_count) = (self.ngrams.map(usize::from), self.min_count);
+        let mut settings =
+            Options { ngrams, min_count, model: self.model.clone(), ..Options::default() };
         if let Some(path) = &self.scopes {
             ensure!(self.method == MethodArg::Served, "only --method served has --scopes");
             settings.scopes = read_scopes(path)

@@ -1,3 +1,11 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use emb_gam_core::Score;
+use emb_gam_core::calls::{TokenEncoder, TokenVectors};
+use emb_gam_core::head::{Head, lead};
+use emb_gam_core::model::ModelError;
+
 use super::*;
 
 const WORDS: [&str; 4] = ["card", "lost", "fee", "the"];

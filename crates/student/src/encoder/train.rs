@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::file::{EncoderHead, Header};
 use super::folds::Folds;
 use super::neighbours::{MOST_PER_CLASS, Neighbours};
-use super::{BYTES_PER_PASS, Encoded, EncoderStudent, features};
+use super::student::{BYTES_PER_PASS, Encoded, EncoderStudent, features};
 use crate::file::as_stored;
 use crate::matrix::Matrix;
 

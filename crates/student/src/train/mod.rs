@@ -54,9 +54,10 @@ pub fn train(
             // Dealt like cards, from the shortest up, so that the workers end together.
             batch.sort_by_key(|&text| lessons.tokens(text).len());
             let reversed = Reversed::of(&learner.network);
+            let weights = (&learner.network, &learner.projection, &learner.own.vectors);
             workers.par_iter_mut().enumerate().for_each(|(at, worker)| {
                 let texts: Vec<_> = batch.iter().skip(at).step_by(threads).copied().collect();
-                worker.run(&texts, lessons, &learner, &reversed);
+                worker.run(&texts, lessons, weights, &reversed);
             });
             step += 1.0;
             let pace = (step / (WARM_UP * steps)).min(1.0) * (1.0 - (step - 1.0) / steps);

@@ -1,8 +1,8 @@
 //! One thread's part of a batch, from its texts to their gradient.
 
+use super::Lessons;
 use super::backward::{Reversed, Slopes};
 use super::words::{FEATURES, MARK_VALUE};
-use super::{Learner, Lessons};
 use crate::matrix::{Matrix, add_scaled};
 use crate::network::{Network, Pass};
 use crate::vocabulary::MARKS;
@@ -11,6 +11,9 @@ use crate::vocabulary::MARKS;
 const ROWS_PER_PASS: usize = 192;
 const DROPOUT: f32 = 0.1;
 const MASK_NUMBERS: usize = 1 << 13;
+
+/// The network, the projection of the words' features, and their own vectors.
+pub(super) type Weights<'w> = (&'w Network, &'w Matrix, &'w Matrix);
 
 pub(super) struct Worker<'t> {
     targets: &'t Matrix,
@@ -48,7 +51,7 @@ impl<'t> Worker<'t> {
         &mut self,
         mut texts: &[usize],
         lessons: &Lessons<'_>,
-        learner: &Learner,
+        weights: Weights<'_>,
         reversed: &Reversed,
     ) {
         let gradients = self.network_gradient.matrices_mut().chain([&mut self.projection_gradient]);
@@ -63,7 +66,7 @@ impl<'t> Worker<'t> {
                 before < ROWS_PER_PASS
             };
             let (now, later) = texts.split_at(texts.iter().take_while(has_room).count());
-            self.pass_over(now, lessons, learner, reversed);
+            self.pass_over(now, lessons, weights, reversed);
             texts = later;
         }
     }
@@ -72,11 +75,11 @@ impl<'t> Worker<'t> {
         &mut self,
         texts: &[usize],
         lessons: &Lessons<'_>,
-        learner: &Learner,
+        (network, projection, own): Weights<'_>,
         reversed: &Reversed,
     ) {
         let Self { targets, pass, slopes, features, mask, random, .. } = self;
-        let width = learner.network.size.width;
+        let width = network.size.width;
         pass.lay_out(texts.iter().map(|&text| lessons.tokens(text).len()), width);
         features.reset(pass.stream.rows(), FEATURES);
         let words = texts.iter().zip(&pass.texts);
@@ -88,11 +91,11 @@ impl<'t> Worker<'t> {
             let to = features.row_mut(row);
             to.copy_from_slice(lessons.words.features.row(token.id as usize));
             token.marks().for_each(|mark| to[FEATURES - MARKS + mark] = MARK_VALUE);
-            add_scaled(pass.stream.row_mut(row), 1.0, learner.own.vectors.row(token.id as usize));
+            add_scaled(pass.stream.row_mut(row), 1.0, own.row(token.id as usize));
         }
-        pass.stream.add_product(features.strided(), &learner.projection);
+        pass.stream.add_product(features.strided(), projection);
         words.iter().for_each(|&(_, row, mask)| multiply(pass.stream.row_mut(row), mask));
-        learner.network.forward(pass);
+        network.forward(pass);
 
         // The slope of the cross-entropy.
         slopes.logits.clone_from(&pass.logits);

@@ -178,10 +178,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
 /// The paper's two changes at test time. The dictionary's file stays as it is.
 fn adapt(dictionary: &mut Dictionary, args: &Args, texts: &[&str]) -> anyhow::Result<()> {
-    let mut settings = Options::default();
-    settings.ngrams = args.ngrams.map(usize::from);
+    let settings =
+        Options { ngrams: args.ngrams.map(usize::from), min_count: 1, ..Options::default() };
     if args.infer_unseen {
-        settings.min_count = 1;
         let embedder = args.embedder.as_deref();
         extend(dictionary, texts, embedder, &settings, &args.cache, &args.options)?;
     }
