@@ -3,6 +3,7 @@
 //! A new kind is a module whose settings implement [`Kind`], and a variant of [`TeacherConfig`].
 
 mod encoder;
+mod isolate;
 mod kind;
 mod local;
 mod pool;

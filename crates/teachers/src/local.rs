@@ -12,6 +12,7 @@ use emb_gam_cascade::teacher::{
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_core::model::{Classifier, TextSaliency};
 
+use crate::isolate::isolating;
 use crate::kind::{Kind, LocalModels, Opened};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,6 +100,23 @@ impl Kind for LocalConfig {
     }
 }
 
+impl Local {
+    async fn ask(&self, call: Call<'_>) -> Result<Replies, Failure> {
+        let order = self.order.load_full().ok_or(Failure::Unavailable)?;
+        let answers = self.model.classify(owned(call.texts), call.priority, call.deadline).await;
+        let answers = answers.map_err(|error| match error {
+            ClassifyError::Overloaded => Failure::Overloaded,
+            ClassifyError::Failed(_) => Failure::Failed,
+        })?;
+        let reordered = |answer: Option<Answer>| {
+            let answer = answer.ok_or(Failure::TimedOut)?;
+            let logits = order.apply(&answer.logits).ok_or(Failure::Failed)?;
+            Ok(Reply::of(Answer { logits, ..answer }))
+        };
+        Ok(answers.into_iter().map(reordered).collect())
+    }
+}
+
 #[async_trait::async_trait]
 impl Teacher for Local {
     fn status(&self) -> Status {
@@ -122,18 +140,7 @@ impl Teacher for Local {
     }
 
     async fn classify(&self, call: Call<'_>) -> Result<Replies, Failure> {
-        let order = self.order.load_full().ok_or(Failure::Unavailable)?;
-        let answers = self.model.classify(owned(call.texts), call.priority, call.deadline).await;
-        let answers = answers.map_err(|error| match error {
-            ClassifyError::Overloaded => Failure::Overloaded,
-            ClassifyError::Failed(_) => Failure::Failed,
-        })?;
-        let reordered = |answer: Option<Answer>| {
-            let answer = answer.ok_or(Failure::TimedOut)?;
-            let logits = order.apply(&answer.logits).ok_or(Failure::Failed)?;
-            Ok(Reply::of(Answer { logits, ..answer }))
-        };
-        Ok(answers.into_iter().map(reordered).collect())
+        isolating(call, |call| self.ask(call)).await
     }
 
     async fn explain(&self, call: Call<'_>) -> Result<Vec<TextSaliency>, Failure> {

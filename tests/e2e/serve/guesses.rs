@@ -59,6 +59,19 @@ fn a_text_that_the_llm_fails_on_has_no_label_and_spares_its_neighbours() {
 }
 
 #[test]
+fn a_text_that_a_replica_fails_on_spares_its_neighbours() {
+    let (site, fake) = (Site::new(), Fake::start());
+    let router = site.router(&remote(&[&fake.url]));
+    let answers = router.classify(&["fine", "poison", "fine twist", UNSURE]);
+    assert_eq!(routes(&answers), ["fallback", "unanswered", "fallback", "fallback"]);
+    assert_eq!(answers[2].label, "NEGATIVE");
+    assert_eq!(site.json_lines("classify --config router.yaml poison")[0]["route"], "unanswered");
+
+    fake.fail_with(Some(tonic::Code::Internal));
+    assert_eq!(router.send(batch(&["fine", UNSURE])).unwrap_err().code(), tonic::Code::Internal);
+}
+
+#[test]
 fn an_abstained_text_is_marked_or_fails_the_call() {
     let site = Site::new();
     let router = site.router("dictionary: d.egam\nthreshold: 0.9\non_unsure: abstain");

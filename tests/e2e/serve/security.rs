@@ -73,6 +73,22 @@ fn both_ports_serve_tls_and_can_require_a_clients_certificate() {
 }
 
 #[test]
+fn a_model_server_may_have_a_private_authority() {
+    let site = with_certificates();
+    site.configure(&format!("{ALONE}tls: {{ cert: server.pem, key: server.key }}"));
+    let server = Process::ready(&mut site.with_config("serve"));
+    let teacher =
+        format!("  tei: {{ url: '{}' }}\n  tls: {{ ca: server-ca.pem }}", server.url("HTTP"));
+    let settings = format!("dictionary: d.egam\nthreshold: 0.9\nfallback:\n{teacher}");
+    assert_eq!(routes(&site.router_beside(&settings).classify(&[UNSURE])), ["fallback"]);
+    site.write(
+        "beside.yaml",
+        &format!("{ANY_PORTS}{}", settings.replace("server-ca", "stranger-ca")),
+    );
+    Process::spawn(&mut site.command("serve --config beside.yaml")).logs("UnknownIssuer");
+}
+
+#[test]
 fn a_replica_wants_the_routers_certificate_and_token() {
     let site = with_certificates();
     site.write("token", "right\n");

@@ -21,6 +21,7 @@ use metrics::{Counter, counter};
 use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
+use crate::isolate::isolating;
 use crate::kind::{Kind, LocalModels, Opened};
 use crate::replica::{Connector, Health, OTHER_PROTOCOL, RemoteConfig, Replica};
 use crate::watch::{News, keep_looking};
@@ -244,9 +245,11 @@ impl Teacher for Pool {
     /// A text that a call repeats is sent only once.
     async fn classify(&self, call: Call<'_>) -> Result<Replies, Failure> {
         let (distinct, positions) = without_repeats(call.texts.iter().copied());
-        let call = Call { texts: &distinct, ..call };
-        let attempt = |replica: Arc<Replica>| async move { replica.classify(call).await };
-        let answers = self.try_two(call.priority, attempt).await?;
+        let (priority, call) = (call.priority, Call { texts: &distinct, ..call });
+        let ask = |call| {
+            self.try_two(priority, move |replica| async move { replica.classify(call).await })
+        };
+        let answers = isolating(call, ask).await?;
         Ok(positions.into_iter().map(|position| answers[position].clone()).collect())
     }
 

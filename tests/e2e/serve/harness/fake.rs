@@ -90,6 +90,9 @@ impl FallbackService for State {
         if let Some(code) = *self.failure.lock().unwrap() {
             return Err(Status::new(code, "as the test asked"));
         }
+        if request.texts.iter().any(|text| text == "poison") {
+            return Err(Status::internal("it cannot take that text"));
+        }
         let answer = |text: &String| {
             let logits = if Fake::is_negative(text) { vec![3.0, 0.0] } else { vec![0.0, 3.0] };
             Prediction { logits, ..Prediction::default() }
