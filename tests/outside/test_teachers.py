@@ -4,15 +4,21 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
+from collections.abc import Iterator
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import openai
 import pytest
 from as_gguf import save_as_gguf
 from conftest import ROOT, existing
+from openai.types.chat import ChatCompletionMessageParam
 from routers import Router, messages, server, wait_until
+
+import embgam
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Is the review positive or negative? Reply with one word."
@@ -108,9 +114,61 @@ def test_the_openai_client_cannot_tell_the_router_from_the_llm(emb_gam, sst2_dic
 
             for more in [{}, {"stream": True}]:
                 ours = f"http://{router.http}"
-                assert ask(ours, SURE, **more) == ("dictionary", "positive")
                 assert ask(ours, UNSURE, **more) == ("fallback", ask(url, UNSURE, **more)[1])
 
             router.classify(["It was awful. Negative."], min_threshold=1)
             assert router.metric("teacher_replies_total") == 3
             assert router.metric("teacher_tokens_total", kind="input") > 0
+
+
+class StandIn(BaseHTTPRequestHandler):
+    """An LLM that answers in JSON, and fails on one text."""
+
+    def reply(self, status: int, body: object) -> None:
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def do_GET(self) -> None:
+        self.reply(200, {"data": []})
+
+    def do_POST(self) -> None:
+        is_refused = b"zzrefused" in self.rfile.read(int(self.headers["content-length"]))
+        message = {"role": "assistant", "content": '{"mood": "positive"}'}
+        self.reply(403 if is_refused else 200, {"choices": [{"message": message}]})
+
+
+@pytest.fixture
+def stood_in(emb_gam: Path, tmp_path: Path) -> Iterator[Router]:
+    (tmp_path / "prompt.txt").write_text(PROMPT)
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as stand_in:
+        threading.Thread(target=stand_in.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{stand_in.server_port}/v1"
+        llm = {"url": url, "model": "m", "labels": ["negative", "positive"]}
+        fallback = {"llm": llm | {"prompt_file": "prompt.txt"}}
+        dictionary = ROOT / "tests/fixtures/879886e/reviews.egam"
+        with router_for(emb_gam, dictionary, fallback, tmp_path) as router:
+            yield router
+        stand_in.shutdown()
+
+
+def test_the_openai_client_gets_cheap_answers_in_the_llms_own_form(stood_in: Router) -> None:
+    chat = openai.OpenAI(base_url=f"http://{stood_in.http}/v1", api_key="unused").chat.completions
+    said: list[ChatCompletionMessageParam] = [
+        {"role": "system", "content": PROMPT},
+        {"role": "user", "content": "great, great, great"},
+    ]
+    theirs = chat.create(model="m", messages=said).choices[0].message.content
+    wait_until(lambda: stood_in.metric("texts_total") == 1, "the reply is counted")
+    assert chat.create(model="m", messages=said).choices[0].message.content == theirs
+    chunks = chat.create(model="m", messages=said, stream=True)
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == theirs
+    assert stood_in.metric("texts_total", route="dictionary") == 2
+
+
+@pytest.mark.filterwarnings("ignore:the cascade is not certified")
+def test_an_unanswered_text_has_no_label_in_python(stood_in: Router, tmp_path: Path) -> None:
+    for classifier in [embgam.Client(stood_in.grpc), embgam.Cascade.load(tmp_path / "router.yaml")]:
+        refused, answered = classifier.classify(["zzrefused", UNSURE])
+        assert (refused.label, refused.confidence, refused.route) == (None, None, "unanswered")
+        assert answered.route == "fallback"
