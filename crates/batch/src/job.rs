@@ -28,8 +28,8 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Goes on from where an earlier run stopped. The output appears when it is whole. The journal stays if some answers are degraded, so that
-    /// a resumed run asks for only those.
+    /// Goes on from where an earlier run stopped. The output appears when it is whole. The journal
+    /// stays if some answers are degraded, so that a resumed run asks for only those.
     pub fn run(&self, input: Input) -> anyhow::Result<Counts> {
         let failed = || format!("cannot write {}", self.output.display());
         let file = self.readers.create(self.output).with_context(failed)?;
@@ -55,7 +55,7 @@ impl Job<'_> {
         );
         match outcome.and_then(|()| writer.finish().with_context(failed)) {
             Ok(notes) => notes.iter().for_each(|note| (self.note)(note)),
-            Err(error) if journal.has_answers() => {
+            Err(error) if journal.has_answers() || paid.exists() => {
                 return Err(Unfinished(error).into());
             }
             Err(error) => {
@@ -90,10 +90,17 @@ impl Job<'_> {
                 texts.push(text);
             }
         }
-        let answers =
-            self.source.answer(&texts, Asked { explain: false, at_least: self.at_least })?;
-        let answers: Vec<Brief> = answers.into_iter().map(Brief::from).collect();
-        paid.add(&texts, &answers)?;
+        let ask = |texts: &[&str]| -> anyhow::Result<Vec<Brief>> {
+            let asked = Asked { explain: false, at_least: self.at_least };
+            let answers =
+                Vec::from_iter(self.source.answer(texts, asked)?.into_iter().map(Brief::from));
+            paid.add(texts, &answers)?;
+            Ok(answers)
+        };
+        // What was paid for before a failure is recorded too.
+        let answers = ask(&texts).inspect_err(|_| {
+            let _ = ask(&Vec::from_iter(self.source.undelivered().iter().map(String::as_str)));
+        })?;
         open.iter().zip(answers).for_each(|(&row, brief)| briefs[row] = Some(brief));
         for (text, brief) in
             unrecorded.iter().filter_map(|&row| rows[row].zip(briefs[row].as_ref()))

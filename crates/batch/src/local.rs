@@ -106,6 +106,10 @@ impl Source for Local {
         self.cascade.head()
     }
 
+    fn undelivered(&self) -> Vec<String> {
+        self.teacher.as_ref().map(PatientTeacher::undelivered).unwrap_or_default()
+    }
+
     fn step(&self) -> usize {
         self.teacher.as_ref().map_or(CHEAP_STEP, |teacher| TEACHER_STEPS * teacher.step())
     }

@@ -16,6 +16,11 @@ pub trait Source {
     /// Changes with anything that could change an answer.
     fn identity(&self) -> String;
 
+    /// The texts that a teacher was paid for before [`Self::answer`] failed. They now cost nothing.
+    fn undelivered(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// One answer per row, where a row without a text gets none.
     fn answer_rows(
         &self,

@@ -71,7 +71,8 @@ impl Labelling<'_> {
         let mut ask = |texts: Vec<&'t str>| -> anyhow::Result<Vec<Reply>> {
             planned.extend(&texts);
             (self.approve)(&planned)?;
-            let replies = self.replies_now(&texts)?;
+            self.progress.start("Checking cached answers", texts.len());
+            let replies = self.teacher.replies_with(&texts, self.progress)?;
             checked.extend(texts.into_iter().zip(replies.clone()));
             Ok(replies)
         };
@@ -106,15 +107,9 @@ impl Labelling<'_> {
                 .context("the teacher's answers have changed, so the cached ones are set aside")?;
         }
         self.progress.start(stage, missing.len());
-        self.teacher.ask(&missing, |start, replies| {
-            self.progress.advance(replies.len());
+        self.teacher.ask(&missing, self.progress, |start, replies| {
             Ok(self.cache.put(missing[start..].iter().copied().zip(replies))?)
         })
-    }
-
-    fn replies_now(&self, texts: &[&str]) -> anyhow::Result<Vec<Reply>> {
-        self.progress.start("Checking cached answers", texts.len());
-        self.teacher.replies(texts).inspect(|_| self.progress.advance(texts.len()))
     }
 }
 

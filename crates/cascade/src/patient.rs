@@ -76,11 +76,19 @@ impl PatientTeacher {
 
     /// One for each text.
     pub fn replies(&self, texts: &[&str]) -> anyhow::Result<Vec<Reply>> {
+        self.replies_with(texts, &())
+    }
+
+    pub(crate) fn replies_with(
+        &self,
+        texts: &[&str],
+        progress: &dyn Progress,
+    ) -> anyhow::Result<Vec<Reply>> {
         let (distinct, _) = without_repeats(texts.iter().copied());
         let mut heard = std::mem::take(&mut *locked(&self.undelivered));
         let new =
             Vec::from_iter(distinct.iter().copied().filter(|text| !heard.contains_key(*text)));
-        let outcome = self.ask(&new, |start, replies| {
+        let outcome = self.ask(&new, progress, |start, replies| {
             let texts = new[start..].iter().map(|&text| text.to_owned());
             heard.extend(texts.zip(replies.iter().cloned()));
             Ok(())
@@ -90,6 +98,7 @@ impl PatientTeacher {
             *locked(&self.undelivered) = heard;
             return Err(error);
         }
+        progress.advance(texts.len() - new.len());
         Ok(texts.iter().map(|&text| heard[text].clone()).collect())
     }
 
@@ -105,19 +114,16 @@ impl PatientTeacher {
         progress: &dyn Progress,
     ) -> anyhow::Result<Vec<Option<usize>>> {
         progress.start("Asking the model", texts.len());
-        let mut classes = Vec::with_capacity(texts.len());
-        for texts in texts.chunks(self.step()) {
-            classes.extend(self.replies(texts)?.iter().map(|reply| reply.under(self.facts.head)));
-            progress.advance(texts.len());
-        }
-        Ok(classes)
+        let replies = self.replies_with(texts, progress)?;
+        Ok(replies.iter().map(|reply| reply.under(self.facts.head)).collect())
     }
 
     /// Gives `take` each call's replies as soon as they come, with the position of the first text.
-    /// After a failure no call begins, but those under way are paid for, so `take` gets them too.
+    /// After a failure or a cancel no call begins, but those under way are paid for, so `take` gets them too.
     pub(crate) fn ask(
         &self,
         texts: &[&str],
+        progress: &dyn Progress,
         mut take: impl FnMut(usize, &[Reply]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let started = Instant::now();
@@ -127,21 +133,23 @@ impl PatientTeacher {
         // So is the very first, which finds out what the server takes, or that it takes nothing.
         let alone = usize::from(self.facts.metered.is_some() && self.spent().texts == 0);
         let (mut calls, mut outcome) = (texts.chunks(per_call).enumerate(), Ok(()));
-        let has_failed = &Cell::new(false);
+        let has_failed = Cell::new(false);
+        let is_over = &|| has_failed.get() || progress.is_cancelled();
         for (count, at_once) in [(alone, 1), (usize::MAX, at_once)] {
             let calls = stream::iter(calls.by_ref().take(count));
-            let calls = calls.take_while(|_| future::ready(!has_failed.get()));
-            let calls =
-                calls.map(async |(call, texts)| (call, self.persist(texts, has_failed).await));
+            let calls = calls.take_while(|_| future::ready(!is_over()));
+            let calls = calls.map(async |(call, texts)| (call, self.persist(texts, is_over).await));
             let mut calls = calls.buffer_unordered(at_once);
             while let Some((call, replies)) = self.runtime.block_on(calls.next()) {
                 outcome = outcome.and(replies.and_then(|replies| {
                     take(call * per_call, &replies)?;
+                    progress.advance(replies.len());
                     self.check_hope(&replies)
                 }));
                 has_failed.set(outcome.is_err());
             }
         }
+        progress.check()?;
         outcome?;
         let cores: usize = match self.teacher.status() {
             Status::Ready(servers) => servers.iter().map(|server| server.cores).sum(),
@@ -172,7 +180,7 @@ impl PatientTeacher {
     async fn persist(
         &self,
         mut texts: &[&str],
-        has_failed: &Cell<bool>,
+        is_over: &dyn Fn() -> bool,
     ) -> anyhow::Result<Vec<Reply>> {
         let (mut answers, mut most, mut last_sign) = (Vec::new(), texts.len(), Instant::now());
         let headers = &Default::default();
@@ -187,7 +195,7 @@ impl PatientTeacher {
                     (texts, last_sign) = (later, Instant::now());
                     continue;
                 }
-                Err(failure) if has_failed.get() => return Err(failure.into()),
+                Err(failure) if is_over() => return Err(failure.into()),
                 Err(Failure::Failed) if second_chances > 0 => {
                     second_chances -= 1;
                     sleep(5 * PAUSE).await;

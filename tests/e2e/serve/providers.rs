@@ -132,6 +132,20 @@ fn a_job_outlasts_a_few_refusals_that_pass() {
 }
 
 #[test]
+fn a_job_that_a_spent_account_stops_pays_for_nothing_twice() {
+    let (site, llm) = (Site::new(), Llm::start());
+    llm.log().habit = Some(|call, _| Llm::refuses(402, "Pay.").filter(|_| call > 20));
+    site.configure(&format!("{TIERS}{}", llm.settings()));
+    site.write("texts.txt", &unsure(100).join("\n"));
+    let job = "classify --config router.yaml --input texts.txt --output out.csv";
+    site.assert_refuses(job, &["no credit left", "answers so far are kept"]);
+    llm.log().habit = None;
+    llm.log().calls.clear();
+    assert_mentions(&site.run(job).1, &["100 fallback"]);
+    assert_eq!(llm.texts().len(), 80);
+}
+
+#[test]
 fn an_error_within_a_reply_is_tried_again() {
     let failed: Habit = |call, _| {
         let choice = json!({"message": {"content": "nega"}, "finish_reason": "error"});
