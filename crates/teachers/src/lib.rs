@@ -4,7 +4,6 @@
 
 mod encoder;
 mod isolate;
-mod kind;
 mod local;
 mod pool;
 mod replica;
@@ -12,15 +11,16 @@ mod watch;
 mod web;
 
 use std::ops::Deref;
-use std::sync::LazyLock;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
 pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
 pub use bert_fallback::{Device, ModelOptions, Precision};
 use emb_gam_cascade::PatientTeacher;
-use emb_gam_cascade::teacher::Expected;
+use emb_gam_cascade::teacher::{Expected, Facts, Teacher};
+use emb_gam_serving::Tokens;
 pub use encoder::{GENERAL_ENCODER, LoadedEncoder, shared_encoder, token_encoder};
-pub use kind::{Kind, LocalModels, Opened};
-pub use local::{LocalConfig, labels_and_head};
+pub use local::{LocalConfig, LocalModels, labels_and_head};
 pub use replica::RemoteConfig;
 pub use reqwest::Url as WebUrl;
 use tokio::runtime::{Builder, Runtime};
@@ -32,6 +32,38 @@ pub enum TeacherConfig {
     Local(LocalConfig),
     Remote(RemoteConfig),
     Web(WebConfig),
+}
+
+/// What the settings of any kind of teacher can do.
+#[async_trait::async_trait]
+pub trait Kind: Sync {
+    /// `classifier` names its metrics. Without `expected`, any model will do.
+    async fn open(
+        &self,
+        classifier: &str,
+        expected: Option<Expected>,
+        models: &mut LocalModels,
+    ) -> anyhow::Result<Opened>;
+
+    /// Reads its model or its credentials, and calls no teacher.
+    fn check_files(&self) -> anyhow::Result<()>;
+
+    /// What is known of it without running or calling it. Weights are read only for a fingerprint.
+    fn facts(&self, _with_fingerprint: bool) -> anyhow::Result<Option<Facts>> {
+        Ok(None)
+    }
+
+    fn token_file(&self) -> Option<&PathBuf> {
+        None
+    }
+}
+
+pub struct Opened {
+    pub teacher: Arc<dyn Teacher>,
+    /// What it presents to its servers, from [`Kind::token_file`].
+    pub tokens: Option<Tokens>,
+    /// If it is an LLM.
+    pub chat: Option<Arc<Chat>>,
 }
 
 impl Deref for TeacherConfig {

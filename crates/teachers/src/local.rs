@@ -13,7 +13,7 @@ use emb_gam_core::labels::ClassOrder;
 use emb_gam_core::model::{Classifier, TextSaliency};
 
 use crate::isolate::isolating;
-use crate::kind::{Kind, LocalModels, Opened};
+use crate::{Kind, Opened};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LocalConfig {
@@ -22,6 +22,10 @@ pub struct LocalConfig {
     pub options: ModelOptions,
     pub max_queued_texts: Option<usize>,
 }
+
+/// Lets classifiers that name the same model with the same options share it.
+#[derive(Default)]
+pub struct LocalModels(Vec<(LocalConfig, Arc<Model>)>);
 
 struct Local {
     model: Arc<Model>,
@@ -70,17 +74,16 @@ impl Kind for LocalConfig {
         expected: Option<Expected>,
         models: &mut LocalModels,
     ) -> anyhow::Result<Opened> {
-        let key = (self.model.clone(), self.options.clone(), self.max_queued_texts);
-        let model = match models.0.iter().find(|(loaded, _)| *loaded == key) {
+        let model = match models.0.iter().find(|(loaded, _)| loaded == self) {
             Some((_, model)) => model.clone(),
             None => {
                 tracing::info!("loading {}", self.model);
-                let (model, options, max_queued_texts) = key.clone();
+                let Self { model, options, max_queued_texts } = self.clone();
                 let load = move || Model::load(&model, &options, max_queued_texts);
                 Arc::new(tokio::task::spawn_blocking(load).await??)
             }
         };
-        models.0.push((key, model.clone()));
+        models.0.push((self.clone(), model.clone()));
         let classifier = model.classifier();
         let facts = Facts {
             name: classifier.name().to_owned(),

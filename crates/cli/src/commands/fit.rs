@@ -99,7 +99,7 @@ enum MethodArg {
 }
 
 #[derive(Serialize)]
-struct Outcome<'a> {
+struct FitSummary<'a> {
     version: &'a str,
     labels: &'a [String],
     entries: usize,
@@ -119,7 +119,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         None => (fit_new(&args, &table, &settings)?, None),
     };
     save_dictionary(&dictionary, &args.out, &readers_of(args.extend.iter().chain([&args.train])))?;
-    let outcome = Outcome {
+    let summary = FitSummary {
         version: dictionary.version(),
         labels: dictionary.labels(),
         entries: dictionary.len(),
@@ -127,7 +127,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         facts: dictionary.facts(),
     };
     let out = &mut io::stdout().lock();
-    if args.json { write_json(out, &outcome) } else { Ok(outcome.write(out, &args.out)?) }
+    if args.json { write_json(out, &summary) } else { Ok(summary.write(out, &args.out)?) }
 }
 
 impl Args {
@@ -223,7 +223,7 @@ fn extend(
     Ok((dictionary, added))
 }
 
-impl Outcome<'_> {
+impl FitSummary<'_> {
     fn write(&self, out: &mut impl Write, path: &Path) -> io::Result<()> {
         let (path, entries) = (printable(&path.display().to_string()), thousands(self.entries));
         if let Some(added) = self.added_entries {

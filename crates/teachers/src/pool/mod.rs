@@ -22,9 +22,9 @@ use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
 use crate::isolate::isolating;
-use crate::kind::{Kind, LocalModels, Opened};
 use crate::replica::{Connector, Health, OTHER_PROTOCOL, RemoteConfig, Replica};
 use crate::watch::{News, keep_looking};
+use crate::{Kind, LocalModels, Opened};
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(2);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -22,7 +22,7 @@ pub use self::config::{LlmConfig, ProtocolConfig, WebConfig};
 use self::llm::Chat;
 use self::protocol::Protocol;
 use self::teacher::Web;
-use crate::kind::{Kind, LocalModels, Opened};
+use crate::{Kind, LocalModels, Opened};
 
 #[async_trait::async_trait]
 impl Kind for WebConfig {
