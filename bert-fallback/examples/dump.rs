@@ -5,7 +5,7 @@ use std::io::stdin;
 
 use bert_fallback::{ModelOptions, Pooling, TextClassifier, TextEncoder, TextExplainer};
 use clap::Parser;
-use emb_gam_core::model::{Classifier, Embedder, Gradient, ModelError};
+use emb_gam_core::model::{Embedder, Gradient, ModelError};
 use serde_json::{Value, json};
 
 #[derive(Parser)]

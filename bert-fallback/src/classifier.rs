@@ -1,11 +1,9 @@
 //! The finetuned classifier.
 
-use emb_gam_core::calls::without_repeats;
 use emb_gam_core::head::Head;
-use emb_gam_core::model::{Classifier, ModelError};
 
 use crate::checkpoint::{Checkpoint, Classes, Use};
-use crate::error::Error;
+use crate::error::{ClassifyError, Error};
 use crate::graph::Task;
 use crate::inference::Model;
 use crate::options::ModelOptions;
@@ -34,28 +32,27 @@ impl TextClassifier {
     pub fn max_tokens(&self) -> usize {
         self.queue.model().tokenizer.max_tokens()
     }
-}
 
-impl Classifier for TextClassifier {
-    fn name(&self) -> &str {
+    /// The Hugging Face id or folder, as the user gave it.
+    pub fn name(&self) -> &str {
         &self.queue.model().name
     }
 
-    fn fingerprint(&self) -> &str {
+    /// Changes whenever the answers could: with the weights, tokenizer or precision.
+    pub fn fingerprint(&self) -> &str {
         &self.queue.model().fingerprint
     }
 
-    fn labels(&self) -> &[String] {
+    pub fn labels(&self) -> &[String] {
         &self.classes.labels
     }
 
-    fn head(&self) -> Head {
+    pub fn head(&self) -> Head {
         self.classes.head()
     }
 
-    fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
-        let (distinct, places) = without_repeats(texts.iter().copied());
-        let outputs = self.queue.run_blocking(&distinct)?;
-        Ok(places.into_iter().map(|place| outputs[place].per_text.clone()).collect())
+    /// Blocks, however long the queue is. A server goes through [`crate::server::Model`].
+    pub fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ClassifyError> {
+        Ok(self.queue.run_blocking(texts)?.into_iter().map(|output| output.per_text).collect())
     }
 }

@@ -7,7 +7,7 @@ use bert_fallback::{
     ModelOptions, Pooling, Precision, TextClassifier, TextEncoder, TextExplainer, export,
     model_fingerprint,
 };
-use emb_gam_core::model::{Classifier, Embedder, Gradient};
+use emb_gam_core::model::{Embedder, Gradient};
 use serde::Deserialize;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/checkpoints");

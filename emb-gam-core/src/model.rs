@@ -7,28 +7,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::head::Head;
-
 /// Why a model could not answer.
 pub type ModelError = Box<dyn std::error::Error + Send + Sync>;
-
-/// A finetuned classifier.
-pub trait Classifier: Send + Sync {
-    /// The Hugging Face id or folder, as the user gave it.
-    fn name(&self) -> &str;
-
-    /// Changes whenever the answers could: with the weights, tokenizer or precision.
-    fn fingerprint(&self) -> &str;
-
-    fn labels(&self) -> &[String];
-
-    fn head(&self) -> Head {
-        Head::SingleLabel
-    }
-
-    /// One row per text, in the order of [`Self::labels`].
-    fn logits(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError>;
-}
 
 /// An encoder that turns a text into one vector.
 pub trait Embedder: Send + Sync {

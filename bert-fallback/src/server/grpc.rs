@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use emb_gam_core::calls::{Answer, Priority};
 use emb_gam_core::head::Head;
-use emb_gam_core::model::{self, Classifier, top_class};
+use emb_gam_core::model::{self, top_class};
 use emb_gam_proto::fallback::fallback_service_server::{
     FallbackService, FallbackServiceServer, SERVICE_NAME,
 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use emb_gam_core::calls::{Answer, Priority, without_repeats};
-use emb_gam_core::model::{Classifier, Gradient, TextSaliency};
+use emb_gam_core::model::{Gradient, TextSaliency};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 use tokio::sync::{Mutex, Semaphore};
 

@@ -10,7 +10,7 @@ use emb_gam_cascade::teacher::{
     Answer, Call, Expected, Facts, Failure, Replies, Reply, Status, Teacher,
 };
 use emb_gam_core::labels::ClassOrder;
-use emb_gam_core::model::{Classifier, TextSaliency};
+use emb_gam_core::model::TextSaliency;
 
 use crate::isolate::isolating;
 use crate::{Kind, Opened};

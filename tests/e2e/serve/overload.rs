@@ -1,6 +1,6 @@
 //! More work than the fallback can take.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use emb_gam_proto::v1::Route;
 use futures_util::{StreamExt, stream};
@@ -77,7 +77,7 @@ fn under_a_flood_memory_stays_flat_and_every_refusal_is_counted() {
     }
 }
 
-/// The real model, on one thread, needs over a minute for these.
+/// Whatever the model's speed, the deadline has time for 20 texts, and the batch has 400.
 #[test]
 fn a_batch_keeps_its_finished_part_and_one_behind_it_is_refused() {
     let site = Site::new();
@@ -85,27 +85,30 @@ fn a_batch_keeps_its_finished_part_and_one_behind_it_is_refused() {
     let replica =
         Process::ready(bert_fallback().args(flags).env("RUST_LOG", "info,bert_fallback=debug"));
     let in_process = format!("{}  threads: 1\n", IN_PROCESS.replace("tiny-model", SST2_MODEL));
-    let mut texts = long_texts(200, 2560);
+    let mut texts = long_texts(400, 2560);
+    let timed = Instant::now();
+    call_replica(&replica, texts[..4].to_vec(), None).unwrap();
+    let deadline = timed.elapsed() * 5;
     texts[0] = UNSURE.into();
     for settings in [in_process, remote(&[&replica.url("gRPC")])] {
         let router = site.router(&(settings + DEGRADE));
-        let within = |seconds| {
+        let hurried = || {
             let mut request = batch(&texts).into_request();
-            request.set_timeout(Duration::from_secs(seconds));
+            request.set_timeout(deadline);
             request
         };
-        let first = routes(&router.send(within(4)).unwrap().predictions);
-        assert_eq!([first[0], first[199]], ["fallback", "degraded"]);
+        let first = routes(&router.send(hurried()).unwrap().predictions);
+        assert_eq!([first[0], first[399]], ["fallback", "degraded"]);
         assert_eq!(router.metric("fallback_failures_total reason=timed_out"), 1.0);
 
-        let both = [router.begin(within(4)), router.begin(within(4))];
+        let both = [router.begin(hurried()), router.begin(hurried())];
         let mut starts =
             both.map(|one| routes(&RUNTIME.block_on(one).unwrap().unwrap().predictions)[0]);
         starts.sort();
         assert_eq!(starts, ["degraded", "fallback"]);
         assert_eq!(router.metric("fallback_failures_total reason=overloaded"), 1.0);
     }
-    let alone = call_replica(&replica, texts, Some(Duration::from_secs(3)));
+    let alone = call_replica(&replica, texts, Some(deadline));
     assert_eq!(alone.unwrap_err().code(), Code::DeadlineExceeded);
 }
 
