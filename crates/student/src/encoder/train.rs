@@ -117,12 +117,13 @@ impl HeadTrainer {
     }
 }
 
-/// Each text's sum and extremes.
+type SumAndExtremes = (Vec<f32>, Vec<f32>);
+
 fn encode<T: AsRef<str> + Sync>(
     texts: &[T],
     encoder: &dyn TokenEncoder,
     progress: &dyn Progress,
-) -> Result<Vec<(Vec<f32>, Vec<f32>)>, FitError> {
+) -> Result<Vec<SumAndExtremes>, FitError> {
     let mut all = Vec::with_capacity(texts.len());
     for texts in texts.chunks(TEXTS_PER_STEP) {
         progress.check()?;
