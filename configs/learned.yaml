@@ -9,4 +9,9 @@ shadow: true
 dictionary: learned-5f0c2a91.egam
 threshold: 0.99
 student: { file: learned-b7e41d08.student, threshold: 0.8 }
+rule_out: { NEGATIVE: 0.19 }
 require_certificate: true
+
+# The promise. `learn` reads and writes it, and the router holds it.
+max_disagreement: 0.02
+max_miss: { NEGATIVE: 0.03 } # in place of the default bound of that class

@@ -1,21 +1,17 @@
-"""Shows a router meeting traffic of another kind.
-
-`budget` switches from SST-2 to Financial PhraseBank and back, under `max_disagreement`.
-`replay` switches from film reviews to tweets, with `learn --from-capture --every` beside it.
+"""Shows a router whose traffic turns from film reviews to tweets, with a learner beside it.
 
 Disagreement is counted here, against the model's label for every text, not read from the router.
 """
 
 import argparse
 import json
-import random
 import re
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,7 +22,6 @@ from benchmark.options import SST2_MODEL
 
 BUDGET = 0.02
 TEXTS_PER_REQUEST = 32
-TEXTS_PER_ROW = 1000
 REVIEWS = 4000
 TEXTS_PER_POINT = 1000
 TEXTS_PER_SECOND = 50
@@ -61,7 +56,8 @@ class Session:
         command = [self.args.emb_gam, "serve", "--config", self.config]
         with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as process:
             try:
-                wait_until(lambda: process.poll() is not None or " ready" in log.read_text())
+                while process.poll() is None and " ready" not in log.read_text():
+                    time.sleep(0.1)
                 if process.poll() is not None:
                     raise SystemExit(log.read_text())
                 yield Router(re.findall(r"HTTP on (\S+)", log.read_text())[0])
@@ -72,13 +68,6 @@ class Session:
 class Router:
     def __init__(self, url: str) -> None:
         self.url = url
-
-    def metrics(self) -> str:
-        with urllib.request.urlopen(f"{self.url}/metrics") as reply:
-            return str(reply.read().decode())
-
-    def metric(self, name: str) -> float:
-        return sum(map(float, re.findall(rf"^embgam_{name}{{.*}} (\S+)", self.metrics(), re.M)))
 
     def cheap_answers(self, texts: list[str]) -> list[tuple[str, str]]:
         """Sends every text, and returns those that a cheap tier answered, with their labels."""
@@ -93,51 +82,9 @@ class Router:
             found += [(text, label) for text, label, route in answers if route != "fallback"]
         return found
 
-    def measure(self, name: str, texts: list[str], truth: dict[str, str]) -> None:
-        words, unknown = self.metric("words_total"), self.metric("unknown_words_total")
-        answers = self.cheap_answers(texts)
-        words = self.metric("words_total") - words
-        unknown = self.metric("unknown_words_total") - unknown
-        changed = sum(label != truth[text] for text, label in answers)
-        shares = [unknown / words, len(answers) / len(texts), changed / len(texts)]
-        print_row(name, f"{self.metric('threshold'):.3f}", *(f"{share:.1%}" for share in shares))
-
-
-def wait_until(is_so: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 600
-    while not is_so():
-        if time.monotonic() > deadline:
-            raise SystemExit("the router did not get there in ten minutes")
-        time.sleep(0.1)
-
 
 def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
-
-
-def print_heading(first: str) -> None:
-    print_row(first, "threshold", "unknown words", "coverage", "disagreement")
-    print_row(*["---"] * 5)
-
-
-def budget(session: Session) -> None:
-    reviews = session.texts("sst2/validation.tsv")
-    news = session.texts("financial_phrasebank/validation.tsv")
-    truth = session.model_labels(reviews + news)
-    # The default window is for real traffic, and would need 25 times as many texts.
-    settings = {
-        "dictionary": str(session.args.dictionary.resolve()),
-        "threshold": 0.9,
-        "fallback": {"model": session.args.model},
-        "max_disagreement": BUDGET,
-        "audit": {"share": 0.25, "window_texts": 2000},
-    }
-    draw = random.Random(0)
-    print_heading("traffic")
-    with session.router(settings) as router:
-        for name, texts in [("SST-2", reviews), ("PhraseBank", news), ("SST-2", reviews)]:
-            for _ in range(session.args.rows):
-                router.measure(name, draw.choices(texts, k=TEXTS_PER_ROW), truth)
 
 
 def replay(session: Session) -> None:
@@ -147,7 +94,7 @@ def replay(session: Session) -> None:
     truth = session.model_labels(texts)
     settings = learned(session.args.config) | {
         "max_disagreement": BUDGET,
-        # Scaled down with the traffic, as in `budget`.
+        # Scaled down with the traffic, so that the replay is short.
         "audit": {"share": 0.25, "window_texts": 2000},
         "capture": {"directory": "captured", "sample_share": 0.25},
     }
@@ -198,19 +145,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="has a folder for each data set")
     parser.add_argument("--model", default=SST2_MODEL)
     parser.add_argument("--emb-gam", default="target/release/emb-gam")
-    shows = parser.add_subparsers(required=True)
-    flags = shows.add_parser("budget")
-    flags.set_defaults(show=budget)
-    flags.add_argument("--dictionary", type=Path, required=True, help="fitted on SST-2")
-    flags.add_argument("--rows", type=int, default=8, help="thousands of texts in each phase")
-    flags = shows.add_parser("replay")
-    flags.set_defaults(show=replay)
-    flags.add_argument("--config", type=Path, required=True, help="learned from film reviews")
-    flags.add_argument("--made-texts", type=float, default=0, help="for the learner")
-    flags.add_argument("--plot", type=Path, help="write a PNG or SVG here")
+    parser.add_argument("--config", type=Path, required=True, help="learned from film reviews")
+    parser.add_argument("--made-texts", type=float, default=0, help="for the learner")
+    parser.add_argument("--plot", type=Path, help="write a PNG or SVG here")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        args.show(Session(args, Path(folder)))
+        replay(Session(args, Path(folder)))
 
 
 if __name__ == "__main__":

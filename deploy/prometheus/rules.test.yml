@@ -187,12 +187,19 @@ tests:
     input_series:
       - { series: 'embgam_certified{instance="a",classifier="c"}', values: 1x90 }
       - { series: 'embgam_certified{instance="b",classifier="c"}', values: 1x9 0x80 }
+      - { series: 'embgam_certified{classifier="drifted"}', values: 1x9 0x80 }
+      - { series: 'embgam_promise_broken{classifier="drifted"}', values: 0x9 1x80 }
       - { series: 'embgam_threshold{classifier="strict"}', values: 0.9x90 }
       - { series: 'embgam_certified_disagreement{classifier="strict"}', values: 0.005x90 }
       - { series: 'embgam_texts_total{classifier="strict"}', values: 0+1000x90 }
       - { series: 'embgam_disagreements_total{classifier="strict"}', values: 0+15x90 }
       - { series: 'embgam_audits_total{classifier="strict",outcome="disagreed"}', values: 0+1x90 }
     alert_rule_test:
+      - alertname: EmbGamPromiseBroken
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, classifier: drifted }
+            exp_annotations: { summary: A router has tightened drifted to hold its promise. }
       - { alertname: EmbGamUncertified, eval_time: 14m, exp_alerts: [] }
       - alertname: EmbGamUncertified
         eval_time: 15m

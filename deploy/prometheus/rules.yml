@@ -120,11 +120,18 @@ groups:
   - name: emb-gam-quality
     rules:
       - alert: EmbGamUncertified
-        expr: min by (namespace, classifier) (embgam_certified) == 0
+        expr: min by (namespace, classifier) (embgam_certified unless embgam_promise_broken == 1) == 0
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: No certificate covers the cascade that a router serves for {{ $labels.classifier }}.
+
+      - alert: EmbGamPromiseBroken
+        expr: max by (namespace, classifier) (embgam_promise_broken) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A router has tightened {{ $labels.classifier }} to hold its promise.
 
       - alert: EmbGamDisagreementOverBudget
         expr: |

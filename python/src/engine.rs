@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use emb_gam_batch::{Asked, Local, Remote, Source};
 use emb_gam_router::ClientOptions;
-use emb_gam_router::rollout::Served;
+use emb_gam_site::Assembly;
 use emb_gam_teachers::ModelOptions;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -50,11 +50,11 @@ impl Engine {
             let pool =
                 ThreadPoolBuilder::new().num_threads(options.workers()).build().map_err(raise)?;
             let load = || {
-                let mut served = Served::load(&config, classifier.as_deref())?;
-                if served.teacher_config().is_some() {
+                let mut assembly = Assembly::open(&config, classifier.as_deref())?;
+                if assembly.teacher.is_some() {
                     refuse_after_fork()?;
                 }
-                Local::serving(&mut served, &options)
+                Local::serving(&mut assembly, &options)
             };
             let mut local = pool.install(load).map_err(raise)?;
             Ok(Self::new(local.warning.take(), local, Some(pool)))

@@ -4,17 +4,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use emb_gam_cascade::teacher::{Facts, Status};
+use emb_gam_cascade::teacher::Status;
 use emb_gam_serving::{Listener, Server, StopSignals};
+use emb_gam_site::capture::CaptureConfig;
+use emb_gam_site::config::OnFailure;
+use emb_gam_site::stamp::stamps;
+use emb_gam_site::{Assembly, Config, about};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use crate::classifier::{Classifier, Tuning};
-use crate::config::{Config, OnFailure};
-use crate::reload::{Reloader, stamps};
-use crate::service::{Service, about, load_security, load_tunings};
-use crate::{fronts, metrics};
+use crate::classifier::Classifier;
+use crate::reload::Reloader;
+use crate::service::{Service, assemble, load_security};
+use crate::{fronts, metrics, scrape};
 
 /// A router that may degrade is ready after this long, even if no replica has appeared.
 const WAIT_FOR_REPLICAS: Duration = Duration::from_secs(15);
@@ -70,22 +73,21 @@ impl Router {
         let has_remote_teacher = teachers.any(|teacher| teacher.local().is_none());
         let reload = Arc::new(Notify::new());
         lifecycle.spawn(Reloader::new(service.clone(), config, credentials).run(reload.clone()));
-        service.classifiers().for_each(|one| lifecycle.spawn(one.clone().run_audits()));
         lifecycle.set_ready(!has_remote_teacher);
 
         server.serve_grpc(grpc_port, fronts::grpc(&service), &service.security).await?;
         let scraped = service.clone();
-        let render = move |page: &mut String| metrics::render(&scraped, page);
+        let render = move |page: &mut String| scrape::render(&scraped, page);
         server.serve_http(http_port, fronts::http(&service), &service.security, render);
         Ok(Self { server, service, grpc, http, reload })
     }
 
     async fn become_ready(&self) -> anyhow::Result<()> {
         let started = Instant::now();
-        for classifier in self.service.classifiers() {
+        for classifier in &self.service.classifiers() {
             wait_for_replica(classifier, started).await.map_err(about(classifier.name()))?;
-            let tuning = classifier.tuning();
-            let (version, threshold) = (&tuning.version, tuning.threshold());
+            let snapshot = classifier.snapshot();
+            let (version, threshold) = (&snapshot.version, snapshot.threshold());
             tracing::info!(classifier = classifier.name(), version, %threshold, "serving");
             classifier.warn_if_uncertified();
         }
@@ -102,10 +104,10 @@ async fn follow_teachers(service: Arc<Service>) {
     loop {
         sleep(FOLLOW_EVERY).await;
         let is_of_use = |classifier: &Arc<Classifier>| {
-            classifier.tuning().settings.on_failure == OnFailure::Degrade
+            classifier.snapshot().settings.on_failure == OnFailure::Degrade
                 || !matches!(classifier.fallback().status(), Status::Misconfigured(_))
         };
-        let is_ready = service.classifiers().any(is_of_use);
+        let is_ready = service.classifiers().iter().any(is_of_use);
         if is_ready != service.lifecycle.is_ready() {
             service.lifecycle.set_ready(is_ready);
         }
@@ -115,13 +117,13 @@ async fn follow_teachers(service: Arc<Service>) {
 async fn wait_for_replica(classifier: &Classifier, started: Instant) -> anyhow::Result<()> {
     let mut unfit_since = None;
     loop {
-        let tuning = classifier.tuning();
-        let may_degrade = tuning.settings.on_failure == OnFailure::Degrade;
+        let snapshot = classifier.snapshot();
+        let may_degrade = snapshot.settings.on_failure == OnFailure::Degrade;
         match classifier.fallback().status() {
             Status::Ready(_) => return Ok(()),
             Status::Unfit(model) => {
                 if unfit_since.get_or_insert_with(Instant::now).elapsed() > WAIT_FOR_OUR_MODEL {
-                    tuning.check_teacher(&model)?;
+                    snapshot.check_teacher(&model)?;
                 }
             }
             Status::Waiting if may_degrade && started.elapsed() > WAIT_FOR_REPLICAS => {
@@ -165,34 +167,25 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
 /// no port, calls no replica, and writes nothing but a model's files into the cache.
 pub fn check(config: &Config) -> anyhow::Result<Vec<String>> {
     load_security(config)?;
-    let mut lines = Vec::new();
-    for (name, tuning) in load_tunings(config, |_| None)? {
-        tuning.check_capture().map_err(about(&name))?;
-        let (fallback, models) = check_fallback(config, &name, &tuning).map_err(about(&name))?;
-        let certificate = match tuning.certified(&models).and(tuning.cover.newest()) {
-            Ok(certificate) => format!("certified for {}", certificate.promise),
-            Err(why) => format!("not certified: {why}"),
-        };
-        let (version, threshold) = (&tuning.version, tuning.threshold());
-        lines.push(format!(
-            "{name}: version {version}, threshold {threshold}, {fallback}; {certificate}"
-        ));
-    }
-    Ok(lines)
+    let line =
+        |(name, assembly): &(String, Assembly)| describe(name, assembly).map_err(about(name));
+    assemble(config, |_| None)?.iter().map(line).collect()
 }
 
-/// What was checked, and the model if it is one in this process.
-pub(crate) fn check_fallback(
-    config: &Config,
-    name: &str,
-    tuning: &Tuning,
-) -> anyhow::Result<(String, Vec<Facts>)> {
-    let Some(teacher) = config.teacher(name) else { return Ok(("no fallback".into(), Vec::new())) };
-    teacher.check_files()?;
-    // A model's weights are fetched only if there is a certificate to hold them to.
-    let Some(model) = teacher.facts(tuning.cover.newest().is_ok())? else {
-        return Ok(("endpoints not called".into(), Vec::new()));
+fn describe(name: &str, assembly: &Assembly) -> anyhow::Result<String> {
+    assembly.settings.capture.iter().try_for_each(CaptureConfig::check)?;
+    let model = assembly.check_teacher_files()?;
+    let fallback = match (&model, &assembly.teacher) {
+        (Some(model), _) => format!("the same labels as {}", model.name),
+        (None, Some(_)) => "endpoints not called".into(),
+        (None, None) => "no fallback".into(),
     };
-    tuning.check_teacher(&model)?;
-    Ok((format!("the same labels as {}", model.name), vec![model]))
+    let certificate = match assembly.certified(model.as_slice()) {
+        Ok(Some(certificate)) => format!("certified for {}", certificate.promise),
+        Ok(None) => "it has no cheap tiers, so the fallback answers every text".into(),
+        Err(why) => format!("not certified: {why}"),
+    };
+    let (version, threshold) =
+        (&assembly.version, assembly.cascade_for(None)?.needed(0, None, Default::default()) as f32);
+    Ok(format!("{name}: version {version}, threshold {threshold}, {fallback}; {certificate}"))
 }

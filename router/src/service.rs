@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
+use arc_swap::ArcSwap;
 use emb_gam_proto::v1::ClassifyResponse;
 use emb_gam_serving::{Lifecycle, Security, ServerTls, Tokens};
-use emb_gam_teachers::{LocalModels, Opened};
+use emb_gam_site::config::DEFAULT_CLASSIFIER;
+use emb_gam_site::{Assembly, Config, about};
+use emb_gam_teachers::LocalModels;
 
-use crate::classifier::{Batch, Classifier, Tuning};
-use crate::config::{Config, DEFAULT_CLASSIFIER};
-use crate::fallback::Fallback;
-use crate::limits::Limits;
+use crate::classifier::{Batch, Classifier};
+use crate::limits::{LimitChecks, Limits};
 use crate::refusal::Refusal;
+use crate::threads::blocking;
 
 pub(crate) struct Service {
-    classifiers: BTreeMap<String, Arc<Classifier>>,
+    classifiers: ArcSwap<BTreeMap<String, Arc<Classifier>>>,
+    /// Classifiers that name the same model share it.
+    models: tokio::sync::Mutex<LocalModels>,
     pub(crate) limits: Limits,
     pub(crate) security: Security,
     pub(crate) lifecycle: Lifecycle,
@@ -24,36 +28,51 @@ pub(crate) struct Service {
 impl Service {
     /// Reads every dictionary before any model, so that the quick errors come first.
     pub(crate) async fn load(config: &Config, lifecycle: Lifecycle) -> anyhow::Result<Self> {
-        let security = load_security(config)?;
-        let tunings = blocking({
-            let config = config.clone();
-            move || load_tunings(&config, |_| None)
-        })
-        .await?;
-        let mut models = LocalModels::default();
-        let mut classifiers = BTreeMap::new();
-        for (name, tuning) in tunings {
-            let opened = open_teacher(config, &name, &tuning, &mut models).await;
-            let fallback =
-                Fallback::new(opened.map_err(about(&name))?, config.limits, lifecycle.clone());
-            let classifier = Classifier::new(&name, tuning, fallback, config.limits);
-            classifiers.insert(name, Arc::new(classifier));
+        let (security, limits) = (load_security(config)?, config.limits);
+        let service = Self {
+            classifiers: Default::default(),
+            models: Default::default(),
+            limits,
+            security,
+            lifecycle,
+        };
+        let config = config.clone();
+        for (name, assembly) in blocking(move || assemble(&config, |_| None)).await? {
+            service.add(service.open(&name, assembly).await?);
         }
-        Ok(Self { classifiers, limits: config.limits, security, lifecycle })
+        Ok(service)
     }
 
-    pub(crate) fn classifiers(&self) -> impl Iterator<Item = &Arc<Classifier>> {
-        self.classifiers.values()
+    pub(crate) async fn open(
+        &self,
+        name: &str,
+        assembly: Assembly,
+    ) -> anyhow::Result<Arc<Classifier>> {
+        let models = &mut *self.models.lock().await;
+        let opened = Classifier::open(name, assembly, models, self.limits, &self.lifecycle);
+        opened.await.map(Arc::new).map_err(about(name))
+    }
+
+    pub(crate) fn add(&self, classifier: Arc<Classifier>) {
+        self.lifecycle.spawn(classifier.clone().run_audits());
+        let mut all = BTreeMap::clone(&self.classifiers.load());
+        all.insert(classifier.name().to_owned(), classifier);
+        self.classifiers.store(all.into());
+    }
+
+    pub(crate) fn classifiers(&self) -> Vec<Arc<Classifier>> {
+        self.classifiers.load().values().cloned().collect()
     }
 
     /// An empty name means the top-level classifier, or the only one.
-    pub(crate) fn classifier(&self, name: &str) -> Result<&Classifier, Refusal> {
+    pub(crate) fn classifier(&self, name: &str) -> Result<Arc<Classifier>, Refusal> {
+        let all = self.classifiers.load();
         let found = match name {
-            "" if self.classifiers.len() == 1 => self.classifiers().next(),
-            "" => self.classifiers.get(DEFAULT_CLASSIFIER),
-            name => self.classifiers.get(name),
+            "" if all.len() == 1 => all.values().next(),
+            "" => all.get(DEFAULT_CLASSIFIER),
+            name => all.get(name),
         };
-        found.map(Arc::as_ref).ok_or_else(|| Refusal::UnknownClassifier(self.names().join(", ")))
+        found.cloned().ok_or_else(|| Refusal::UnknownClassifier(self.names().join(", ")))
     }
 
     /// The way in for every protocol.
@@ -67,18 +86,18 @@ impl Service {
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
-        self.classifiers.keys().cloned().collect()
+        self.classifiers.load().keys().cloned().collect()
     }
 
     /// Puts in force each token file, and the TLS files, that can be read. Fails if any cannot.
     pub(crate) fn reread_credentials(&self, config: &Config) -> anyhow::Result<()> {
-        let of_pools = self.classifiers.iter().filter_map(|(name, classifier)| {
-            let file = config.classifiers[name].fallback.as_ref()?.token_file()?;
+        let of_teachers = self.classifiers().into_iter().filter_map(|classifier| {
+            let file = classifier.snapshot().teacher.as_ref()?.token_file()?.clone();
             Some((file, classifier.fallback().tokens()?))
         });
-        let tokens = of_pools.chain(config.token_file.as_ref().zip(self.security.tokens.clone()));
+        let tokens = of_teachers.chain(config.token_file.clone().zip(self.security.tokens.clone()));
         let tokens =
-            tokens.map(|(file, in_force)| Tokens::load(file).map(|new| in_force.replace(&new)));
+            tokens.map(|(file, in_force)| Tokens::load(&file).map(|new| in_force.replace(&new)));
         let tls = self.security.tls.iter().map(|tls| tls.reread().context("tls"));
         tokens.chain(tls).reduce(Result::and).unwrap_or(Ok(()))
     }
@@ -93,45 +112,16 @@ pub(crate) fn load_security(config: &Config) -> anyhow::Result<Security> {
     })
 }
 
-pub(crate) fn load_tunings(
+/// `served` finds a classifier that is running, whose tiers need not be opened again.
+pub(crate) fn assemble(
     config: &Config,
-    previous: impl Fn(&str) -> Option<Arc<Tuning>>,
-) -> anyhow::Result<Vec<(String, Tuning)>> {
-    let load = |name: &String| {
-        let tuning = Tuning::load(config, name, previous(name).as_deref()).map_err(about(name))?;
-        Ok((name.clone(), tuning))
+    served: impl Fn(&str) -> Option<Arc<Classifier>>,
+) -> anyhow::Result<Vec<(String, Assembly)>> {
+    let assemble = |name: &String| {
+        let previous = served(name).map(|classifier| classifier.snapshot());
+        let assembly = Assembly::load(config, name, previous.as_deref().map(|it| &**it))?;
+        config.limits.check_responses_fit(&assembly.labels, assembly.cascade.head())?;
+        Ok((name.clone(), assembly))
     };
-    config.classifiers.keys().map(load).collect()
-}
-
-async fn open_teacher(
-    config: &Config,
-    name: &str,
-    tuning: &Tuning,
-    models: &mut LocalModels,
-) -> anyhow::Result<Option<Opened>> {
-    tuning.prepare_capture()?;
-    let Some(teacher) = config.teacher(name) else { return Ok(None) };
-    let opened = teacher.open(name, Some(tuning.expected()), models).await?;
-    let known = if teacher.local().is_some() {
-        opened.teacher.seen().pop()
-    } else {
-        teacher.facts(true)?
-    };
-    known.iter().try_for_each(|model| tuning.check_teacher(model))?;
-    Ok(Some(opened))
-}
-
-/// Says which classifier an error is about, where there can be any doubt.
-pub(crate) fn about(name: &str) -> impl Fn(anyhow::Error) -> anyhow::Error {
-    move |error| match name {
-        DEFAULT_CLASSIFIER => error,
-        name => error.context(format!("classifiers.{name}")),
-    }
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
-) -> anyhow::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    config.classifiers.keys().map(|name| assemble(name).map_err(about(name))).collect()
 }

@@ -19,13 +19,13 @@ fn the_demo_uses_both_routes_and_counts_what_it_prints() {
     let by_route = |route| {
         answers.iter().step_by(2).filter(|line| line.split(' ').nth(2) == Some(route)).count()
     };
-    let (dictionary, fallback) = (by_route("dictionary"), by_route("fallback"));
-    assert!(dictionary >= 15 && fallback >= 3, "{stdout}");
-    assert_eq!(2 * (dictionary + fallback), answers.len());
+    let (cheap, fallback) = (by_route("dictionary") + by_route("student"), by_route("fallback"));
+    assert!(cheap >= 15 && fallback >= 3, "{stdout}");
+    assert_eq!(2 * (cheap + fallback), answers.len());
     assert!(answers.iter().skip(1).step_by(2).all(|reasons| reasons.contains(" +")), "{stdout}");
     assert!(answers[0].starts_with("POSITIVE") && answers[2].starts_with("NEGATIVE"), "{stdout}");
 
-    assert_eq!(count(&stdout, "Coverage"), dictionary);
-    assert!(count(&stdout, "Agreement") + 2 >= dictionary + fallback, "{stdout}");
+    assert_eq!(count(&stdout, "Coverage"), cheap);
+    assert!(count(&stdout, "Agreement") + 2 >= cheap + fallback, "{stdout}");
     assert_eq!(elsewhere.path().read_dir().unwrap().count(), 0);
 }

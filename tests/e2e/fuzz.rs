@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use bert_fallback::{ModelOptions, Precision, check_model};
-use emb_gam_cascade::{Tier, load_student};
+use emb_gam_cascade::Tier;
 use emb_gam_core::Dictionary;
 use emb_gam_core::frame::Frame;
 use emb_gam_data::ReadOptions;
@@ -91,8 +91,8 @@ fn fuzz_file(
 
 fn can_score(tier: &dyn Tier) -> bool {
     let mut scorer = tier.start_scoring();
-    scorer.judge_each(&[TEXT], &mut |score, _| assert!(score.class < tier.labels().len()));
-    for part in scorer.explain(TEXT).contributions {
+    scorer.judge_each(&[TEXT], &mut |score, _| assert!(score.class < tier.labels().len())).unwrap();
+    for part in scorer.explain(TEXT).unwrap().contributions {
         assert!(TEXT.get(part.span.clone()).is_some(), "{part:?} is not in the text");
     }
     true
@@ -108,8 +108,7 @@ fn tiers() {
 
     let frame = Frame { magic: b"EMB-STU\n", format: 1 };
     let body = frame.unwrap(&fixture("crates/student/fixtures/v1.student")).unwrap();
-    let no_encoder = |_: &str, _: &str| anyhow::bail!("it needs none");
-    let read = |path: &Path| load_student(path, &no_encoder).is_ok_and(|tier| can_score(&*tier));
+    let read = |path: &Path| emb_gam_site::open_tier(path).is_ok_and(|tier| can_score(&*tier));
     fuzz_file("tier", &body, |body| frame.wrap(body), read);
 }
 

@@ -6,8 +6,8 @@ use bert_fallback::ModelOptions;
 use emb_gam_cascade::{Bar, Cascade, Head, PatientTeacher, Route};
 use emb_gam_core::Explanation;
 use emb_gam_core::head::name_of_rival;
-use emb_gam_router::rollout::Served;
 use emb_gam_rules::Pooling;
+use emb_gam_site::Assembly;
 
 use crate::answer::{Answer, Contribution, Margin, Probabilities, Saliency};
 use crate::{Asked, Source};
@@ -33,14 +33,16 @@ impl Local {
     }
 
     /// The cascade that a router would run.
-    pub fn serving(served: &mut Served, options: &ModelOptions) -> anyhow::Result<Self> {
-        let teacher = served.connect(options)?;
-        let uncertified = served.certified(teacher.as_ref()).err();
+    pub fn serving(assembly: &mut Assembly, options: &ModelOptions) -> anyhow::Result<Self> {
+        let teacher = assembly.connect(options)?;
+        let facts = teacher.as_ref().map(|teacher| teacher.facts().clone());
+        let uncertified = assembly.certified(facts.as_slice()).err();
         Ok(Self {
-            cascade: served.cascade(teacher.as_ref())?,
+            cascade: assembly.cascade_for(facts.as_ref())?,
             teacher,
             warning: uncertified.map(|why| format!("the cascade is not certified: {why}")),
-            bar: served.bar(),
+            // In shadow, the teacher answers everything.
+            bar: Bar::default().raised_to(assembly.settings.shadow.into()),
             asks_teacher_why: true,
         })
     }
@@ -66,7 +68,7 @@ impl Local {
 
 impl Source for Local {
     fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<Answer>> {
-        let bar = Bar { at_least: self.bar.at_least.max(asked.at_least), ..self.bar };
+        let bar = self.bar.raised_to(asked.at_least);
         let verdicts = self.cascade.classify(texts, bar, self.teacher.as_ref())?;
         let (labels, mut sifter) = (self.cascade.labels(), self.cascade.sifter());
         let mut answers = Vec::with_capacity(texts.len());
@@ -89,7 +91,8 @@ impl Source for Local {
                         found.map(|found| Saliency::new(text, &found, Pooling::Dot, labels));
                 }
                 (Route::Tier(_) | Route::Degraded | Route::Abstained, _) if asked.explain => {
-                    self.add_explanation(&mut answer, sifter.explain(text, &verdict));
+                    let tier = verdict.guesser().expect("a tier made the guess");
+                    self.add_explanation(&mut answer, sifter.explain(text, tier)?);
                 }
                 _ => {}
             }
@@ -116,10 +119,7 @@ impl Source for Local {
 
     fn identity(&self) -> String {
         let Self { cascade, teacher, bar, .. } = self;
-        let tiers = cascade.stages().iter().enumerate();
-        let tiers =
-            tiers.map(|(tier, stage)| (stage.tier.version(), cascade.thresholds(tier, *bar)));
         let teacher = teacher.as_ref().map(|teacher| &teacher.facts().fingerprint);
-        format!("{:?}", (cascade.labels(), Vec::from_iter(tiers), teacher, cascade.abstains()))
+        format!("({}, {teacher:?}, {})", cascade.identity(*bar), cascade.abstains())
     }
 }

@@ -1,18 +1,27 @@
 //! Runs texts through a cascade. The router and the command line both answer with this.
 
+use anyhow::anyhow;
+use emb_gam_core::head::Head;
 use emb_gam_core::model::top_class;
 use emb_gam_core::{Explanation, Score};
 use rayon::prelude::*;
+use smallvec::SmallVec;
 
+use crate::cascade::{Bar, Cascade, Guess};
+use crate::familiarity::{Gauge, Unfamiliar};
+use crate::patient::PatientTeacher;
 use crate::teacher::{Answer, Reply};
-use crate::{Bar, Cascade, Guess, Head, PatientTeacher, Scorer, TierKind};
+use crate::tier::Scorer;
 
-pub(crate) const MAX_TIERS: usize = TierKind::ALL.len();
+/// One for each tier that saw a text. The usual two need no allocation.
+pub(crate) type Guesses = SmallVec<[Guess; 2]>;
+
 const TEXTS_PER_THREAD: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
-    Tier(TierKind),
+    /// By its name.
+    Tier(&'static str),
     Teacher,
     /// No tier is sure, and the teacher is yet to be heard. No caller is ever given this.
     Awaiting,
@@ -28,7 +37,7 @@ impl Route {
     /// The spelling in JSON and in metric labels.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Tier(kind) => kind.name(),
+            Self::Tier(name) => name,
             Self::Teacher => "fallback",
             Self::Awaiting => "awaiting",
             Self::Degraded => "degraded",
@@ -46,6 +55,8 @@ pub enum Scores {
     Probabilities,
     /// A cheap tier's are worked back from its probabilities.
     Logits,
+    /// The probabilities of each tier that was asked, one tier after another.
+    OfEveryTier,
 }
 
 #[derive(Clone, Debug)]
@@ -61,12 +72,15 @@ pub struct Verdict {
     pub scores: Vec<f32>,
     pub truncated: bool,
     /// The tier that was sure, even if the teacher has answered after all.
-    pub sure: Option<TierKind>,
+    pub sure: Option<&'static str>,
+    /// Why no tier could be.
+    pub unfamiliar: Option<Unfamiliar>,
     /// As the first tier counts them.
     pub words: usize,
     pub unknown_words: usize,
-    guesses: [Guess; MAX_TIERS],
-    tiers_asked: usize,
+    pub(crate) guesses: Guesses,
+    /// The last tier that did not fail.
+    guesser: Option<usize>,
 }
 
 impl Verdict {
@@ -80,56 +94,70 @@ impl Verdict {
             scores: vec![0.0; if scores == Scores::None { 0 } else { cascade.labels().len() }],
             truncated: false,
             sure: None,
+            unfamiliar: None,
             words: 0,
             unknown_words: 0,
             guesses: Default::default(),
-            tiers_asked: 0,
+            guesser: None,
         }
     }
 
     /// Takes the next tier's score, which is never sure unless it `counts`.
     fn hear(&mut self, cascade: &Cascade, score: Score, counts: bool, bar: Bar, scores: Scores) {
-        let (tier, head) = (self.tiers_asked, self.head);
+        let (tier, head) = (self.guesses.len(), self.head);
         let stage = &cascade.stages()[tier];
         let (answer, sureness) = head.read(score.class, score.probabilities);
         self.answer = head.reorder(answer, |class| stage.class_of(class));
+        let by_class = score.probabilities.iter().enumerate();
+        let by_class = by_class.map(|(class, &probability)| (stage.class_of(class), probability));
+        let counts = counts
+            && self.unfamiliar.is_none()
+            && cascade.rules_out_the_rest(self.answer, by_class.clone());
         let guess = Guess { answer: self.answer, sureness: if counts { sureness } else { 0.0 } };
-        (self.guesses[tier], self.tiers_asked) = (guess, tier + 1);
+        self.guesses.push(guess);
+        self.guesser = Some(tier);
         (self.class, self.confidence) = (stage.class_of(score.class), score.confidence);
         if tier == 0 {
             (self.words, self.unknown_words) = (score.words, score.unknown_words);
         }
-        for (class, &probability) in score.probabilities[..self.scores.len()].iter().enumerate() {
-            self.scores[stage.class_of(class)] = match scores {
-                Scores::Logits => head.logit(probability),
-                Scores::Probabilities | Scores::None => probability,
-            };
+        if scores != Scores::None {
+            let start =
+                if scores == Scores::OfEveryTier { tier * cascade.labels().len() } else { 0 };
+            self.scores.resize(start + cascade.labels().len(), 0.0);
+            for (class, probability) in by_class {
+                self.scores[start + class] =
+                    if scores == Scores::Logits { head.logit(probability) } else { probability };
+            }
         }
         if cascade.is_sure(tier, guess, bar) {
-            self.sure = Some(stage.tier.kind());
-            self.route = Route::Tier(stage.tier.kind());
+            (self.sure, self.route) = (Some(stage.tier.name()), Route::Tier(stage.tier.name()));
         }
     }
 
-    /// One for each tier that saw the text.
+    /// One for each tier that saw the text. That of a tier which failed has no sureness.
     pub fn guesses(&self) -> &[Guess] {
-        &self.guesses[..self.tiers_asked]
+        &self.guesses
+    }
+
+    /// The tier whose guess this is, until the teacher answers. `None` if no tier has made one.
+    pub fn guesser(&self) -> Option<usize> {
+        self.guesser
     }
 
     /// The guess of the tier that was sure, or else of the last.
     pub fn last_guess(&self) -> Guess {
-        self.guesses().last().copied().unwrap_or_default()
+        self.guesser.map(|tier| self.guesses[tier]).unwrap_or_default()
     }
 
     /// Ends the wait for the teacher, which `None` says could not be heard.
     pub fn settle(&mut self, reply: Option<Reply>, scores: Scores) {
         match reply {
             Some(Reply::Answer(answer)) => self.overrule(answer, scores),
-            Some(Reply::NoLabel(_) | Reply::Refused) => {
+            None if self.guesser.is_some() => self.route = Route::Degraded,
+            Some(Reply::NoLabel(_) | Reply::Refused) | None => {
                 (self.route, self.confidence) = (Route::Unanswered, 0.0);
                 self.scores.fill(0.0);
             }
-            None => self.route = Route::Degraded,
         }
     }
 
@@ -141,7 +169,7 @@ impl Verdict {
         self.confidence = probabilities[class];
         self.scores = match scores {
             Scores::None => Vec::new(),
-            Scores::Probabilities => probabilities,
+            Scores::Probabilities | Scores::OfEveryTier => probabilities,
             Scores::Logits => logits,
         };
     }
@@ -151,40 +179,53 @@ impl Verdict {
 pub struct Sifter<'c> {
     cascade: &'c Cascade,
     scorers: Vec<Box<dyn Scorer + 'c>>,
+    gauge: Gauge,
+    failure: Option<anyhow::Error>,
 }
 
 impl Sifter<'_> {
     /// Each tier gets the texts that none before it was sure of. The rest wait for the teacher.
+    /// A tier that fails is passed over, so ask [`Self::check`] afterwards.
     pub fn sift(&mut self, texts: &[impl AsRef<str>], bar: Bar, scores: Scores) -> Vec<Verdict> {
-        let cascade = self.cascade;
+        let (cascade, gauge) = (self.cascade, &mut self.gauge);
         let mut verdicts: Vec<_> =
             texts.iter().map(|_| Verdict::unasked(cascade, scores)).collect();
-        for scorer in &mut self.scorers {
+        for (scorer, stage) in self.scorers.iter_mut().zip(cascade.stages()) {
             let (unsure, texts) = unsure(&mut verdicts, texts);
             let mut unsure = unsure.into_iter();
-            scorer.judge_each(&texts, &mut |score, knows_something| {
+            let judged = scorer.judge_each(&texts, &mut |score, knows_something| {
+                let verdict = unsure.next().expect("a text has one score");
+                if let (Some(gate), None) = (&cascade.familiarity, verdict.guesser) {
+                    verdict.unfamiliar = gate.judge(score.text, gauge);
+                }
                 // With nobody to ask, the class balance is the best that there is.
                 let counts = knows_something || !cascade.has_teacher();
-                let verdict = unsure.next().expect("a text has one score");
                 verdict.hear(cascade, score, counts, bar, scores);
             });
+            if let Err(error) = judged {
+                unsure.for_each(|it| it.guesses.push(Guess { answer: it.answer, sureness: 0.0 }));
+                self.failure = Some(anyhow!("the {} failed: {error}", stage.tier.name()));
+            }
         }
         verdicts
     }
 
-    /// Why the last tier that saw the text guessed as it did. Its classes are the cascade's.
-    pub fn explain(&mut self, text: &str, verdict: &Verdict) -> Explanation {
-        self.explain_tier(text, verdict.tiers_asked - 1)
+    /// Fails if a tier has since the last time.
+    pub fn check(&mut self) -> anyhow::Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
     }
 
-    pub fn explain_tier(&mut self, text: &str, tier: usize) -> Explanation {
-        let (stage, mut found) = (&self.cascade.stages()[tier], self.scorers[tier].explain(text));
+    /// Why that tier guessed as it did. Its classes are the cascade's.
+    pub fn explain(&mut self, text: &str, tier: usize) -> anyhow::Result<Explanation> {
+        let stage = &self.cascade.stages()[tier];
+        let failed = |error| anyhow!("the {} failed: {error}", stage.tier.name());
+        let mut found = self.scorers[tier].explain(text).map_err(failed)?;
         (found.class, found.runner_up) =
             (stage.class_of(found.class), stage.class_of(found.runner_up));
         for (class, probability) in found.probabilities.clone().into_iter().enumerate() {
             found.probabilities[stage.class_of(class)] = probability;
         }
-        found
+        Ok(found)
     }
 }
 
@@ -201,18 +242,23 @@ pub(crate) fn unsure<'v, 't>(
 impl Cascade {
     pub fn sifter(&self) -> Sifter<'_> {
         let scorers = self.stages().iter().map(|stage| stage.tier.start_scoring());
-        Sifter { cascade: self, scorers: scorers.collect() }
+        Sifter { cascade: self, scorers: scorers.collect(), gauge: Gauge::default(), failure: None }
     }
 
-    pub(crate) fn sift_on_every_core(
+    /// `keep` takes what is wanted of each verdict, so that a long file never holds them all.
+    pub(crate) fn sift_on_every_core<T: Send>(
         &self,
         texts: &[&str],
         bar: Bar,
         scores: Scores,
-    ) -> impl ParallelIterator<Item = Verdict> {
-        let shares = texts.par_chunks(TEXTS_PER_THREAD);
-        let sift = move |sifter: &mut Sifter, texts| sifter.sift(texts, bar, scores);
-        shares.map_init(|| self.sifter(), sift).flatten_iter()
+        keep: impl Fn(Verdict) -> T + Sync,
+    ) -> anyhow::Result<Vec<T>> {
+        let sift = |sifter: &mut Sifter, texts| {
+            let kept: Vec<T> = sifter.sift(texts, bar, scores).into_iter().map(&keep).collect();
+            sifter.check().map(|()| kept)
+        };
+        let shares = texts.par_chunks(TEXTS_PER_THREAD).map_init(|| self.sifter(), sift);
+        Ok(shares.collect::<anyhow::Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// The whole cascade, with probabilities. The teacher's labels must be in the cascade's order.
@@ -223,7 +269,7 @@ impl Cascade {
         teacher: Option<&PatientTeacher>,
     ) -> anyhow::Result<Vec<Verdict>> {
         let scores = Scores::Probabilities;
-        let mut verdicts: Vec<_> = self.sift_on_every_core(texts, bar, scores).collect();
+        let mut verdicts = self.sift_on_every_core(texts, bar, scores, |verdict| verdict)?;
         let (unsure, texts) = unsure(&mut verdicts, texts);
         let replies = teacher.map(|teacher| teacher.replies(&texts)).transpose()?;
         let mut replies = replies.into_iter().flatten();

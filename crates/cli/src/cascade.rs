@@ -1,13 +1,12 @@
 //! What every command needs that pairs a dictionary with a model.
 
-use std::sync::Arc;
+use std::path::Path;
 
 use bert_fallback::ModelOptions;
 use emb_gam_batch::Local;
-use emb_gam_cascade::{Cascade, PatientTeacher};
-use emb_gam_core::Dictionary;
-use emb_gam_router::rollout::Served;
-use emb_gam_teachers::{LocalConfig, TeacherConfig, labels_and_head};
+use emb_gam_site::config::{DEFAULT_CLASSIFIER, TierConfig};
+use emb_gam_site::{Assembly, Config};
+use emb_gam_teachers::{LocalConfig, TeacherConfig};
 
 /// The threshold of a cascade that was given none.
 pub(crate) const DEFAULT_THRESHOLD: f64 = 0.9;
@@ -18,31 +17,37 @@ pub(crate) fn parse_threshold(value: &str) -> Result<f64, &'static str> {
     threshold.ok_or("give a number from 0 to 1, such as 0.9")
 }
 
-/// The cascade that flags describe. Its labels are the model's if there is one, in its order and
-/// spelling. Reads only the model's configuration, so a mismatch shows before anything slow.
+/// The cascade that flags describe.
 pub(crate) fn from_flags(
-    dictionary: Option<Arc<Dictionary>>,
+    dictionary: Option<&Path>,
     model: Option<&str>,
     options: &ModelOptions,
     threshold: Option<f64>,
-) -> anyhow::Result<Cascade> {
-    let own = dictionary.as_ref().map(|own| (own.labels().to_vec(), own.head()));
-    let models = model.map(|model| labels_and_head(model, options)).transpose()?;
-    let (labels, head) = models.or(own).unwrap_or_default();
-    let threshold = threshold.or(model.map(|_| DEFAULT_THRESHOLD)).unwrap_or(0.0);
-    let cascade = Cascade::new(&labels, head, model.is_some());
-    dictionary.into_iter().try_fold(cascade, |cascade, tier| cascade.then(tier, &threshold.into()))
+) -> anyhow::Result<Assembly> {
+    let thresholds = threshold.or(model.map(|_| DEFAULT_THRESHOLD)).unwrap_or(0.0).into();
+    let tier = dictionary.map(|file| TierConfig { file: file.to_owned(), thresholds });
+    let teacher = model.map(|model| TeacherConfig::Local(LocalConfig::new(model, options)));
+    assemble(Vec::from_iter(tier), teacher)
 }
 
-pub(crate) fn load_model(model: &str, options: &ModelOptions) -> anyhow::Result<PatientTeacher> {
+/// Reads only the model's configuration, so that a mismatch shows before anything slow.
+pub(crate) fn assemble(
+    tiers: Vec<TierConfig>,
+    teacher: Option<TeacherConfig>,
+) -> anyhow::Result<Assembly> {
     emb_gam_serving::log_warnings();
-    TeacherConfig::Local(LocalConfig::new(model, options)).open_patient(None)
+    let model = teacher.as_ref().map(|teacher| teacher.facts(false)).transpose()?.flatten();
+    let assembly = Assembly::load(&Config::of_flags(tiers, teacher), DEFAULT_CLASSIFIER, None)?;
+    model.iter().try_fold(assembly, Assembly::under)
 }
 
 /// A configuration's cascade and teacher. Like a router, it warns if nothing certifies them.
-pub(crate) fn from_config(served: &mut Served, options: &ModelOptions) -> anyhow::Result<Local> {
+pub(crate) fn from_config(
+    assembly: &mut Assembly,
+    options: &ModelOptions,
+) -> anyhow::Result<Local> {
     emb_gam_serving::log_warnings();
-    let local = Local::serving(served, options)?;
+    let local = Local::serving(assembly, options)?;
     local.warning.iter().for_each(|warning| eprintln!("warning: {warning}"));
     Ok(local)
 }

@@ -84,3 +84,8 @@ impl<T: Serialize> Serialize for ByLabel<'_, T> {
         serializer.collect_map(self.0.iter().zip(self.1))
     }
 }
+
+/// 1234567 as `1,234,567`.
+pub(crate) fn thousands(count: usize) -> String {
+    indicatif::HumanCount(count as u64).to_string()
+}

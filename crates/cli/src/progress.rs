@@ -106,3 +106,5 @@ impl fit::Progress for Stages {
         self.stage().iter().for_each(|progress| progress.advance(steps));
     }
 }
+
+impl emb_gam_site::learning::Observer for Stages {}

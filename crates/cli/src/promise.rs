@@ -1,39 +1,32 @@
 //! The flags and the words of the commands that certify.
 
-use emb_gam_cascade::Promise;
-use emb_gam_cascade::evaluation::Summary;
+use emb_gam_cascade::Terms;
+use emb_gam_cascade::certificate::Certificate;
+use emb_gam_cascade::promise::complement;
 
-use crate::output::percent;
+use crate::output::thousands;
 
 #[derive(clap::Args)]
 pub(crate) struct PromiseArgs {
-    /// Also bound the share of the model's LABEL texts that get another label; may be repeated
-    #[arg(long, value_name = "LABEL=SHARE", value_parser = parse_miss)]
-    pub(crate) max_miss: Vec<(String, f64)>,
+    /// The share of all texts that may get another label than the model's, such as 0.02 or 2%
+    /// [default: the configuration's, or 0.02]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, allow_negative_numbers = true)]
+    max_disagreement: Option<f64>,
 
-    /// How sure the guarantee is
-    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value = "0.95")]
-    pub(crate) confidence: f64,
+    /// The share of the model's LABEL texts that may get another label, where 1 lifts the bound;
+    /// may be repeated [default: the configuration's, or 10% on average for every label]
+    #[arg(long, value_name = "LABEL=SHARE", value_parser = parse_miss)]
+    max_miss: Vec<(String, f64)>,
+
+    /// How sure the guarantee is [default: the configuration's, or 0.95]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    confidence: Option<f64>,
 }
 
 impl PromiseArgs {
-    pub(crate) fn promise(
-        &self,
-        max_disagreement: f64,
-        labels: &[String],
-    ) -> anyhow::Result<Promise> {
-        Promise::new(max_disagreement, &self.max_miss, self.risk(), labels)
-    }
-
-    /// Before the labels are known: asks as many texts as the whole promise.
-    pub(crate) fn unchecked(&self, max_disagreement: f64) -> anyhow::Result<Promise> {
-        let labels: Vec<_> = self.max_miss.iter().map(|(label, _)| label.clone()).collect();
-        self.promise(max_disagreement, &labels)
-    }
-
-    /// Without the noise that subtraction leaves in the last digits.
-    fn risk(&self) -> f64 {
-        ((1.0 - self.confidence) * 1e12).round() / 1e12
+    pub(crate) fn terms(&self) -> Terms {
+        let (max_miss, risk) = (self.max_miss.clone(), self.confidence.map(complement));
+        Terms { max_disagreement: self.max_disagreement, max_miss, risk }
     }
 }
 
@@ -46,31 +39,27 @@ pub(crate) fn parse_share(value: &str) -> Result<f64, &'static str> {
 
 fn parse_miss(value: &str) -> Result<(String, f64), &'static str> {
     let (label, share) = value.rsplit_once('=').ok_or("write LABEL=SHARE, such as fraud=0.05")?;
-    Ok((label.to_owned(), parse_share(share.trim())?))
+    let is_lifted = share.trim() == "100%" || share.trim().parse() == Ok(1.0);
+    Ok((label.to_owned(), if is_lifted { 1.0 } else { parse_share(share.trim())? }))
 }
 
-/// Says what a new certificate leaves unprotected.
-pub(crate) fn warn_of_gaps(summary: &Summary, new: &Promise, earlier: Option<&Promise>) {
-    if summary.cascade.coverage == 0.0 {
+/// Says why a new certificate gives no cheap answers, if it gives none.
+pub(crate) fn warn_if_useless(certificate: &Certificate) {
+    let Certificate { texts, different_texts, promise, .. } = certificate;
+    let needed = promise.overall().texts_needed();
+    if *different_texts < needed {
+        eprintln!(
+            "warning: no threshold can be certified, so every text goes to the model: only {} of \
+             the {} certifying texts are more than copies or variants of others, and {needed} are \
+             needed; add texts that differ",
+            thousands(*different_texts),
+            thousands(*texts)
+        );
+    } else if certificate.coverage == 0.0 {
         eprintln!(
             "warning: no threshold at which any of these texts gets a cheap answer can be \
              certified, so all of them go to the model; add texts like these, or allow more \
              disagreement"
         );
-    }
-    for class in summary.mostly_lost() {
-        let (label, texts) = (&class.label, class.model_texts);
-        eprintln!(
-            "warning: the class {label:?} is mostly lost: {} of the {texts} texts that the model \
-             labels so get another label; protect it with --max-miss LABEL=SHARE",
-            percent(class.miss.unwrap_or_default())
-        );
-    }
-    for label in earlier.iter().flat_map(|earlier| earlier.max_miss.keys()) {
-        if !new.max_miss.contains_key(label) {
-            eprintln!(
-                "warning: the misses of {label:?} are no longer bounded; to keep that, repeat --max-miss"
-            );
-        }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
+use emb_gam_cascade::certificate::{Certificate, Proof};
 use emb_gam_cascade::evaluation::{Class, Summary, TierFigures};
 use emb_gam_cascade::learn::Savings;
 use emb_gam_cascade::teacher::Bill;
 
-use crate::output::{percent, printable};
-use crate::pages::thousands;
+use crate::output::{percent, printable, thousands};
 
 /// A few texts come twice in any data, so a smaller overlap with the fit's is no news.
 const NOTABLE_FITTED_SHARE: f64 = 0.05;
@@ -27,6 +27,8 @@ pub(crate) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         row(out, "answered by a cheap tier", Some(percent(cascade.coverage)))?;
     }
     row(out, "accuracy of those answers", cascade.answered_accuracy.map(percent))?;
+    let unfamiliar = Some(summary.unfamiliar_share).filter(|&share| share > 0.0);
+    row(out, "sent on as unfamiliar", unfamiliar.map(percent))?;
     if has_model {
         row(out, "accuracy of the cascade", cascade.accuracy.map(percent))?;
         row(out, "agreement with the model", cascade.agreement.map(percent))?;
@@ -38,7 +40,7 @@ pub(crate) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     row(out, "model's accuracy", summary.model_accuracy.map(percent))?;
     row(out, "their agreement", summary.dictionary_agreement.map(percent))?;
     for tier in &summary.tiers[1..] {
-        row(out, &format!("{}'s accuracy", tier.tier.name()), tier.accuracy.map(percent))?;
+        row(out, &format!("{}'s accuracy", tier.tier), tier.accuracy.map(percent))?;
         row(out, "its agreement with the model", tier.agreement.map(percent))?;
     }
 
@@ -82,21 +84,34 @@ fn row(out: &mut impl Write, name: &str, value: Option<String>) -> io::Result<()
 pub(crate) fn write_tiers(out: &mut impl Write, tiers: &[TierFigures]) -> io::Result<()> {
     writeln!(out, "\n{:<14}{:>10}{:>10}{:>10}", "Of all texts", "threshold", "answers", "differs")?;
     for TierFigures { tier, thresholds, coverage, disagreement, .. } in tiers {
-        let (name, threshold, coverage) = (tier.name(), thresholds.threshold, percent(*coverage));
+        let (name, threshold, coverage) = (tier, thresholds.threshold, percent(*coverage));
         let disagreement = disagreement.map_or_else(|| "-".to_owned(), percent);
         writeln!(out, "  {name:<12}{threshold:>10}{coverage:>10}{disagreement:>10}")?;
     }
     Ok(())
 }
 
-/// How much of each of the model's classes gets another label.
-pub(crate) fn write_misses(out: &mut impl Write, classes: &[Class]) -> io::Result<()> {
+/// How much of each of the model's classes gets another label, and what is proven of it.
+pub(crate) fn write_misses(
+    out: &mut impl Write,
+    classes: &[Class],
+    certificate: &Certificate,
+) -> io::Result<()> {
     let widest = classes.iter().map(|class| class.label.chars().count()).max();
     let width = widest.unwrap_or(0).max(22);
-    writeln!(out, "\n{:<width$}  {:>10}{:>10}", "By the model's label", "texts", "missed")?;
-    for Class { label, model_texts, miss, .. } in classes {
+    writeln!(out, "\n{:<width$}  {:>10}{:>10}  proven", "By the model's label", "texts", "missed")?;
+    for (Class { label, model_texts, miss, .. }, class) in classes.iter().zip(&certificate.classes)
+    {
         let (label, miss) = (printable(label), miss.map_or_else(|| "-".to_owned(), percent));
-        writeln!(out, "  {label:<width$}{:>10}{miss:>10}", thousands(*model_texts))?;
+        let (most, confidence) = (percent(class.max_miss), percent(1.0 - certificate.promise.risk));
+        let proven = match class.proof {
+            Proof::WithConfidence => format!("at most {most}, with {confidence} confidence"),
+            Proof::OnAverage => format!("at most {most} on average"),
+            Proof::TooFewTexts if class.texts == 0 => "nothing: it has no texts here".into(),
+            Proof::TooFewTexts => format!("at most {most} on average: too few texts for more"),
+            Proof::Lifted => "nothing: its bound is lifted".into(),
+        };
+        writeln!(out, "  {label:<width$}{:>10}{miss:>10}  {proven}", thousands(*model_texts))?;
     }
     Ok(())
 }

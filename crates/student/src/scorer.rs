@@ -43,6 +43,7 @@ impl Scorer<'_> {
             probabilities: &self.probabilities,
             words: self.tokens.len(),
             unknown_words: self.tokens.iter().filter(|token| !token.is_known()).count(),
+            text: &self.splitter,
         };
         (score, knows_something)
     }

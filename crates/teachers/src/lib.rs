@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
-pub use bert_fallback::{Device, ModelOptions, Precision};
+pub use bert_fallback::{Device, ModelOptions, Pooling, Precision};
 use emb_gam_cascade::PatientTeacher;
 use emb_gam_cascade::teacher::{Expected, Facts, Teacher};
 use emb_gam_serving::Tokens;

@@ -29,6 +29,8 @@ pub struct Score<'s> {
     /// Punctuation marks count as words.
     pub words: usize,
     pub unknown_words: usize,
+    /// The text's words, so that nobody need split it again.
+    pub text: &'s Splitter,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -104,6 +106,7 @@ impl<'d> Scorer<'d> {
             probabilities: &self.probabilities,
             words: evidence.words,
             unknown_words: evidence.unknown_words,
+            text: &self.splitter,
         };
         (score, knows_something)
     }

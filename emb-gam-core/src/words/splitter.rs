@@ -18,8 +18,14 @@ pub(crate) fn key_of(word: &str) -> Option<Key> {
     Some(halves(u128::from_le_bytes(padded)))
 }
 
+const fn mixed(word: u128) -> u64 {
+    let folded =
+        (word as u64 ^ 0x243f_6a88_85a3_08d3) as u128 * (word >> 64 ^ 0x9e37_79b9_7f4a_7c15);
+    (folded as u64 ^ (folded >> 64) as u64).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
 /// Holds the words of the last text that it split, in buffers that it reuses.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Splitter {
     folded: String,
     /// For each byte of `folded`: 0 in a word, 0xff outside one.
@@ -76,6 +82,20 @@ impl Splitter {
         let spare_bytes = KEY_BYTES.checked_sub(end - start)?;
         Some(halves(sixteen(self.folded.as_bytes(), start) & (u128::MAX >> (8 * spare_bytes))))
     }
+
+    /// A well-mixed hash of each word's first sixteen bytes. Certificates store bits of these, so
+    /// it never changes.
+    #[inline]
+    pub fn hashes(&self) -> impl Iterator<Item = u64> {
+        self.words.iter().map(|word| {
+            let spare_bytes = KEY_BYTES.saturating_sub(word.len());
+            mixed(sixteen(self.folded.as_bytes(), word.start) & (u128::MAX >> (8 * spare_bytes)))
+        })
+    }
+
+    /// Those of the marks that end a sentence.
+    pub const SENTENCE_ENDS: [u64; 4] =
+        [mixed(b'.' as u128), mixed(b'!' as u128), mixed(b'?' as u128), mixed(0x82_80_e3)];
 
     pub fn span(&self, word: usize) -> Range<usize> {
         let Range { start, end } = self.words[word];

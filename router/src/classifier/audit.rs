@@ -6,16 +6,17 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use emb_gam_cascade::hold::Hold;
 use emb_gam_cascade::teacher::{Call, Failure, Priority, Reply};
 use emb_gam_cascade::{Route, Verdict};
+use emb_gam_site::config::AuditConfig;
 use metrics::{Counter, counter};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::budget::Controller;
 use super::sampling::picks;
-use super::{Classifier, Tuning, locked};
-use crate::metrics::buckets::bucket_of;
+use super::{Classifier, Snapshot};
+use crate::threads::locked;
 
 /// A round holds this many seconds of audits at the highest rate, so that a burst is not shed.
 const SECONDS_PER_ROUND: f64 = 5.0;
@@ -42,7 +43,7 @@ struct Audit {
     text: String,
     verdict: Verdict,
     /// That of the tiers which guessed, unless a reload has replaced it.
-    controller: Weak<Controller>,
+    hold: Weak<Hold>,
     may_capture: bool,
 }
 
@@ -78,10 +79,6 @@ impl<T> Round<T> {
     fn weight(&self) -> f64 {
         self.answers / self.audits.len() as f64
     }
-
-    fn kept_share(&self) -> f64 {
-        self.audits.len() as f64 / self.offered as f64
-    }
 }
 
 impl AuditQueue {
@@ -97,17 +94,19 @@ impl AuditQueue {
 
     pub(super) fn offer(
         &self,
-        tuning: &Tuning,
+        snapshot: &Snapshot,
         texts: &[String],
         verdicts: &[Verdict],
         sampled: &[usize],
     ) {
-        let share = tuning.settings.audit_share;
+        let AuditConfig { share, close_share, per_second, .. } = snapshot.settings.audit;
+        let is_in_doubt = snapshot.hold.as_ref().is_some_and(|hold| hold.is_suspicious());
+        let share = if is_in_doubt { close_share } else { share };
         if share == 0.0 {
             return;
         }
         let answered = |index: &usize| matches!(verdicts[*index].route, Route::Tier(_));
-        let room = (tuning.settings.audits_per_second * SECONDS_PER_ROUND) as usize;
+        let room = (per_second * SECONDS_PER_ROUND) as usize;
         let mut round = locked(&self.round);
         round.answers += (0..texts.len()).filter(answered).count() as f64;
         let was_empty = round.audits.is_empty();
@@ -115,8 +114,8 @@ impl AuditQueue {
             let shed = round.offer(room.clamp(1, MAX_PER_ROUND), || Audit {
                 text: texts[index].clone(),
                 verdict: verdicts[index].clone(),
-                controller: tuning.controller.as_ref().map(Arc::downgrade).unwrap_or_default(),
-                may_capture: tuning.capture.is_some() && sampled.binary_search(&index).is_err(),
+                hold: snapshot.hold.as_ref().map(Arc::downgrade).unwrap_or_default(),
+                may_capture: snapshot.recorder.is_some() && sampled.binary_search(&index).is_err(),
             });
             self.shed.increment(shed.into());
         }
@@ -133,12 +132,9 @@ impl Classifier {
             self.audits.has_work.notified().await;
             sleep(PAUSE).await;
             let Some(round) = locked(&self.audits.round).take() else { continue };
-            if let Some(controller) = &self.tuning().controller {
-                controller.set_pace(round.kept_share());
-            }
             let weight = round.weight();
             for audits in round.audits.chunks(TEXTS_PER_CALL) {
-                let seconds = audits.len() as f64 / self.tuning().settings.audits_per_second;
+                let seconds = audits.len() as f64 / self.snapshot().settings.audit.per_second;
                 let next_call = Instant::now() + Duration::from_secs_f64(seconds);
                 let Some(answers) = self.second_opinions(audits, &mut refusals).await else {
                     self.audits.shed.increment(audits.len() as u64);
@@ -174,17 +170,17 @@ impl Classifier {
     }
 
     fn count_audits(&self, audits: &[Audit], answers: &[Reply], weight: f64) {
-        for (Audit { verdict, controller, .. }, answer) in audits.iter().zip(answers) {
+        for (Audit { verdict, hold, .. }, answer) in audits.iter().zip(answers) {
             let answer = answer.under(verdict.head);
             let agreed = answer == Some(verdict.answer);
             self.tally().add_audit(verdict, answer, weight);
-            if let Some(controller) = controller.upgrade() {
-                controller.add_audit(bucket_of(verdict.last_guess().sureness), agreed);
+            if let Some(hold) = hold.upgrade() {
+                self.tell(hold.add_audit(verdict.last_guess(), answer));
             }
             self.audits.checked[usize::from(agreed)].increment(1);
         }
         let kept = audits.iter().zip(answers).filter(|(audit, _)| audit.may_capture);
-        self.capture(&self.tuning(), kept.map(|(audit, answer)| (&*audit.text, answer)));
+        self.capture(&self.snapshot(), kept.map(|(audit, answer)| (&*audit.text, answer)));
     }
 }
 

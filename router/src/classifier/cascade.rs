@@ -4,25 +4,19 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::http::HeaderMap;
+use emb_gam_cascade::buckets::bucket_of;
+use emb_gam_cascade::hold::{Given, Observed};
 use emb_gam_cascade::teacher::{Call, Failure, Priority, Replies, Reply};
-use emb_gam_cascade::{Bar, Route, Scores, Verdict};
-use emb_gam_core::calls::runs;
+use emb_gam_cascade::{Bar, Route, Scores, Sifter, Verdict};
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use emb_gam_serving::TraceContext;
+use emb_gam_site::capture::Labelled;
+use emb_gam_site::config::OnFailure;
 
-use super::{Classifier, Tuning};
-use crate::capture::Labelled;
-use crate::config::OnFailure;
+use super::{Classifier, Snapshot};
 use crate::limits::LimitChecks;
-use crate::metrics::buckets::bucket_of;
 use crate::metrics::on_the_wire;
 use crate::refusal::Refusal;
-
-/// Scoring gives other requests a turn after this many seconds, by the tiers' own estimates.
-const TURN_SECONDS: f64 = 1e-3;
-const BYTES_PER_WORD: f64 = 6.0;
-/// Enough for an encoder to share a pass among short texts.
-const LEAST_BYTES_PER_TURN: usize = 768;
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -42,8 +36,8 @@ pub(crate) struct Caller {
 
 impl Caller {
     /// Its own, or the configured timeout from now if that is sooner.
-    pub(super) fn deadline(&self, tuning: &Tuning) -> Option<Instant> {
-        let timeout = tuning.settings.fallback_timeout.map(|timeout| Instant::now() + timeout);
+    pub(super) fn deadline(&self, snapshot: &Snapshot) -> Option<Instant> {
+        let timeout = snapshot.settings.fallback_timeout.map(|timeout| Instant::now() + timeout);
         timeout.into_iter().chain(self.give_up_at).min()
     }
 
@@ -57,7 +51,7 @@ impl Caller {
 
 /// A batch between the cheap tiers and the teacher. Both lists are ascending indices of its texts.
 pub(crate) struct Sifted {
-    tuning: Arc<Tuning>,
+    snapshot: Arc<Snapshot>,
     bar: Bar,
     pub(crate) verdicts: Vec<Verdict>,
     pub(crate) unsure: Vec<usize>,
@@ -66,7 +60,7 @@ pub(crate) struct Sifted {
 
 impl Sifted {
     pub(crate) fn deadline(&self, caller: &Caller) -> Option<Instant> {
-        caller.deadline(&self.tuning)
+        caller.deadline(&self.snapshot)
     }
 }
 
@@ -93,58 +87,70 @@ impl Classifier {
             return Err(failure.into());
         }
         self.settle(batch, &mut sifted, replies);
-        let Sifted { tuning, bar, verdicts, .. } = sifted;
+        let Sifted { snapshot, bar, verdicts, .. } = sifted;
         let mut predictions: Vec<_> =
-            verdicts.iter().map(|one| self.prediction(&tuning, one)).collect();
+            verdicts.iter().map(|one| self.prediction(&snapshot, one)).collect();
         if batch.explain {
-            self.explain(&tuning, batch, &verdicts, &mut predictions).await;
+            self.explain(&snapshot, batch, &verdicts, &mut predictions).await;
         }
 
         let with_scores = batch.scores != Scores::None;
         Ok(ClassifyResponse {
             predictions,
-            version: tuning.version.clone(),
-            threshold: tuning.cascade.needed(0, None, bar) as f32,
-            labels: if with_scores { tuning.dictionary.labels().to_vec() } else { Vec::new() },
+            version: snapshot.version.clone(),
+            threshold: snapshot.cascade.needed(0, None, bar) as f32,
+            labels: if with_scores { snapshot.labels.clone() } else { Vec::new() },
         })
     }
 
     /// The cheap tiers' part.
     pub(crate) async fn sift(&self, batch: &Batch) -> Result<Sifted, Refusal> {
         self.check(batch)?;
-        let tuning = self.tuning();
-        let bar = Bar { at_least: batch.min_threshold.into(), ..tuning.bar() };
-        let verdicts = sift(&tuning, bar, batch).await;
+        let snapshot = self.snapshot();
+        let bar = snapshot.bar().raised_to(batch.min_threshold.into());
+        let (mut verdicts, scores) = (Vec::with_capacity(batch.texts.len()), batch.scores);
+        let sift = move |sifter: &mut Sifter<'_>, texts: &[String]| {
+            (sifter.sift(texts, bar, scores), sifter.check())
+        };
+        let take = |(some, checked): (Vec<Verdict>, anyhow::Result<()>)| {
+            verdicts.extend(some);
+            checked.unwrap_or_else(|error| self.requests.tier_failed(&error));
+        };
+        snapshot.in_turns(&batch.texts, sift, take).await;
+        if snapshot.settings.shadow {
+            verdicts.iter_mut().for_each(|verdict| verdict.route = Route::Awaiting);
+        }
         let sampled =
-            tuning.capture.as_ref().map(|files| files.sample(&batch.texts)).unwrap_or_default();
+            snapshot.recorder.as_ref().map(|files| files.sample(&batch.texts)).unwrap_or_default();
         let unsure =
             (0..verdicts.len()).filter(|&at| verdicts[at].route == Route::Awaiting).collect();
-        Ok(Sifted { tuning, bar, verdicts, unsure, sampled })
+        Ok(Sifted { snapshot, bar, verdicts, unsure, sampled })
     }
 
     /// Takes the teacher's replies for the unsure texts, as far as it has any, and counts the batch.
     pub(crate) fn settle(&self, batch: &Batch, sifted: &mut Sifted, replies: Replies) {
-        let Sifted { tuning, verdicts, unsure, sampled, .. } = sifted;
+        let Sifted { snapshot, verdicts, unsure, sampled, .. } = sifted;
         let mut replies = replies.into_iter();
         let heard = unsure.iter().map(|&at| (at, replies.next().and_then(Result::ok)));
         let heard: Vec<(usize, Option<Reply>)> = heard.collect();
         // The sample is for certifying, so nothing may learn from it.
         let unsampled = heard.iter().filter(|(at, _)| sampled.binary_search(at).is_err());
         self.capture(
-            tuning,
+            snapshot,
             unsampled.filter_map(|(at, reply)| Some((&*batch.texts[*at], reply.as_ref()?))),
         );
         for (at, reply) in heard {
             verdicts[at].settle(reply, batch.scores);
         }
-        self.record(tuning, verdicts, unsure.len());
-        self.audits.offer(tuning, &batch.texts, verdicts, sampled);
+        self.record(snapshot, verdicts);
+        self.audits.offer(snapshot, &batch.texts, verdicts, sampled);
     }
 
-    /// Counts the failure.
+    /// Counts the failure. With no tiers, there is no guess to give.
     pub(crate) fn may_degrade(&self, sifted: &Sifted, failure: Failure) -> bool {
         self.requests.fallback_failed(failure);
-        sifted.tuning.settings.on_failure == OnFailure::Degrade
+        sifted.snapshot.settings.on_failure == OnFailure::Degrade
+            && sifted.snapshot.dictionary.is_some()
     }
 
     fn check(&self, batch: &Batch) -> Result<(), Refusal> {
@@ -171,14 +177,14 @@ impl Classifier {
         self.fallback.in_time(deadline, self.fallback.teacher()?.classify(call)).await
     }
 
-    fn prediction(&self, tuning: &Tuning, verdict: &Verdict) -> Prediction {
-        let (dictionary, route) = (&tuning.cascade.stages()[0], on_the_wire(verdict.route));
+    fn prediction(&self, snapshot: &Snapshot, verdict: &Verdict) -> Prediction {
+        let route = on_the_wire(verdict.route);
         let scores =
-            (0..verdict.scores.len()).map(|class| verdict.scores[dictionary.class_of(class)]);
+            (0..verdict.scores.len()).map(|class| verdict.scores[snapshot.class_at(class)]);
         let multi_label = !verdict.head.is_single();
         let has_label = verdict.route != Route::Unanswered;
         let listed = if multi_label && has_label { self.labels.len() } else { 0 };
-        let classes = (0..listed).map(|class| dictionary.class_of(class));
+        let classes = (0..listed).map(|class| snapshot.class_at(class));
         let applying = classes.filter(|&class| verdict.head.has(verdict.answer, class));
         Prediction {
             label: if has_label { self.labels[verdict.class].clone() } else { String::new() },
@@ -188,7 +194,7 @@ impl Classifier {
             truncated: verdict.truncated,
             receipt: self.receipts.write(
                 route,
-                bucket_of(verdict.guesses()[0].sureness),
+                bucket_of(verdict.guesses().first().map_or(0.0, |first| first.sureness)),
                 verdict.answer,
             ),
             labels: applying.map(|class| self.labels[class].clone()).collect(),
@@ -197,44 +203,33 @@ impl Classifier {
         }
     }
 
-    fn record(&self, tuning: &Tuning, verdicts: &[Verdict], unsure: usize) {
-        let degraded = self.tally().add_batch(verdicts, tuning.settings.shadow);
-        if let Some(controller) = &tuning.controller {
-            let compared = verdicts.iter().filter(|one| one.route == Route::Teacher).map(|one| {
-                (bucket_of(one.last_guess().sureness), one.last_guess().answer == one.answer)
-            });
-            controller.add_batch(verdicts.len() - unsure, unsure, compared, degraded);
-        }
+    fn record(&self, snapshot: &Snapshot, verdicts: &[Verdict]) {
+        let degraded = self.tally().add_batch(verdicts, snapshot.settings.shadow);
+        let Some(hold) = &snapshot.hold else { return };
+        let observed = verdicts.iter().map(|verdict| match verdict.route {
+            Route::Tier(_) => Observed { guess: verdict.last_guess(), given: Given::Cheaply },
+            route => Observed {
+                guess: hold.guess(&snapshot.cascade, verdict.guesses()),
+                given: match route {
+                    Route::Teacher => Given::ByTeacher(Some(verdict.answer)),
+                    Route::Unanswered => Given::ByTeacher(None),
+                    _ => Given::Otherwise,
+                },
+            },
+        });
+        self.tell(hold.add_batch(observed, degraded));
     }
 
     /// Keeps the teacher's answers, if the classifier has a capture.
     pub(super) fn capture<'a>(
         &self,
-        tuning: &Tuning,
+        snapshot: &Snapshot,
         replies: impl Iterator<Item = (&'a str, &'a Reply)>,
     ) {
-        let Some(files) = &tuning.capture else { return };
+        let Some(files) = &snapshot.recorder else { return };
         let answers = replies.filter_map(|(text, reply)| Some((text, reply.answer()?)));
         files.label(answers.map(|(text, answer)| {
-            Labelled::new(text, &self.labels, tuning.cascade.head(), &answer.logits)
+            Labelled::new(text, &self.labels, snapshot.cascade.head(), &answer.logits)
         }));
     }
-}
-
-/// In shadow, the teacher is needed for every text.
-async fn sift(tuning: &Tuning, bar: Bar, batch: &Batch) -> Vec<Verdict> {
-    let mut sifter = tuning.cascade.sifter();
-    let mut verdicts = Vec::with_capacity(batch.texts.len());
-    let per_word: f64 = tuning.cascade.stages().iter().map(|one| one.tier.seconds_per_word()).sum();
-    let bytes = ((BYTES_PER_WORD * TURN_SECONDS / per_word) as usize).max(LEAST_BYTES_PER_TURN);
-    for texts in runs(&batch.texts, bytes) {
-        if !verdicts.is_empty() {
-            tokio::task::yield_now().await;
-        }
-        verdicts.extend(sifter.sift(texts, bar, batch.scores));
-    }
-    if tuning.settings.shadow {
-        verdicts.iter_mut().for_each(|verdict| verdict.route = Route::Awaiting);
-    }
-    verdicts
 }

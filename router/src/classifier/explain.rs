@@ -1,29 +1,38 @@
 //! Adds reasons to predictions, within the room that the response has.
 
+use std::sync::Arc;
+
 use emb_gam_cascade::teacher::{Call, Priority};
-use emb_gam_cascade::{Route, Scores, Verdict};
-use emb_gam_core::calls::runs;
+use emb_gam_cascade::{Route, Scores, Sifter, Verdict};
 use emb_gam_core::head::name_of_rival;
 use emb_gam_core::model::{TextSaliency, top_class};
 use emb_gam_proto::v1::{Contribution, Explanation, Prediction, Saliency, WordImportance};
 use emb_gam_rules::{Pooling, word_importances};
 use prost::Message;
 
-use super::{Batch, Classifier, Tuning};
+use super::{Batch, Classifier, Snapshot};
 use crate::limits::LimitChecks;
 
 /// Saliency costs several times a classification, so one batch gets no more than this.
 pub(crate) const MAX_SALIENCY_TEXTS: usize = emb_gam_teachers::MAX_EXPLAINED_TEXTS;
 
-const BYTES_PER_TURN: usize = 4 << 10;
-
 /// Each text's room goes by its length plus this, so that the shortest have some too.
 const BASE_LENGTH: usize = 16;
+
+/// A text, and the tier whose guess it was given.
+#[derive(Clone)]
+struct Guessed(String, usize);
+
+impl AsRef<str> for Guessed {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
 
 impl Classifier {
     pub(super) async fn explain(
         &self,
-        tuning: &Tuning,
+        snapshot: &Arc<Snapshot>,
         batch: &Batch,
         verdicts: &[Verdict],
         answers: &mut [Prediction],
@@ -31,32 +40,39 @@ impl Classifier {
         let (texts, labels) = (&batch.texts, &self.labels);
         let with_scores = batch.scores != Scores::None;
         let room =
-            self.limits.room_to_explain(labels, tuning.cascade.head(), texts.len(), with_scores);
+            self.limits.room_to_explain(labels, snapshot.cascade.head(), texts.len(), with_scores);
         let lengths: usize = texts.iter().map(|text| text.len() + BASE_LENGTH).sum();
         let room_for = |text: &str| room * (text.len() + BASE_LENGTH) / lengths;
 
-        let mut sifter = tuning.cascade.sifter();
-        let (mut forwarded, mut rest) = (Vec::new(), verdicts.iter().zip(answers));
-        for (turn, texts) in runs(texts, BYTES_PER_TURN).enumerate() {
-            if turn > 0 {
-                tokio::task::yield_now().await;
-            }
-            for (text, (verdict, answer)) in texts.iter().zip(&mut rest) {
-                if verdict.route == Route::Teacher {
-                    forwarded.push((text.as_str(), answer));
-                } else if verdict.route != Route::Unanswered {
-                    let found = sifter.explain(text, verdict);
-                    answer.explanation = Some(explanation(found, labels, room_for(text)).into());
+        let (mut forwarded, mut guessed, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for ((text, verdict), answer) in texts.iter().zip(verdicts).zip(answers) {
+            match (verdict.route, verdict.guesser()) {
+                (Route::Teacher, _) => forwarded.push((text.as_str(), answer)),
+                (Route::Unanswered, _) | (_, None) => {}
+                (_, Some(tier)) => {
+                    guessed.push(Guessed(text.clone(), tier));
+                    places.push((room_for(text), answer));
                 }
             }
         }
+        let explain = |sifter: &mut Sifter<'_>, some: &[Guessed]| {
+            Vec::from_iter(some.iter().map(|Guessed(text, tier)| sifter.explain(text, *tier)))
+        };
+        let mut places = places.into_iter();
+        let take = |found: Vec<anyhow::Result<_>>| {
+            for (found, (room, answer)) in found.into_iter().zip(&mut places) {
+                let found = found.inspect_err(|error| self.requests.tier_failed(error)).ok();
+                answer.explanation = found.map(|found| explanation(found, labels, room).into());
+            }
+        };
+        snapshot.in_turns(&guessed, explain, take).await;
 
         forwarded.truncate(MAX_SALIENCY_TEXTS);
         let texts: Vec<&str> = forwarded.iter().map(|(text, _)| *text).collect();
         let Some(teacher) = self.fallback.teacher().ok().filter(|_| !texts.is_empty()) else {
             return;
         };
-        let (headers, deadline) = (&batch.caller.headers(), batch.caller.deadline(tuning));
+        let (headers, deadline) = (&batch.caller.headers(), batch.caller.deadline(snapshot));
         let call = Call { texts: &texts, priority: Priority::Request, deadline, headers };
         // The labels are already decided, so a failure here costs only the importances.
         let found = self.fallback.in_time(deadline, teacher.explain(call)).await;

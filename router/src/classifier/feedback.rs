@@ -2,11 +2,11 @@
 //! router remembers anything.
 
 use emb_gam_cascade::Head;
+use emb_gam_cascade::buckets::BUCKETS;
 use emb_gam_proto::v1::{Outcome, Route};
 
 use super::Classifier;
 use crate::limits::LimitChecks;
-use crate::metrics::buckets::BUCKETS;
 use crate::metrics::{ROUTES, route_index};
 use crate::refusal::Refusal;
 
@@ -72,8 +72,8 @@ impl Classifier {
     /// Counts every outcome or none, and returns how many predictions were right.
     pub(crate) fn feedback(&self, outcomes: &[Outcome]) -> Result<usize, Refusal> {
         self.limits.check_count(outcomes.len(), "outcomes")?;
-        let tuning = self.tuning();
-        let (labels, head) = (tuning.dictionary.labels(), tuning.cascade.head());
+        let snapshot = self.snapshot();
+        let (labels, head) = (&snapshot.labels, snapshot.cascade.head());
         let mut judged = Vec::with_capacity(outcomes.len());
         for (index, outcome) in outcomes.iter().enumerate() {
             let invalid = |why| Refusal::Invalid(format!("the outcome at index {index} has {why}"));
@@ -87,9 +87,8 @@ impl Classifier {
                 receipt.route,
                 receipt.bucket,
                 ROUTES[receipt.route] != Route::Unanswered
-                    && folded(
-                        head.reorder(truth, |class| tuning.cascade.stages()[0].class_of(class)),
-                    ) == receipt.answer,
+                    && folded(head.reorder(truth, |class| snapshot.class_at(class)))
+                        == receipt.answer,
             ));
         }
         let mut tally = self.tally();

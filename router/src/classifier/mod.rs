@@ -1,33 +1,43 @@
 //! One named classifier: its tiers and settings, its fallback, and its counts.
 
 mod audit;
-mod budget;
 mod cascade;
 mod explain;
 mod feedback;
-pub(crate) mod sampling;
-mod tuning;
+mod recorder;
+mod sampling;
+mod snapshot;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
+use anyhow::ensure;
 use arc_swap::ArcSwap;
-use emb_gam_cascade::teacher::Status;
+use emb_gam_cascade::hold::News;
+use emb_gam_cascade::teacher::{Facts, Status, Teacher};
+use emb_gam_serving::Lifecycle;
+use emb_gam_site::Assembly;
+use emb_gam_site::capture::CaptureConfig;
+use emb_gam_teachers::LocalModels;
 
 use self::audit::AuditQueue;
 pub(crate) use self::cascade::{Batch, Caller, Sifted};
 pub(crate) use self::explain::MAX_SALIENCY_TEXTS;
 use self::feedback::Receipts;
-pub(crate) use self::tuning::Tuning;
+pub(crate) use self::snapshot::Snapshot;
 use crate::fallback::Fallback;
-use crate::limits::Limits;
+use crate::limits::{LimitChecks, Limits};
 use crate::metrics::{RequestMetrics, Tally};
+use crate::threads::locked;
+
+const ASK_FOR_LABELS_EVERY: Duration = Duration::from_millis(50);
 
 pub(crate) struct Classifier {
     name: String,
     /// Sorted, so that they are the same on every router and after every reload.
     labels: Vec<String>,
     limits: Limits,
-    tuning: ArcSwap<Tuning>,
+    snapshot: ArcSwap<Snapshot>,
     fallback: Fallback,
     audits: AuditQueue,
     receipts: Receipts,
@@ -38,20 +48,42 @@ pub(crate) struct Classifier {
 }
 
 impl Classifier {
-    pub(crate) fn new(name: &str, tuning: Tuning, fallback: Fallback, limits: Limits) -> Self {
-        let (labels, head) = (tuning.cascade.labels().to_vec(), tuning.cascade.head());
-        Self {
+    /// Loads or reaches its teacher. With no tiers, it waits for that to say what the labels are.
+    pub(crate) async fn open(
+        name: &str,
+        mut assembly: Assembly,
+        models: &mut LocalModels,
+        limits: Limits,
+        lifecycle: &Lifecycle,
+    ) -> anyhow::Result<Self> {
+        assembly.settings.capture.iter().try_for_each(CaptureConfig::prepare)?;
+        let mut opened = None;
+        if let Some(config) = assembly.teacher.clone() {
+            let teacher =
+                &opened.insert(config.open(name, assembly.expected(), models).await?).teacher;
+            let known =
+                if config.local().is_some() { teacher.seen().pop() } else { config.facts(true)? };
+            let known = match known {
+                None if assembly.labels.is_empty() => Some(first_facts(&**teacher).await),
+                known => known,
+            };
+            assembly = known.iter().try_fold(assembly, Assembly::under)?;
+            teacher.expect(assembly.expected().expect("it has its labels now"));
+        }
+        let (labels, head) = (assembly.cascade.labels().to_vec(), assembly.cascade.head());
+        limits.check_responses_fit(&labels, head)?;
+        Ok(Self {
             name: name.to_owned(),
             limits,
-            tuning: ArcSwap::from_pointee(tuning),
-            fallback,
+            snapshot: ArcSwap::from_pointee(Snapshot::new(name, assembly, None)),
+            fallback: Fallback::new(opened, limits, lifecycle.clone()),
             audits: AuditQueue::new(name),
             receipts: Receipts::new(name, &labels, head),
             tally: Mutex::new(Tally::new(labels.len())),
             requests: RequestMetrics::new(name),
             last_warning: Mutex::default(),
             labels,
-        }
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -67,22 +99,73 @@ impl Classifier {
     }
 
     /// A request takes this once and uses it to the end.
-    pub(crate) fn tuning(&self) -> Arc<Tuning> {
-        self.tuning.load_full()
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
     }
 
-    pub(crate) fn publish(&self, tuning: Tuning) {
-        if let Ok(teacher) = self.fallback.teacher() {
-            teacher.expect(tuning.expected());
+    /// Fails unless this can take the place of the present cascade.
+    pub(crate) fn prepare(&self, mut assembly: Assembly) -> anyhow::Result<Snapshot> {
+        let served = self.snapshot();
+        if assembly.labels.is_empty() {
+            let (labels, head) = (served.labels.clone(), served.cascade.head());
+            assembly = assembly.under(&Facts { labels, head, ..Facts::default() })?;
         }
-        self.tuning.store(Arc::new(tuning));
+        let [ours, theirs] =
+            [&served.cascade, &assembly.cascade].map(|it| (it.head().name(), it.labels()));
+        ensure!(
+            ours == theirs,
+            "the dictionary is {} with the labels {:?}, but this classifier serves {:?}, {}",
+            theirs.0,
+            theirs.1,
+            ours.1,
+            ours.0
+        );
+        if assembly.settings.require_certificate {
+            // One fitting replica is enough, so that a new model can be rolled out with its cascade.
+            let models = self.fallback.seen();
+            models
+                .iter()
+                .map(|model| assembly.check_teacher(model))
+                .reduce(Result::or)
+                .transpose()?;
+        }
+        assembly.settings.capture.iter().try_for_each(CaptureConfig::prepare)?;
+        Ok(Snapshot::new(&self.name, assembly, Some(&served)))
+    }
+
+    pub(crate) fn publish(&self, snapshot: Snapshot) {
+        if let (Ok(teacher), Some(expected)) = (self.fallback.teacher(), snapshot.expected()) {
+            teacher.expect(expected);
+        }
+        self.snapshot.store(Arc::new(snapshot));
     }
 
     /// Says why not, unless a certificate covers the cascade and every server that it calls.
     pub(crate) fn certified(&self) -> Result<(), String> {
-        match self.fallback.status() {
-            Status::Ready(servers) => self.tuning().certified(&servers),
-            _ => self.tuning().certified(&self.fallback.seen()),
+        let servers = match self.fallback.status() {
+            Status::Ready(servers) => servers,
+            _ => self.fallback.seen(),
+        };
+        self.snapshot().certified(&servers).map(drop)
+    }
+
+    fn tell(&self, news: Vec<News>) {
+        for news in news {
+            let (News::Broken(class) | News::Mended(class)) = news;
+            let bound = class.map_or("max_disagreement".into(), |it| {
+                format!("the bound on misses of {:?}", self.labels[it])
+            });
+            if news == News::Mended(class) {
+                tracing::info!(classifier = self.name, "{bound} holds again");
+                continue;
+            }
+            self.requests.alarms.increment(1);
+            tracing::warn!(
+                classifier = self.name,
+                "the promise is broken: audits show more losses than {bound} allows, so the \
+                 thresholds are raised until it holds; the traffic or the teacher has changed, and \
+                 learning again will restore the coverage"
+            );
         }
     }
 
@@ -103,7 +186,12 @@ impl Classifier {
     }
 }
 
-/// Every lock here guards counts or buffers, which a panic cannot leave unusable.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+async fn first_facts(teacher: &dyn Teacher) -> Facts {
+    tracing::info!("asking the fallback for its labels");
+    loop {
+        match teacher.seen().pop() {
+            Some(facts) => return facts,
+            None => tokio::time::sleep(ASK_FOR_LABELS_EVERY).await,
+        }
+    }
 }

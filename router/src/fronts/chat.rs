@@ -13,6 +13,7 @@ use axum::routing::post;
 use emb_gam_cascade::Route;
 use emb_gam_cascade::teacher::Failure;
 use emb_gam_proto::v1;
+use emb_gam_site::config::DEFAULT_CLASSIFIER;
 use emb_gam_teachers::{Chat, Recognised, Relayed};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -20,7 +21,6 @@ use serde_json::{Value, json};
 use super::calls::caller;
 use super::http::{Payload, parse};
 use crate::classifier::{Batch, Classifier, Sifted};
-use crate::config::DEFAULT_CLASSIFIER;
 use crate::metrics::on_the_wire;
 use crate::refusal::Refusal;
 use crate::service::Service;
@@ -70,7 +70,8 @@ async fn complete(
         Err(error) => return refusal(error.status, &error.message),
     };
     let request: Value = parse(&body, service.limits).unwrap_or_default();
-    let chats = service.classifiers().filter_map(|one| Some((one, one.fallback().chat()?)));
+    let classifiers = service.classifiers();
+    let chats = classifiers.iter().filter_map(|one| Some((one, one.fallback().chat()?)));
     let best = chats.min_by_key(|(classifier, chat)| {
         (
             chat.recognise(&request).is_none(),

@@ -86,16 +86,16 @@ impl RouterService for Front {
         request: Request<DescribeRequest>,
     ) -> Result<Response<DescribeResponse>, Status> {
         let classifier = self.0.classifier(&request.get_ref().classifier)?;
-        let (tuning, limits) = (classifier.tuning(), self.0.limits);
-        let own = tuning.thresholds(0).unwrap_or_default().class_thresholds;
+        let (snapshot, limits) = (classifier.snapshot(), self.0.limits);
+        let own = snapshot.thresholds(0).unwrap_or_default().class_thresholds;
         let own = own.into_iter().map(|(label, value)| (label, value as f32));
         Ok(Response::new(DescribeResponse {
             classifier: classifier.name().to_owned(),
-            labels: tuning.dictionary.labels().to_vec(),
-            multi_label: !tuning.dictionary.head().is_single(),
-            version: tuning.version.clone(),
-            dictionary_version: tuning.dictionary.version().to_owned(),
-            threshold: tuning.threshold(),
+            labels: snapshot.labels.to_vec(),
+            multi_label: !snapshot.cascade.head().is_single(),
+            version: snapshot.version.clone(),
+            dictionary_version: snapshot.dictionary_version().to_owned(),
+            threshold: snapshot.threshold(),
             class_thresholds: own.collect(),
             limits: Some(Limits {
                 max_texts: limits.max_texts as u32,

@@ -19,7 +19,7 @@ use super::calls::{caller, refuse_unmarked};
 use super::explained::reasons;
 use super::http::{Payload, PayloadError, health, parse};
 use crate::classifier::Batch;
-use crate::metrics::{ROUTES, is_always_listed};
+use crate::metrics::ROUTES;
 use crate::refusal::Refusal;
 use crate::service::Service;
 
@@ -167,7 +167,7 @@ async fn text_classification(
         }
     };
     let parameters = request.parameters.unwrap_or_default();
-    let head = service.classifier(name_of(&name))?.tuning().cascade.head();
+    let head = service.classifier(name_of(&name))?.snapshot().cascade.head();
     let scores = match (parameters.function_to_apply, head) {
         (Some(Function::None), _) => Scores::Logits,
         (Some(Function::Softmax), Head::MultiLabel)
@@ -185,16 +185,18 @@ async fn text_classification(
 
 async fn info(State(service): State<Arc<Service>>, name: Name) -> Result<Json<Value>, Error> {
     let classifier = service.classifier(name_of(&name))?;
-    let (tuning, model) =
-        (classifier.tuning(), classifier.fallback().seen().into_iter().next().unwrap_or_default());
-    let labels = || tuning.dictionary.labels().iter().enumerate();
+    let (snapshot, model) = (
+        classifier.snapshot(),
+        classifier.fallback().seen().into_iter().next().unwrap_or_default(),
+    );
+    let labels = || snapshot.labels.iter().enumerate();
     let id2label: Map<_, _> = labels().map(|(id, label)| (id.to_string(), json!(label))).collect();
     let label2id: Map<_, _> = labels().map(|(id, label)| (label.clone(), json!(id))).collect();
     let max_texts = service.limits.max_texts;
     Ok(Json(json!({
         "model_id": model.name,
         "served_model_name": classifier.name(),
-        "model_sha": tuning.version,
+        "model_sha": snapshot.version,
         "model_dtype": "float32",
         "model_type": {"classifier": {"id2label": id2label, "label2id": label2id}},
         "max_concurrent_requests": max_texts,
@@ -238,7 +240,9 @@ fn provenance(answer: &ClassifyResponse) -> [(&'static str, String); 3] {
         answer.predictions.iter().filter(|p| wanted(p)).count()
     };
     let counts = ROUTES.map(|route| (route, count(&|p| p.route() == route))).into_iter();
-    let listed = counts.filter(|&(route, texts)| is_always_listed(route) || texts > 0);
+    let listed = counts.filter(|&(route, texts)| {
+        texts > 0 || [Route::Dictionary, Route::Fallback, Route::Degraded].contains(&route)
+    });
     let routes: Vec<_> = listed.map(|(route, texts)| format!("{}={texts}", route.name())).collect();
     [
         ("x-embgam-version", answer.version.clone()),

@@ -1,22 +1,23 @@
 //! The router's metrics. Those about texts are plain counts in a [`Tally`], updated once a batch
 //! and written out at a scrape; those about requests and events go through the recorder.
 
-pub(crate) mod buckets;
-mod page;
 mod tally;
 
-use std::sync::OnceLock;
-use std::time::Instant;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-use emb_gam_cascade::TierKind;
 use emb_gam_cascade::teacher::Failure;
+use emb_gam_cascade::tier::DICTIONARY;
 use emb_gam_proto::v1::{ClassifyResponse, Route};
 use metrics::{Counter, Histogram, counter, describe_counter, describe_histogram, histogram};
 
-pub(crate) use page::render;
-pub(crate) use tally::Tally;
+pub(crate) use tally::{Tally, TierTally};
 
 use crate::refusal::Refusal;
+use crate::threads::locked;
+
+/// A tier that fails does so on every batch.
+const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(10);
 
 pub(crate) const ROUTES: [Route; 6] = [
     Route::Dictionary,
@@ -35,15 +36,11 @@ pub(crate) fn route_index(route: Route) -> usize {
     route as usize - 1
 }
 
-/// The other routes appear only where a configuration can give them.
-pub(crate) fn is_always_listed(route: Route) -> bool {
-    !matches!(route, Route::Student | Route::Abstained | Route::Unanswered)
-}
-
+/// Every tier behind the dictionary counts as a student.
 pub(crate) fn on_the_wire(route: emb_gam_cascade::Route) -> Route {
     match route {
-        emb_gam_cascade::Route::Tier(TierKind::Dictionary) => Route::Dictionary,
-        emb_gam_cascade::Route::Tier(TierKind::Student) => Route::Student,
+        emb_gam_cascade::Route::Tier(DICTIONARY) => Route::Dictionary,
+        emb_gam_cascade::Route::Tier(_) => Route::Student,
         emb_gam_cascade::Route::Teacher => Route::Fallback,
         emb_gam_cascade::Route::Degraded => Route::Degraded,
         emb_gam_cascade::Route::Abstained => Route::Abstained,
@@ -59,6 +56,8 @@ pub(crate) fn describe() {
     describe_counter!("embgam_fallback_failures_total", "Batches that the fallback did not answer");
     describe_counter!("embgam_fallback_retries_total", "Calls repeated on a second replica");
     describe_counter!("embgam_audits_total", "Cheap answers picked for a second opinion");
+    describe_counter!("embgam_alarms_total", "Times that audits showed the promise to be broken");
+    describe_counter!("embgam_tier_failures_total", "Times that a cheap tier failed");
     describe_counter!("embgam_captured_texts_total", "Texts offered to the capture files");
     describe_counter!("embgam_reloads_total", "Attempts to reload the configuration");
     metrics::describe_gauge!("embgam_reload_ok", "0 while the files on disk are not in force");
@@ -69,8 +68,10 @@ pub(crate) struct RequestMetrics {
     outcomes: [Counter; OUTCOMES.len()],
     failures: [Counter; Failure::ALL.len()],
     classifier: String,
-    /// Those that are not always listed appear with their first use.
-    seconds: [OnceLock<Histogram>; ROUTES.len()],
+    seconds: [Histogram; ROUTES.len()],
+    pub(crate) alarms: Counter,
+    tier_failures: Counter,
+    last_complaint: Mutex<Option<Instant>>,
     batch_texts: Histogram,
 }
 
@@ -86,26 +87,30 @@ impl RequestMetrics {
         let with = |key: &'static str, value: &str| {
             [("classifier", classifier.to_owned()), (key, value.to_owned())]
         };
-        let metrics = Self {
+        let own = [("classifier", classifier.to_owned())];
+        Self {
             classifier: classifier.to_owned(),
             outcomes: OUTCOMES
                 .map(|name| counter!("embgam_requests_total", &with("outcome", name))),
             failures: Failure::ALL.map(|failure| {
                 counter!("embgam_fallback_failures_total", &with("reason", failure.name()))
             }),
-            seconds: Default::default(),
-            batch_texts: histogram!("embgam_batch_texts", "classifier" => classifier.to_owned()),
-        };
-        for route in ROUTES.into_iter().filter(|&route| is_always_listed(route)) {
-            metrics.seconds(route);
+            seconds: ROUTES
+                .map(|route| histogram!("embgam_request_seconds", &with("route", route.name()))),
+            alarms: counter!("embgam_alarms_total", &own),
+            tier_failures: counter!("embgam_tier_failures_total", &own),
+            last_complaint: Mutex::default(),
+            batch_texts: histogram!("embgam_batch_texts", &own),
         }
-        metrics
     }
 
-    fn seconds(&self, route: Route) -> &Histogram {
-        self.seconds[route_index(route)].get_or_init(|| {
-            histogram!("embgam_request_seconds", "classifier" => self.classifier.clone(), "route" => route.name())
-        })
+    pub(crate) fn tier_failed(&self, error: &anyhow::Error) {
+        self.tier_failures.increment(1);
+        let mut last = locked(&self.last_complaint);
+        if last.is_none_or(|last| last.elapsed() > BETWEEN_COMPLAINTS) {
+            *last = Some(Instant::now());
+            tracing::error!(classifier = self.classifier, "{error:#}; its texts go on without it");
+        }
     }
 
     pub(crate) fn start(&self) -> RequestTimer<'_> {
@@ -132,7 +137,7 @@ impl RequestTimer<'_> {
     pub(crate) fn end(mut self, result: Result<(Route, usize), &Refusal>) {
         self.outcome = match result {
             Ok((route, texts)) => {
-                self.metrics.seconds(route).record(self.started.elapsed());
+                self.metrics.seconds[route_index(route)].record(self.started.elapsed());
                 self.metrics.batch_texts.record(texts as f64);
                 "ok"
             }

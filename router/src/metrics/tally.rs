@@ -1,9 +1,9 @@
 //! One classifier's counts of texts. A label is its rank among the sorted labels, which no reload
 //! changes.
 
-use emb_gam_cascade::{Route, TierKind, Verdict};
+use emb_gam_cascade::buckets::{BUCKETS, bucket_of};
+use emb_gam_cascade::{Guess, Route, Unfamiliar, Verdict};
 
-use super::buckets::{BUCKETS, bucket_of};
 use super::{ROUTES, on_the_wire, route_index};
 
 /// A forwarded text stands for at most this many degraded ones. After a long outage, the first
@@ -17,12 +17,12 @@ const TRUST: f64 = 3.0;
 
 /// The texts that one tier saw, by its confidence.
 #[derive(Clone, Copy)]
-pub(super) struct TierTally {
-    pub(super) scored: [u64; BUCKETS],
+pub(crate) struct TierTally {
+    pub(crate) scored: [u64; BUCKETS],
     /// Estimated texts on which it and the teacher disagree and agree.
-    pub(super) agreement: [[f64; 2]; BUCKETS],
+    pub(crate) agreement: [[f64; 2]; BUCKETS],
     /// Estimated answers that the teacher would have changed.
-    pub(super) changed_answers: f64,
+    pub(crate) changed_answers: f64,
     /// The latest comparisons of its guesses, and the disagreements among them.
     recent: [[f64; 2]; BUCKETS],
 }
@@ -30,25 +30,27 @@ pub(super) struct TierTally {
 #[derive(Clone)]
 pub(crate) struct Tally {
     /// By label, then route.
-    pub(super) texts: Vec<[u64; ROUTES.len()]>,
+    pub(crate) texts: Vec<[u64; ROUTES.len()]>,
     /// The same, counting every label of a multi-label answer.
-    pub(super) labels: Vec<[u64; ROUTES.len()]>,
+    pub(crate) labels: Vec<[u64; ROUTES.len()]>,
     /// The answers' confidence, by route.
-    pub(super) confidence: [[u64; BUCKETS]; ROUTES.len()],
-    pub(super) confidence_sum: [f64; ROUTES.len()],
-    pub(super) words: u64,
-    pub(super) unknown_words: u64,
-    pub(super) truncated: u64,
+    pub(crate) confidence: [[u64; BUCKETS]; ROUTES.len()],
+    pub(crate) confidence_sum: [f64; ROUTES.len()],
+    pub(crate) words: u64,
+    pub(crate) unknown_words: u64,
+    pub(crate) truncated: u64,
     /// These texts have no label, and no confidence.
-    pub(super) unanswered: u64,
-    pub(super) tiers: [TierTally; TierKind::ALL.len()],
+    pub(crate) unanswered: u64,
+    pub(crate) unfamiliar: [u64; Unfamiliar::ALL.len()],
+    /// The dictionary, and whichever tier behind it saw a text last.
+    pub(crate) tiers: [TierTally; 2],
     /// Texts that the teacher answered in shadow: by the route that they would have taken, those
     /// whose label would have been another, and the same.
-    pub(super) shadow: [[u64; 2]; ROUTES.len()],
+    pub(crate) shadow: [[u64; 2]; ROUTES.len()],
     /// Wrong and right answers by route, then the dictionary's confidence.
-    pub(super) feedback: [[[u64; 2]; BUCKETS]; ROUTES.len()],
+    pub(crate) feedback: [[[u64; 2]; BUCKETS]; ROUTES.len()],
     /// Estimated degraded answers that the teacher would have changed.
-    pub(super) changed_degraded: f64,
+    pub(crate) changed_degraded: f64,
     /// Degraded texts that no comparison stands for yet.
     uncompared: f64,
 }
@@ -64,6 +66,7 @@ impl Tally {
             unknown_words: 0,
             truncated: 0,
             unanswered: 0,
+            unfamiliar: [0; _],
             tiers: [TierTally {
                 scored: [0; _],
                 agreement: [[0.0; _]; _],
@@ -101,9 +104,10 @@ impl Tally {
                     verdict.sure.is_none() || verdict.last_guess().answer == verdict.answer;
                 self.shadow[route_index(route)][usize::from(agreed)] += 1;
             }
-            for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
+            for (tier, guess) in self.tiers.iter_mut().zip(first_and_last(verdict)) {
                 tier.scored[bucket_of(guess.sureness)] += 1;
             }
+            verdict.unfamiliar.inspect(|&why| self.unfamiliar[why as usize] += 1);
             self.words += verdict.words as u64;
             self.unknown_words += verdict.unknown_words as u64;
             if verdict.route == Route::Unanswered {
@@ -123,13 +127,13 @@ impl Tally {
 
     /// For an audit that could not be made.
     pub(crate) fn add_unchecked(&mut self, verdict: &Verdict, weight: f64) {
-        self.tiers[verdict.guesses().len() - 1].changed_answers +=
+        self.tiers[first_and_last(verdict).count() - 1].changed_answers +=
             weight * self.chance_of_loss(verdict);
     }
 
     /// By how often the teacher has lately changed guesses that were as sure.
     fn chance_of_loss(&self, verdict: &Verdict) -> f64 {
-        let tier = &self.tiers[verdict.guesses().len() - 1];
+        let tier = &self.tiers[first_and_last(verdict).count() - 1];
         let [compared, disagreed] = tier.recent[bucket_of(verdict.last_guess().sureness)];
         let claimed = if verdict.head.is_single() {
             verdict.confidence
@@ -143,12 +147,12 @@ impl Tally {
     pub(crate) fn add_audit(&mut self, verdict: &Verdict, answer: Option<usize>, weight: f64) {
         self.compare(verdict, answer, weight);
         if answer != Some(verdict.answer) {
-            self.tiers[verdict.guesses().len() - 1].changed_answers += weight;
+            self.tiers[first_and_last(verdict).count() - 1].changed_answers += weight;
         }
     }
 
     fn compare(&mut self, verdict: &Verdict, answer: Option<usize>, weight: f64) {
-        for (tier, guess) in self.tiers.iter_mut().zip(verdict.guesses()) {
+        for (tier, guess) in self.tiers.iter_mut().zip(first_and_last(verdict)) {
             tier.agreement[bucket_of(guess.sureness)][usize::from(Some(guess.answer) == answer)] +=
                 weight;
             let recent = &mut tier.recent[bucket_of(guess.sureness)];
@@ -160,4 +164,9 @@ impl Tally {
     pub(crate) fn add_feedback(&mut self, route: usize, bucket: usize, correct: bool) {
         self.feedback[route][bucket][usize::from(correct)] += 1;
     }
+}
+
+fn first_and_last(verdict: &Verdict) -> impl Iterator<Item = Guess> {
+    let last = verdict.guesser().filter(|&tier| tier > 0).map(|_| verdict.last_guess());
+    verdict.guesses().first().copied().into_iter().chain(last)
 }

@@ -1,6 +1,7 @@
 //! `classify --addr` against a router on a real socket.
 
-use emb_gam_router::{Config, Router};
+use emb_gam_router::Router;
+use emb_gam_site::Config;
 use tokio::runtime::Runtime;
 
 use super::*;

@@ -72,7 +72,7 @@ fn a_learner_beside_the_router_restores_the_budget_after_a_drift() {
     let capture = "capture: { directory: kept, sample_share: 0.5 }\n";
     let router = site.router(&format!("{capture}{}", remote(&[&fake.url])));
     let learn = "learn --config router.yaml --from-capture --embedder tiny-model --cache-dir cache";
-    site.assert_refuses(learn, &["at least 149 sampled texts", "has 0"]);
+    site.assert_refuses(learn, &["at least 228 sampled texts", "has 0"]);
     // The shares of new texts that get a cheap answer, and a wrong one.
     let serve = |seed| {
         let texts = sentences(1500, &[("twist", 0.5)], seed);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use emb_gam_router::Config;
+use emb_gam_site::Config;
 
 use super::harness::*;
 

@@ -63,7 +63,7 @@ fn each_text_is_paid_for_once_and_only_the_owned_keys_change() {
     let asked = || fake.calls(true).iter().map(|(texts, _)| texts.len()).sum::<usize>();
     site.run(&format!("{LEARN} {WITH_FAKE}"));
     let yaml = site.read("router.yaml");
-    assert!(yaml.starts_with(&in_front_of(&fake)) && yaml.ends_with("require_certificate: true\n"));
+    assert!(yaml.starts_with(&in_front_of(&fake)) && yaml.ends_with("max_disagreement: 0.02\n"));
     assert_eq!(asked(), 800);
     site.run(&format!("{LEARN} {WITH_FAKE}"));
     assert_eq!((asked(), site.read("router.yaml")), (800, yaml));
@@ -80,26 +80,6 @@ fn bad_input_is_refused_before_anything_is_written() {
     site.assert_refuses(&loose, &["add texts that differ"]);
     site.assert_refuses("rollback --config router.yaml", &["cannot read"]);
     assert!(!site.path("router.yaml").exists());
-}
-
-#[test]
-fn a_rare_class_is_warned_about_and_can_be_protected() {
-    // Each negative text has a word of its own, so nothing can be learned about the next.
-    let mut traffic = sentences(6000, &[], 1);
-    for (text, number) in traffic.iter_mut().zip(0..) {
-        *text += &format!(" {}{number}", if number % 25 == 0 { "twist" } else { "other" });
-    }
-    let (site, fake) = (site_with(&traffic), Fake::start());
-    site.write("router.yaml", &in_front_of(&fake));
-    let learn = format!("{LEARN} {WITH_FAKE} --max-disagreement 0.1");
-    let (_, stderr) = site.run(&learn);
-    assert_mentions(&stderr, &["\"NEGATIVE\" is mostly lost", "--max-miss"]);
-
-    site.assert_refuses(&format!("{learn} --max-miss negative=0.01"), &["at least 368 such texts"]);
-    let protected = site.json_lines(&format!("{learn} --max-miss negative=0.2")).remove(0);
-    assert!(protected["classes"][0]["miss"].as_f64().unwrap() < 0.2, "{protected}");
-    assert_mentions(&site.read("router.yaml"), &["class_thresholds: { POSITIVE: "]);
-    assert_mentions(&site.run(&learn).1, &["no longer bounded"]);
 }
 
 #[test]

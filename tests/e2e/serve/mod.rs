@@ -20,6 +20,7 @@ mod origins;
 mod overload;
 mod privacy;
 mod process;
+mod promise;
 mod providers;
 mod released;
 mod reload;

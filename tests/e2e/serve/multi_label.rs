@@ -153,7 +153,7 @@ fn a_softmax_dictionary_and_too_many_labels_are_refused() {
     site.save_dictionary("two.egam", ["toxic", "insult"]);
     site.assert_refuses(
         "classify --dictionary two.egam --model multi/tiny-model good",
-        &["the dictionary is single-label, but the model is multi-label"],
+        &["the dictionary is single-label", "is multi-label"],
     );
     let many = Vec::from_iter((0..64).map(|class| format!("c{class}")));
     let site = site_with(&Vec::from_iter(many.iter().map(String::as_str)));

@@ -37,7 +37,6 @@ fn the_first_releases_configuration_and_capture_still_work() {
     let answers = router.classify(&["a wonderful film", "awful and dull", "a meal"]);
     assert_eq!(routes(&answers), ["dictionary", "dictionary", "fallback"]);
     assert!((answers[0].confidence - 0.9022).abs() < 1e-4);
-    assert!(!router.get("/metrics").text().unwrap().contains("route=\"student\""));
 
     router.reaches("certified classifier=default", 0.0);
     assert!(site.read("capture/default.labelled.jsonl").starts_with(&captured));

@@ -4,30 +4,30 @@ mod summary;
 mod tally;
 
 use emb_gam_core::curve::Curve;
-use rayon::prelude::*;
 use serde::Serialize;
 pub use summary::{Class, Summary, TierFigures};
 pub use tally::Tally;
 
-use crate::certificate::{Certificate, CertifiedTier};
-use crate::sift::MAX_TIERS;
-use crate::teacher::Facts;
-use crate::{Bar, Cascade, Guess, Promise, Scores};
+use crate::cascade::{Bar, Cascade, Guess};
+use crate::sift::{Guesses, Scores, Verdict};
 
 /// Answers are those of the cascade's head, in the order of its labels. A text may have no label,
 /// and then any cheap answer to it is a loss.
 pub struct Evaluation<'a> {
     pub cascade: Cascade,
-    pub texts: &'a [&'a str],
+    pub texts: Vec<&'a str>,
     pub model: Option<&'a [Option<usize>]>,
     pub truth: Option<&'a [Option<usize>]>,
     pub(crate) rows: Vec<Row>,
 }
 
 /// What every tier made of one text.
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub(crate) struct Row {
-    pub(crate) guesses: [Guess; MAX_TIERS],
+    pub(crate) guesses: Guesses,
+    /// Only while it is certified: see [`Scores::OfEveryTier`].
+    pub(crate) probabilities: Vec<f32>,
+    pub(crate) is_unfamiliar: bool,
     pub(crate) words: usize,
     pub(crate) unknown_words: usize,
 }
@@ -60,38 +60,30 @@ pub struct Count {
 impl<'a> Evaluation<'a> {
     pub fn new(
         cascade: &Cascade,
-        texts: &'a [&'a str],
+        texts: &[&'a str],
         model: Option<&'a [Option<usize>]>,
         truth: Option<&'a [Option<usize>]>,
-    ) -> Self {
-        let ask_every_tier = Bar { at_least: 1.0, ..Bar::default() };
-        let rows = cascade.sift_on_every_core(texts, ask_every_tier, Scores::None).map(|verdict| {
-            let guesses =
-                std::array::from_fn(|at| verdict.guesses().get(at).copied().unwrap_or_default());
-            Row { guesses, words: verdict.words, unknown_words: verdict.unknown_words }
-        });
-        Self { cascade: cascade.clone(), texts, model, truth, rows: rows.collect() }
+    ) -> anyhow::Result<Self> {
+        Ok(Self { truth, ..Self::scored(cascade, texts, model, Scores::None)? })
     }
 
-    /// Moves to the loosest thresholds that keep the promise. These texts must be a random sample
-    /// of the traffic, and new to every tier.
-    pub fn certify(&mut self, promise: &Promise, teacher: &Facts) -> anyhow::Result<Certificate> {
-        let answers = self.model.expect("certifying needs the teacher's answers");
-        self.cascade = promise.keep(&self.cascade, &self.rows, answers)?;
-        let tiers = self.cascade.stages().iter().enumerate().map(|(tier, stage)| CertifiedTier {
-            tier: stage.tier.kind(),
-            version: stage.tier.version().to_owned(),
-            thresholds: self.cascade.thresholds(tier, Bar::default()),
-        });
-        let figures = self.figures();
-        Ok(Certificate {
-            tiers: tiers.collect(),
-            teacher: teacher.into(),
-            promise: promise.clone(),
-            texts: self.texts.len(),
-            coverage: figures.coverage,
-            disagreement: figures.disagreement.unwrap_or_default(),
-        })
+    pub(crate) fn scored(
+        cascade: &Cascade,
+        texts: &[&'a str],
+        model: Option<&'a [Option<usize>]>,
+        scores: Scores,
+    ) -> anyhow::Result<Self> {
+        anyhow::ensure!(!cascade.stages().is_empty(), "the cascade has no tiers to measure yet");
+        let row = |Verdict { guesses, scores, unfamiliar, words, unknown_words, .. }| Row {
+            guesses,
+            probabilities: scores,
+            is_unfamiliar: unfamiliar.is_some(),
+            words,
+            unknown_words,
+        };
+        let ask_every_tier = Bar::default().raised_to(1.0);
+        let rows = cascade.sift_on_every_core(texts, ask_every_tier, scores, row)?;
+        Ok(Self { cascade: cascade.clone(), texts: texts.to_vec(), model, truth: None, rows })
     }
 
     /// At the cascade's own thresholds.
@@ -100,9 +92,9 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn at(&self, threshold: f64) -> Figures {
-        let mut outcome = tally::Outcome::default();
-        outcome.add(self, threshold);
-        outcome.figures(self, threshold)
+        let mut totals = tally::Totals::default();
+        totals.add(self, threshold);
+        totals.figures(self, threshold)
     }
 
     /// For each text, the tier that answers it and its class.
@@ -117,14 +109,7 @@ impl<'a> Evaluation<'a> {
 
     /// For each text, the tier that takes it first as the threshold falls, and that tier's guess.
     pub fn surest(&self) -> impl Iterator<Item = (usize, Guess)> {
-        let (cascade, last) = (&self.cascade, self.cascade.stages().len() - 1);
-        self.rows.iter().map(move |row| {
-            let may_answer =
-                |&tier: &usize| cascade.is_sure(tier, row.guesses[tier], Bar::moved_to(0.0));
-            let guesses = (0..=last).filter(may_answer).map(|tier| (tier, row.guesses[tier]));
-            let unsure = (last, Guess { sureness: 0.0, ..row.guesses[last] });
-            guesses.max_by(|a, b| a.1.sureness.total_cmp(&b.1.sureness)).unwrap_or(unsure)
-        })
+        self.rows.iter().map(|row| self.cascade.surest(&row.guesses, Bar::moved_to(0.0)))
     }
 
     /// Counts the answers that differ from the model's; none if there is no model.

@@ -3,10 +3,7 @@
 use serde::Serialize;
 
 use super::{Evaluation, Figures, Tally, share};
-use crate::{Bar, Thresholds, TierKind};
-
-/// A class that loses more than this is mostly lost.
-const MOSTLY: f64 = 0.5;
+use crate::cascade::{Bar, Thresholds};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -25,15 +22,16 @@ pub struct Summary {
     pub threshold_at_2_percent: Option<f64>,
     pub accuracy_lost_at_half_coverage: Option<f64>,
     pub unknown_word_share: f64,
+    /// The texts that no tier may answer, since they are unlike those it was certified on.
+    pub unfamiliar_share: f64,
     pub fitted_share: f64,
-    pub dictionary_version: String,
     pub tiers: Vec<TierFigures>,
     pub classes: Vec<Class>,
 }
 
 #[derive(Serialize)]
 pub struct TierFigures {
-    pub tier: TierKind,
+    pub tier: &'static str,
     pub version: String,
     #[serde(flatten)]
     pub thresholds: Thresholds,
@@ -68,7 +66,7 @@ impl Summary {
 
     /// The figures at the cascade's own thresholds are the tally's, and the others the sample's.
     pub fn with_sample(tally: &Tally, sample: &Evaluation<'_>, fitted_share: f64) -> Self {
-        let (Evaluation { model, truth, .. }, texts) = (sample, tally.outcome.texts);
+        let (Evaluation { model, truth, .. }, texts) = (sample, tally.totals.texts);
         let curve = sample.curve();
         let [at_1, at_2] = [0.01, 0.02].map(|rate| model.map(|_| curve.at_disagreement(rate)));
         let at_none = model.and(sample.at(1.0).accuracy);
@@ -78,7 +76,7 @@ impl Summary {
         Self {
             texts,
             sampled_texts: Some(sample.texts.len()).filter(|&sampled| sampled < texts),
-            cascade: tally.outcome.figures(sample, sample.cascade.threshold()),
+            cascade: tally.totals.figures(sample, sample.cascade.threshold()),
             dictionary_accuracy: tiers[0].accuracy,
             model_accuracy,
             dictionary_agreement: tiers[0].agreement,
@@ -88,16 +86,11 @@ impl Summary {
             threshold_at_2_percent: at_2.map(|point| point.threshold),
             accuracy_lost_at_half_coverage: at_none.zip(at_half).map(|(a, b)| a - b),
             unknown_word_share: share(tally.unknown_words, tally.words).unwrap_or(0.0),
+            unfamiliar_share: share(tally.unfamiliar, texts).unwrap_or(0.0),
             fitted_share,
-            dictionary_version: tiers[0].version.clone(),
             tiers,
             classes: classes(tally, sample.cascade.labels()),
         }
-    }
-
-    /// The classes of which most texts get another label than the model's.
-    pub fn mostly_lost(&self) -> impl Iterator<Item = &Class> {
-        self.classes.iter().filter(|class| class.miss.is_some_and(|miss| miss >= MOSTLY))
     }
 }
 
@@ -105,10 +98,10 @@ fn tiers(
     tally: &Tally,
     Evaluation { cascade, model, truth, .. }: &Evaluation<'_>,
 ) -> Vec<TierFigures> {
-    let of_all = |count| share(count, tally.outcome.texts);
-    let stages = cascade.stages().iter().zip(tally.tiers).enumerate();
+    let of_all = |count| share(count, tally.totals.texts);
+    let stages = cascade.stages().iter().zip(&tally.tiers).enumerate();
     let figures = stages.map(|(tier, (stage, count))| TierFigures {
-        tier: stage.tier.kind(),
+        tier: stage.tier.name(),
         version: stage.tier.version().to_owned(),
         thresholds: cascade.thresholds(tier, Bar::default()),
         coverage: of_all(count.answered).unwrap_or(0.0),

@@ -1,24 +1,24 @@
 //! Counts that add up over the parts of a file.
 
 use super::{Count, Evaluation, Figures, share};
-use crate::sift::MAX_TIERS;
 
 /// At the cascade's own thresholds.
 #[derive(Default)]
 pub struct Tally {
-    pub(super) outcome: Outcome,
+    pub(super) totals: Totals,
     /// The texts on which the model alone is right.
     pub(super) model_right: usize,
     pub(super) words: usize,
     pub(super) unknown_words: usize,
-    pub(super) tiers: [TierCount; MAX_TIERS],
+    pub(super) unfamiliar: usize,
+    pub(super) tiers: Vec<TierCount>,
     pub(super) by_reference: Vec<Count>,
     pub(super) by_model: Vec<Count>,
 }
 
 /// The cascade at one threshold.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Outcome {
+pub(super) struct Totals {
     pub(super) texts: usize,
     answered: usize,
     losses: usize,
@@ -40,13 +40,15 @@ impl Tally {
     pub fn add(&mut self, evaluation: &Evaluation<'_>) {
         let Evaluation { cascade, rows, model, truth, .. } = evaluation;
         let threshold = cascade.threshold();
-        self.outcome.add(evaluation, threshold);
+        self.tiers.resize(cascade.stages().len(), TierCount::default());
+        self.totals.add(evaluation, threshold);
         for (at, (row, answer)) in rows.iter().zip(evaluation.answers(threshold)).enumerate() {
             let (model, truth) = (model.and_then(|all| all[at]), truth.and_then(|all| all[at]));
             self.model_right += usize::from(model.is_some() && model == truth);
+            self.unfamiliar += usize::from(row.is_unfamiliar);
             self.words += row.words;
             self.unknown_words += row.unknown_words;
-            for (tier, count) in self.tiers[..cascade.stages().len()].iter_mut().enumerate() {
+            for (tier, count) in self.tiers.iter_mut().enumerate() {
                 let guess = Some(row.guesses[tier].answer);
                 let answers = answer.is_some_and(|(by, _)| by == tier);
                 count.answered += usize::from(answers);
@@ -70,7 +72,7 @@ impl Tally {
     }
 }
 
-impl Outcome {
+impl Totals {
     pub(super) fn add(&mut self, evaluation: &Evaluation<'_>, threshold: f64) {
         let Evaluation { cascade, rows, model, truth, .. } = evaluation;
         let last = cascade.stages().len() - 1;

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use emb_gam_core::Dictionary;
 
-use super::Lesson;
 use super::cost::Price;
+use super::lesson::Lesson;
+use crate::cascade::Cascade;
+use crate::certify::losses;
 use crate::evaluation::Evaluation;
-use crate::promise::losses;
-use crate::{Cascade, Promise, Tier};
+use crate::promise::Promise;
+use crate::tier::Tier;
 
 /// In front of a student. At 1 the dictionary answers nothing, and at 0 it shares the student's
 /// threshold.
@@ -35,7 +37,6 @@ pub(super) struct Choice<'a> {
     dictionary: Arc<Dictionary>,
     /// The best so far, with its cost in core-seconds for a text.
     pub(super) cascade: Cascade,
-    pub(super) student: Option<Arc<dyn Tier>>,
     pub(super) cost: f64,
 }
 
@@ -53,14 +54,13 @@ impl<'a> Choice<'a> {
         let mut choice = Self {
             texts: tuning.iter().map(|lesson| lesson.text).collect(),
             answers: tuning.iter().map(Lesson::answer).collect(),
-            rate: allowed as f64 / certifying as f64,
+            rate: allowed as f64 / certifying.max(1) as f64,
             price: price.rounded(),
             dictionary,
             cascade,
-            student: None,
             cost: 0.0,
         };
-        choice.cost = choice.cost_of(&Evaluation::new(&choice.cascade, &choice.texts, None, None));
+        choice.cost = choice.cost_of(&Evaluation::new(&choice.cascade, &choice.texts, None, None)?);
         Ok(choice)
     }
 
@@ -76,7 +76,7 @@ impl<'a> Choice<'a> {
         whole: impl FnOnce() -> anyhow::Result<Arc<dyn Tier>>,
     ) -> anyhow::Result<()> {
         if self.weigh(student, FLOORS_BEFORE_ENCODER, DOUBT_OF_ENCODER)? {
-            self.cascade.stages_mut()[1].tier = self.student.insert(whole()?).clone();
+            self.cascade.stages_mut()[1].tier = whole()?;
         }
         Ok(())
     }
@@ -89,8 +89,8 @@ impl<'a> Choice<'a> {
     ) -> anyhow::Result<bool> {
         let cascade = Cascade::new(self.dictionary.labels(), student.head(), true)
             .then(self.dictionary.clone(), &0.0.into())?
-            .then(student.clone(), &1.0.into())?;
-        let mut evaluation = Evaluation::new(&cascade, &self.texts, None, None);
+            .then(student, &1.0.into())?;
+        let mut evaluation = Evaluation::new(&cascade, &self.texts, None, None)?;
         let costs = floors.iter().map(|&floor| {
             evaluation.cascade.stages_mut()[0].threshold = floor;
             (floor, self.cost_of(&evaluation))
@@ -99,7 +99,7 @@ impl<'a> Choice<'a> {
         let pays = cost < self.cost * (WORTH_A_TIER + doubt / (self.texts.len() as f64).sqrt());
         if pays {
             evaluation.cascade.stages_mut()[0].threshold = floor;
-            (self.cascade, self.student, self.cost) = (evaluation.cascade, Some(student), cost);
+            (self.cascade, self.cost) = (evaluation.cascade, cost);
         }
         Ok(pays)
     }
@@ -113,5 +113,47 @@ impl<'a> Choice<'a> {
             (0..BUDGETS).map(|step| least + (most - least) * step as f64 / (BUDGETS - 1) as f64);
         let cost = |rate| self.price.of_cascade(evaluation, curve.at_disagreement(rate).threshold);
         rates.map(cost).sum::<f64>() / BUDGETS as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::promise;
+
+    /// The teacher's class for `good` and `fine` is the first, and for the others the second.
+    const WORDS: [&str; 4] = ["good", "bad", "fine", "poor"];
+
+    fn tier(entries: &[(&str, [f32; 2])]) -> Arc<Dictionary> {
+        Dictionary::from_entries(["yes", "no"], [0.0; 2], entries.iter().copied()).unwrap().into()
+    }
+
+    /// The tiers, and the dictionary's threshold, after `student` is offered on so many texts.
+    fn chosen(
+        dictionary: &[(&str, [f32; 2])],
+        student: &[(&str, [f32; 2])],
+        texts: usize,
+    ) -> (usize, f64) {
+        let lesson = |at: usize| Lesson { text: WORDS[at % 4], taught: Some((at % 2, &[])) };
+        let tuning: Vec<_> = (0..texts).map(lesson).collect();
+        let stakes = (&promise(0.02, &[]), 2000);
+        let mut choice = Choice::new(tier(dictionary), &tuning, stakes, Price(1e-3)).unwrap();
+        choice.offer(tier(student)).unwrap();
+        (choice.cascade.stages().len(), choice.cascade.stages()[0].threshold)
+    }
+
+    const HALF: [(&str, [f32; 2]); 2] = [("good", [3.0, 0.0]), ("bad", [0.0, 3.0])];
+    const REST: [(&str, [f32; 2]); 2] = [("fine", [3.0, 0.0]), ("poor", [0.0, 3.0])];
+
+    #[test]
+    fn a_student_that_adds_nothing_is_kept_only_while_the_texts_are_few() {
+        assert_eq!(chosen(&HALF, &REST, 5000), (2, 0.0));
+        assert_eq!([5000, 200].map(|texts| chosen(&HALF, &HALF, texts).0), [1, 2]);
+    }
+
+    #[test]
+    fn a_dictionary_that_is_sure_and_wrong_is_held_above_its_mistakes() {
+        let wrong = [("good", [0.0, 5.0]), ("bad", [0.0, 6.5])];
+        assert_eq!(chosen(&wrong, &[HALF, REST].concat(), 1000), (2, 0.997));
     }
 }

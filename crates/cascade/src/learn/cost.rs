@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use crate::cascade::Bar;
 use crate::evaluation::Evaluation;
-use crate::sift::unsure;
+use crate::patient::PatientTeacher;
+use crate::sift::{Scores, unsure};
 use crate::teacher::{Bill, Facts};
-use crate::{Bar, PatientTeacher, Scores};
 
 /// The traffic for which cores are stated.
 const TEXTS_PER_SECOND: f64 = 1_000.0;
@@ -35,7 +36,7 @@ pub struct Savings {
 
 /// The teacher's core-seconds for a byte of text.
 #[derive(Clone, Copy)]
-pub(super) struct Price(f64);
+pub(super) struct Price(pub(super) f64);
 
 impl Price {
     /// Remembered beside the teacher's answers, since a repeated run asks it nothing.
@@ -79,7 +80,7 @@ impl Price {
     /// The expected core-seconds of a text, with the last tier at `threshold`.
     pub(super) fn of_cascade(self, evaluation: &Evaluation<'_>, threshold: f64) -> f64 {
         let stages = evaluation.cascade.stages();
-        let texts = evaluation.answers(threshold).zip(&evaluation.rows).zip(evaluation.texts);
+        let texts = evaluation.answers(threshold).zip(&evaluation.rows).zip(&evaluation.texts);
         let costs = texts.map(|((answer, row), text)| {
             let asked = &stages[..answer.map_or(stages.len(), |(tier, _)| tier + 1)];
             let per_word: f64 = asked.iter().map(|stage| stage.tier.seconds_per_word()).sum();
@@ -96,7 +97,7 @@ impl Price {
         was_timed: bool,
     ) -> Savings {
         let (mut sifter, started, all) =
-            (evaluation.cascade.sifter(), Instant::now(), evaluation.texts);
+            (evaluation.cascade.sifter(), Instant::now(), &evaluation.texts[..]);
         let (_, unsure) = unsure(&mut sifter.sift(all, Bar::default(), Scores::None), all);
         let cheap_seconds = started.elapsed().as_secs_f64();
         let cores = |texts: &[&str], more: f64| {

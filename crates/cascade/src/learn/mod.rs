@@ -2,6 +2,7 @@
 
 mod choice;
 mod cost;
+mod lesson;
 mod made;
 mod split;
 mod tiers;
@@ -13,34 +14,23 @@ use anyhow::Context;
 use emb_gam_core::Dictionary;
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::{Encoder, Progress};
+use emb_gam_core::head::Head;
 
 use self::cost::Price;
 pub use self::cost::Savings;
-pub use self::split::{COMFORT, check_count};
+pub use self::lesson::Lesson;
+use self::split::Parts;
+pub use self::split::{balanced_sample, check_count};
+use crate::cascade::Cascade;
 use crate::certificate::Certificate;
-use crate::evaluation::Evaluation;
+use crate::certify::{Certifier, seems_broken};
+use crate::evaluation::{Evaluation, Row};
+use crate::familiarity::Familiarity;
+use crate::patient::PatientTeacher;
+use crate::promise::Promise;
 use crate::teacher::{Facts, RULED_OUT};
-use crate::{Cascade, Head, PatientTeacher, Promise, Tier};
 
-/// A text with the teacher's logits, in the order of the teacher's labels.
-#[derive(Clone, Copy)]
-pub struct Lesson<'a> {
-    pub text: &'a str,
-    /// Its answer and logits, unless it gave the text no label.
-    pub taught: Option<(usize, &'a [f32])>,
-}
-
-impl<'a> Lesson<'a> {
-    pub fn answer(&self) -> Option<usize> {
-        self.taught.map(|(answer, _)| answer)
-    }
-
-    /// The text and its logits.
-    pub fn example(&self) -> Option<(&'a str, &'a [f32])> {
-        self.taught.map(|(_, logits)| (self.text, logits))
-    }
-}
-
+/// It works on the rayon pool that it is called in, and stops when its `progress` is cancelled.
 pub struct Learner<'a> {
     /// Of the teacher, or of whoever gave the logged labels.
     pub facts: &'a Facts,
@@ -53,38 +43,49 @@ pub struct Learner<'a> {
     /// Its cache folder holds the teacher's answers too.
     pub encoder: &'a Encoder<'a>,
     pub promise: &'a Promise,
+    /// Its place in a series of attempts that share the promise's risk, from 1.
+    pub attempt: Option<usize>,
     pub wants_student: bool,
     /// How many texts to make for each one that is learned from.
     pub made_texts: f64,
     pub progress: &'a dyn Progress,
 }
 
-pub struct Learned<'t> {
+pub struct Learned {
     pub dictionary: Arc<Dictionary>,
-    pub student: Option<Arc<dyn Tier>>,
     pub cascade: Cascade,
     pub certificate: Certificate,
     pub savings: Savings,
     /// Without repeats or made texts.
     pub training_texts: usize,
-    sample: Vec<&'t str>,
+    sample: Vec<String>,
     answers: Vec<Option<usize>>,
+    rows: Vec<Row>,
     price: Price,
+}
+
+/// How a served cascade compares with a new one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rival {
+    NoDearer,
+    Dearer,
+    /// It seems to lose more than is promised, so its cost does not matter.
+    Broken,
 }
 
 impl Learner<'_> {
     /// `texts` is a uniform sample of the traffic, repeats and all.
-    pub fn learn_from_traffic<'t>(&self, texts: &[&'t str]) -> anyhow::Result<Learned<'t>> {
+    pub fn learn_from_traffic(&self, texts: &[&str]) -> anyhow::Result<Learned> {
         check_count(texts.len(), self.promise)?;
-        self.learn_from_labelled(self.lessons(texts, &self.label(texts)?), texts)
+        self.learn_from_labelled(texts, &self.label(texts)?)
     }
 
     /// The same, with each text's logged class, if it has one.
-    pub fn learn_from_logged<'t>(
+    pub fn learn_from_logged(
         &self,
-        texts: &[&'t str],
+        texts: &[&str],
         classes: &[Option<usize>],
-    ) -> anyhow::Result<Learned<'t>> {
+    ) -> anyhow::Result<Learned> {
         check_count(texts.len(), self.promise)?;
         let head = self.facts.head;
         let certain = if head == Head::MultiLabel { -RULED_OUT } else { 0.0 };
@@ -92,37 +93,31 @@ impl Learner<'_> {
             let logit = move |class| if head.has(answer, class) { certain } else { RULED_OUT };
             (0..self.labels().len()).map(logit).collect()
         };
-        self.learn_from_labelled(
-            self.lessons(texts, &Vec::from_iter(classes.iter().map(|class| class.map(row)))),
-            texts,
-        )
+        self.learn_from_labelled(texts, &Vec::from_iter(classes.iter().map(|class| class.map(row))))
     }
 
-    fn learn_from_labelled<'t>(
+    fn learn_from_labelled(
         &self,
-        lessons: Vec<Lesson<'_>>,
-        texts: &[&'t str],
-    ) -> anyhow::Result<Learned<'t>> {
-        let mut order: Vec<usize> = (0..texts.len()).collect();
+        texts: &[&str],
+        logits: &[Option<Vec<f32>>],
+    ) -> anyhow::Result<Learned> {
+        let mut lessons = Lesson::each(texts, logits, self.facts.head);
         // Sorted first, so that the order of the file's rows changes nothing.
-        order.sort_by_key(|&at| texts[at]);
-        fastrand::Rng::with_seed(0).shuffle(&mut order);
-        let (lessons, texts): (Vec<_>, Vec<_>) =
-            order.into_iter().map(|at| (lessons[at], texts[at])).unzip();
-        let end = split::certifying(&lessons, self.promise, self.facts)?;
-        self.learn(&lessons[end..], &texts[..end], &lessons[..end])
+        lessons.sort_by_key(|lesson| lesson.text);
+        fastrand::Rng::with_seed(0).shuffle(&mut lessons);
+        self.learn(&lessons, None)
     }
 
     /// Learns from answers that the teacher has given anyway. `sample` is a uniform sample of the
-    /// traffic that nothing has been learned from or certified on.
-    pub fn learn_from_answers<'t>(
+    /// traffic that nothing has been learned from.
+    pub fn learn_from_answers(
         &self,
         lessons: &[Lesson<'_>],
-        sample: &[&'t str],
-    ) -> anyhow::Result<Learned<'t>> {
-        let mut lessons = lessons.to_vec();
-        fastrand::Rng::with_seed(0).shuffle(&mut lessons);
-        self.learn(&lessons, sample, &self.lessons(sample, &self.label(sample)?))
+        sample: &[Lesson<'_>],
+    ) -> anyhow::Result<Learned> {
+        let mut all = [sample, lessons].concat();
+        fastrand::Rng::with_seed(0).shuffle(&mut all[sample.len()..]);
+        self.learn(&all, Some(sample.len()))
     }
 
     /// A row of logits for each text that the teacher can answer, through the cache.
@@ -134,41 +129,40 @@ impl Learner<'_> {
         teacher.cached_logits(texts, self.cache_folder(), self.approve, self.progress)
     }
 
-    pub fn lessons<'l>(&self, texts: &[&'l str], rows: &'l [Option<Vec<f32>>]) -> Vec<Lesson<'l>> {
-        let taught = |logits| (self.facts.head.answer(logits), logits);
-        let rows = texts.iter().zip(rows);
-        rows.map(|(text, row)| Lesson { text, taught: row.as_deref().map(taught) }).collect()
-    }
-
-    fn learn<'t>(
-        &self,
-        lessons: &[Lesson<'_>],
-        sample: &[&'t str],
-        certifying: &[Lesson<'_>],
-    ) -> anyhow::Result<Learned<'t>> {
-        let answers: Vec<_> = certifying.iter().map(Lesson::answer).collect();
-        self.promise.check_sample(self.labels(), self.facts.head, &answers)?;
-        let price = Price::of(self.facts, self.teacher, sample, self.cache_folder())?;
-        let (tuning, training) = split::tuning_and_training(lessons, certifying)?;
+    fn learn(&self, lessons: &[Lesson<'_>], sampled: Option<usize>) -> anyhow::Result<Learned> {
+        let certifier =
+            Certifier { promise: self.promise, attempt: self.attempt, teacher: self.facts };
+        let Parts { certifying, is_different, tuning, training } =
+            Parts::deal(lessons, sampled, (self.promise, self.facts))?;
+        let (sample, answers): (Vec<_>, Vec<_>) =
+            certifying.iter().map(|it| (it.text, it.answer())).unzip();
+        let price = Price::of(self.facts, self.teacher, &sample, self.cache_folder())?;
         let dictionary = Arc::new(self.fit_dictionary(&training, &tuning)?);
-        let stakes = (self.promise, sample.len());
+        let stakes = (&certifier.tested(), is_different.iter().filter(|&&is| is).count());
         let mut choice = choice::Choice::new(dictionary.clone(), &tuning, stakes, price)?;
         if self.wants_student {
             self.offer_students(&mut choice, &training, &tuning)?;
             self.offer_encoder(&mut choice, &training, &tuning)?;
         }
 
-        let mut evaluation = Evaluation::new(&choice.cascade, sample, Some(&answers), None);
-        let certificate = evaluation.certify(self.promise, self.facts)?;
+        self.progress.check()?;
+        let texts: Vec<&str> = lessons.iter().map(|lesson| lesson.text).collect();
+        let cascade = choice.cascade.gated(Familiarity::learn(&texts, self.facts.max_tokens));
+        let (evaluation, certificate) =
+            certifier.certify_with(&cascade, &sample, &answers, &is_different)?;
+        let savings = price.savings(&evaluation, self.facts, self.teacher.is_some());
+        let Evaluation { cascade, rows, .. } = evaluation;
+        let (sample, training_texts) =
+            (sample.into_iter().map(str::to_owned).collect(), training.len());
         Ok(Learned {
             dictionary,
-            student: choice.student,
-            savings: price.savings(&evaluation, self.facts, self.teacher.is_some()),
-            cascade: evaluation.cascade,
+            cascade,
             certificate,
-            training_texts: training.len(),
-            sample: sample.to_vec(),
+            savings,
+            training_texts,
+            sample,
             answers,
+            rows,
             price,
         })
     }
@@ -182,21 +176,31 @@ impl Learner<'_> {
     }
 }
 
-impl Learned<'_> {
+impl Learned {
     /// On the certifying texts.
     pub fn evaluation(&self) -> Evaluation<'_> {
-        Evaluation::new(&self.cascade, &self.sample, Some(&self.answers), None)
+        Evaluation {
+            cascade: self.cascade.clone(),
+            texts: self.sample.iter().map(String::as_str).collect(),
+            model: Some(&self.answers),
+            truth: None,
+            rows: self.rows.clone(),
+        }
     }
 
-    /// On the certifying texts. A rival that breaks the promise there is first made to keep it.
-    /// Its labels must be the teacher's, in their order.
-    pub fn is_cheaper_than(&self, rival: &Cascade) -> anyhow::Result<bool> {
-        let promise = &self.certificate.promise;
-        let mut rival = Evaluation::new(rival, &self.sample, Some(&self.answers), None);
-        if promise.is_broken_by(&rival)? {
-            rival.cascade = promise.keep(&rival.cascade, &rival.rows, &self.answers)?;
-        }
+    /// On the certifying texts. The rival's labels must be the teacher's, in their order.
+    pub fn judge(&self, rival: &Cascade) -> anyhow::Result<Rival> {
+        let ours = self.evaluation();
         let cost = |one: &Evaluation<'_>| self.price.of_cascade(one, one.cascade.threshold());
-        Ok(cost(&self.evaluation()) < cost(&rival))
+        let rivals_cost = if rival.stages().is_empty() {
+            self.price.of_cascade(&ours, 1.0)
+        } else {
+            let rival = Evaluation::new(rival, &ours.texts, ours.model, None)?;
+            if seems_broken(&self.certificate.promise, &rival) {
+                return Ok(Rival::Broken);
+            }
+            cost(&rival)
+        };
+        Ok(if cost(&ours) < rivals_cost { Rival::Dearer } else { Rival::NoDearer })
     }
 }

@@ -71,8 +71,9 @@ impl Learner<'_> {
         choice.offer(Arc::new(student))?;
 
         let made: Vec<&str> = made.iter().map(String::as_str).collect();
-        for (text, logits) in
-            self.lessons(&made, &self.label(&made)?).iter().filter_map(Lesson::example)
+        for (text, logits) in Lesson::each(&made, &self.label(&made)?, self.facts.head)
+            .iter()
+            .filter_map(Lesson::example)
         {
             lessons.add(text, logits);
         }

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use emb_gam_cascade::teacher::HARMLESS_TEXT;
-use emb_gam_router::Config;
-use emb_gam_router::rollout::Served;
+use emb_gam_site::{Assembly, Config};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,8 +22,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let config = Config::load(&args.config)?;
     let file = args.config.display();
     let mut classifiers = emb_gam_router::check(&config).with_context(|| file.to_string())?;
-    for (name, line) in config.classifier_names().zip(&mut classifiers).filter(|_| args.connect) {
-        let teacher = Served::load(&args.config, Some(name))?.connect(&Default::default());
+    for (name, line) in config.classifiers.keys().zip(&mut classifiers).filter(|_| args.connect) {
+        let teacher = Assembly::open(&args.config, Some(name))?.connect(&Default::default());
         if let Some(teacher) = teacher.with_context(|| format!("{file}: {name}"))? {
             // A list of models may be public, so only a real call shows that the key works.
             teacher.replies(&[HARMLESS_TEXT]).with_context(|| format!("{file}: {name}"))?;

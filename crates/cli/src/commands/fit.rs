@@ -14,11 +14,12 @@ use emb_gam_data::Table;
 use emb_gam_teachers::{GENERAL_ENCODER, LoadedEncoder, labels_and_head};
 use serde::Serialize;
 
-use crate::cascade::load_model;
+use crate::cascade::from_flags;
 use crate::fitting::{self, CacheArgs, PoolingArg, load_encoder};
 use crate::input::InputArgs;
-use crate::output::{check_writable, percent, printable, readers_of, save_dictionary, write_json};
-use crate::pages::thousands;
+use crate::output::{
+    check_writable, percent, printable, readers_of, save_dictionary, thousands, write_json,
+};
 use crate::progress::Stages;
 
 #[derive(clap::Args)]
@@ -174,7 +175,8 @@ fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dic
     let examples = match classes {
         Some(classes) => Examples::answered(&texts, &classes, &labels, head)?,
         None => {
-            let teacher = load_model(model.expect("clap requires it"), &args.options)?;
+            let teacher = from_flags(None, model, &args.options, None)?.connect(&args.options)?;
+            let teacher = teacher.expect("clap requires a model");
             let rows = teacher.cached_logits(&texts, &args.cache.folder(), &|_| Ok(()), &stages)?;
             let logits = rows.into_iter().flatten().flatten().collect();
             Examples::from_logits(&texts, logits, &labels, head)?

@@ -8,8 +8,7 @@ use emb_gam_core::{Dictionary, Facts, Readers, Scope, words};
 use serde::Serialize;
 
 use crate::input::InputArgs;
-use crate::output::{ByLabel, check_writable, percent, printable, write_json};
-use crate::pages::thousands;
+use crate::output::{ByLabel, check_writable, percent, printable, thousands, write_json};
 use crate::sheet;
 use crate::strongest::{Strong, strongest, strongest_on};
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use bert_fallback::Precision;
-use emb_gam_router::Config;
 use emb_gam_serving::LogArgs;
+use emb_gam_site::Config;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -9,6 +9,8 @@ use emb_gam_core::Readers;
 use minijinja::{Environment, UndefinedBehavior, Value};
 use serde::Serialize;
 
+use crate::output::thousands;
+
 /// Fills `template` from `context`, escaping every value, and writes the page whole.
 ///
 /// Besides minijinja's filters there are `percent`, `fixed(digits)` and `thousands`. Data for a
@@ -34,9 +36,4 @@ pub(crate) fn write(
     readers
         .write(path, page.as_bytes())
         .with_context(|| format!("cannot write the page {}", path.display()))
-}
-
-/// 1234567 as `1,234,567`.
-pub(crate) fn thousands(count: usize) -> String {
-    indicatif::HumanCount(count as u64).to_string()
 }

@@ -98,10 +98,6 @@ impl EncoderStudent {
 }
 
 impl EncoderScorer<'_> {
-    pub fn classes(&self) -> usize {
-        self.student.labels().len()
-    }
-
     /// Also says whether it read anything. If its encoder fails, `take` has had only the first texts.
     pub fn judge_each(
         &mut self,
@@ -114,7 +110,14 @@ impl EncoderScorer<'_> {
                 let class = top_class(&self.read(text, encoded).0);
                 let (probabilities, words) = (&self.probabilities, self.splitter.len());
                 let confidence = probabilities[class];
-                let score = Score { class, confidence, probabilities, words, unknown_words: 0 };
+                let score = Score {
+                    class,
+                    confidence,
+                    probabilities,
+                    words,
+                    unknown_words: 0,
+                    text: &self.splitter,
+                };
                 take(score, words > 0);
             }
         }

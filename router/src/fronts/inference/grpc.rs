@@ -71,8 +71,8 @@ impl GrpcInferenceService for Front {
         request: Request<ModelMetadataRequest>,
     ) -> Reply<ModelMetadataResponse> {
         let classifier = model(&self.0, &request.get_ref().name, &request.get_ref().version)?;
-        let tuning = classifier.tuning();
-        let labels = tuning.dictionary.labels();
+        let snapshot = classifier.snapshot();
+        let labels = &snapshot.labels;
         let describe = |output: Output| TensorMetadata {
             name: output.name().into(),
             datatype: output.datatype().into(),
@@ -87,7 +87,7 @@ impl GrpcInferenceService for Front {
                 datatype: "BYTES".into(),
                 shape: vec![-1],
             }],
-            outputs: Output::offered(tuning.cascade.head()).map(describe).collect(),
+            outputs: Output::offered(snapshot.cascade.head()).map(describe).collect(),
             properties: [("labels".into(), serde_json::json!(labels).to_string())].into(),
         }))
     }
@@ -114,7 +114,7 @@ impl GrpcInferenceService for Front {
             Some(_) => None,
         };
         let inference = Inference {
-            classifier,
+            classifier: classifier.clone(),
             id: &request.id,
             datatype: &input.datatype,
             shape: &input.shape,

@@ -4,6 +4,8 @@ mod grpc;
 mod outputs;
 mod rest;
 
+use std::sync::Arc;
+
 use emb_gam_cascade::Scores;
 use emb_gam_proto::v1::{ClassifyResponse, Route};
 
@@ -30,7 +32,7 @@ const MAX_ID_BYTES: usize = 1024;
 
 /// A request as both transports understand it.
 struct Inference<'a> {
-    classifier: &'a Classifier,
+    classifier: Arc<Classifier>,
     id: &'a str,
     datatype: &'a str,
     shape: &'a [i64],
@@ -59,7 +61,7 @@ impl Inference<'_> {
                 "the input has {count} texts, so its shape must be [{count}]"
             )));
         }
-        let outputs = Output::select(&self.outputs, self.classifier.tuning().cascade.head())?;
+        let outputs = Output::select(&self.outputs, self.classifier.snapshot().cascade.head())?;
         let with_scores = outputs.contains(&Output::Probabilities);
         let explain = outputs.contains(&Output::Explanation);
         let to_explain = if explain { self.texts.clone() } else { Vec::new() };
@@ -85,7 +87,7 @@ impl Inference<'_> {
     }
 }
 
-fn model<'a>(service: &'a Service, name: &str, version: &str) -> Result<&'a Classifier, Refusal> {
+fn model(service: &Service, name: &str, version: &str) -> Result<Arc<Classifier>, Refusal> {
     match version {
         "" | MODEL_VERSION => service.classifier(name),
         _ => Err(invalid(format!("the only model version is {MODEL_VERSION}"))),

@@ -92,7 +92,7 @@ async fn ready(State(service): State<Arc<Service>>) -> impl IntoResponse {
     (health(ready), Json(json!({ "ready": ready })))
 }
 
-fn named<'a>(service: &'a Service, Path(path): &Segments) -> Result<&'a Classifier, Refusal> {
+fn named(service: &Service, Path(path): &Segments) -> Result<Arc<Classifier>, Refusal> {
     model(service, &path["name"], path.get("version").map_or("", String::as_str))
 }
 
@@ -100,7 +100,8 @@ async fn model_ready(
     State(service): State<Arc<Service>>,
     path: Segments,
 ) -> Result<impl IntoResponse, Error> {
-    let (name, ready) = (named(&service, &path)?.name(), service.lifecycle.is_ready());
+    let classifier = named(&service, &path)?;
+    let (name, ready) = (classifier.name(), service.lifecycle.is_ready());
     Ok((health(ready), Json(json!({"name": name, "ready": ready}))))
 }
 
@@ -109,9 +110,9 @@ async fn metadata(
     path: Segments,
 ) -> Result<Json<Value>, Error> {
     let classifier = named(&service, &path)?;
-    let tuning = classifier.tuning();
-    let labels = tuning.dictionary.labels();
-    let outputs = Output::offered(tuning.cascade.head());
+    let snapshot = classifier.snapshot();
+    let labels = &snapshot.labels;
+    let outputs = Output::offered(snapshot.cascade.head());
     let outputs = outputs.map(|output| describe(output, output.shape(-1, labels.len())));
     Ok(Json(json!({
         "name": classifier.name(),
@@ -143,7 +144,7 @@ async fn infer(
     let (parameters, requested) =
         (request.parameters.unwrap_or_default(), request.outputs.unwrap_or_default());
     let inference = Inference {
-        classifier,
+        classifier: classifier.clone(),
         id: request.id.as_deref().unwrap_or_default(),
         datatype: &input.datatype,
         shape: &input.shape,

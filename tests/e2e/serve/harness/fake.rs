@@ -29,7 +29,10 @@ struct State {
     calls: Mutex<Vec<(ClassifyRequest, MetadataMap)>>,
     under_way: AtomicUsize,
     delay: Mutex<Duration>,
+    rule: Mutex<Option<Rule>>,
 }
+
+type Rule = fn(&str) -> bool;
 
 struct UnderWay<'a>(&'a AtomicUsize);
 
@@ -46,6 +49,11 @@ impl Fake {
 
     pub(crate) fn is_negative(text: &str) -> bool {
         (text.contains("bad") || text.contains("twist")) != text.contains("reversed")
+    }
+
+    /// From now on, it calls a text negative by this rule, under the same name.
+    pub(crate) fn change_to(&self, is_negative: Rule) {
+        *self.state.rule.lock().unwrap() = Some(is_negative);
     }
 
     /// Makes it cost as much as a real model, so that a student can pay.
@@ -93,8 +101,9 @@ impl FallbackService for State {
         if request.texts.iter().any(|text| text == "poison") {
             return Err(Status::internal("it cannot take that text"));
         }
+        let is_negative = self.rule.lock().unwrap().unwrap_or(Fake::is_negative);
         let answer = |text: &String| {
-            let logits = if Fake::is_negative(text) { vec![3.0, 0.0] } else { vec![0.0, 3.0] };
+            let logits = if is_negative(text) { vec![3.0, 0.0] } else { vec![0.0, 3.0] };
             Prediction { logits, ..Prediction::default() }
         };
         let predictions = request.texts.iter().map(answer).collect();

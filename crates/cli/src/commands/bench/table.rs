@@ -4,8 +4,7 @@ use std::io::{self, Write};
 
 use super::Report;
 use super::tally::{Latency, Run};
-use crate::output::percent;
-use crate::pages::thousands;
+use crate::output::{percent, thousands};
 
 const HEADINGS: [&str; 10] = [
     "threshold",

@@ -1,14 +1,11 @@
 //! Who answers: a router, a configuration, or the cascade that flags describe.
 
-use std::sync::Arc;
-
 use emb_gam_batch::{Answer, Asked, Head, Local, Remote, Source};
-use emb_gam_core::Dictionary;
-use emb_gam_router::rollout::Served;
+use emb_gam_site::Assembly;
 
 use super::Args;
 use super::explainer::{Explainer, Rules};
-use crate::cascade::{from_config, from_flags, load_model};
+use crate::cascade::{from_config, from_flags};
 
 /// Also gives what to ask of it.
 pub(super) fn open(args: &Args) -> anyhow::Result<(Box<dyn Source>, Asked)> {
@@ -22,15 +19,16 @@ pub(super) fn open(args: &Args) -> anyhow::Result<(Box<dyn Source>, Asked)> {
         return Ok((Box::new(router), asked));
     }
     if let Some(path) = &args.config {
-        let mut served = Served::load(path, args.client.classifier())?;
-        return Ok((Box::new(from_config(&mut served, &args.options)?), asked));
+        let mut assembly = Assembly::open(path, args.client.classifier())?;
+        return Ok((Box::new(from_config(&mut assembly, &args.options)?), asked));
     }
     let rules = args.rules.as_deref().map(Rules::load).transpose()?;
     let model = args.model.clone().or_else(|| rules.as_ref().map(|r| r.model().to_owned()));
     let model = model.as_deref();
-    let dictionary = args.dictionary.as_ref().map(Dictionary::load).transpose()?;
-    let cascade = from_flags(dictionary.map(Arc::new), model, &args.options, args.threshold)?;
-    let teacher = model.map(|name| load_model(name, &args.options)).transpose()?;
+    let mut assembly =
+        from_flags(args.dictionary.as_deref(), model, &args.options, args.threshold)?;
+    let teacher = assembly.connect(&args.options)?;
+    let cascade = assembly.cascade_for(teacher.as_ref().map(|teacher| teacher.facts()))?;
     let explainer = model.map(|name| Explainer::load(name, &args.options, args.explain, rules));
     let explainer = explainer.transpose()?.flatten();
     Ok((Box::new(FromFlags { local: Local::new(cascade, teacher), explainer }), asked))

@@ -7,22 +7,21 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use bert_fallback::{ModelOptions, Precision};
-use emb_gam_cascade::Promise;
+use emb_gam_cascade::Terms;
 use emb_gam_cascade::certificate::Certificate;
-use emb_gam_cascade::learn::Learner;
-use emb_gam_router::rollout::Site;
-use emb_gam_router::{Client, ClientOptions, Config, Router};
+use emb_gam_core::Readers;
+use emb_gam_router::{Client, ClientOptions, Router};
 use emb_gam_serving::StopSignals;
-use emb_gam_teachers::{GENERAL_ENCODER, LoadedEncoder, LocalConfig, token_encoder};
+use emb_gam_site::learning::{Recipe, Workshop};
+use emb_gam_site::{Config, Publisher, Site};
+use emb_gam_teachers::LocalConfig;
 
 use self::trial::Trial;
-use crate::fitting::CacheArgs;
 use crate::progress::Stages;
 
 const MODEL: &str = "distilbert/distilbert-base-uncased-finetuned-sst-2-english";
 /// So small a sample cannot certify much less.
 const BUDGET: f64 = 0.05;
-const RISK: f64 = 0.05;
 /// Free ports, so that the demo runs beside a real router or Prometheus.
 const SETTINGS: &str = "listen: { grpc: '127.0.0.1:0', http: '127.0.0.1:0' }\n";
 /// The traffic that the cascade is learned from.
@@ -56,24 +55,13 @@ fn learn(settings: &Path, precision: Precision) -> anyhow::Result<Certificate> {
     site.give_fallback(&LocalConfig::new(MODEL, &options))?;
     eprintln!("Loading {MODEL} (the first run downloads 270 MB)");
     let config = site.teacher()?.expect("it was just given one");
-    let teacher = config.open_patient(None)?;
-    let cache = CacheArgs::default().folder();
-    let encoder = LoadedEncoder::for_teacher(Some(&config), teacher.facts(), cache, &options)?;
+    let workshop = Workshop::open(&config, Recipe { options, ..Recipe::default() })?;
     let texts: Vec<&str> = SAMPLE.lines().collect();
     eprintln!("Learning a cascade from {} sentences that the model labels", texts.len());
-    let learned = Learner {
-        facts: teacher.facts(),
-        teacher: Some(&teacher),
-        approve: &|_| Ok(()),
-        token_encoder: &|| token_encoder(GENERAL_ENCODER),
-        encoder: &encoder.encoder(),
-        promise: &Promise::new(BUDGET, &[], RISK, &[])?,
-        wants_student: true,
-        made_texts: 0.0,
-        progress: &Stages::default(),
-    }
-    .learn_from_traffic(&texts)?;
-    site.publish(&learned)?;
+    let asked = Terms { max_disagreement: Some(BUDGET), ..Terms::default() };
+    let learned = workshop
+        .with_learner(&asked.unchecked(), &Stages::default(), |it| it.learn_from_traffic(&texts))?;
+    site.publish(&learned, Readers::ANYONE, Publisher::Operator(&asked))?;
     eprintln!("Starting the router\n");
     Ok(learned.certificate)
 }

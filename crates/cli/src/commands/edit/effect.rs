@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use emb_gam_cascade::evaluation::{Evaluation, Figures};
 use emb_gam_core::Dictionary;
 use serde::Serialize;
 
 use super::Args;
-use crate::cascade::{DEFAULT_THRESHOLD, from_flags, load_model};
-use crate::output::{percent, printable};
-use crate::pages::thousands;
+use crate::cascade::{DEFAULT_THRESHOLD, from_flags};
+use crate::output::{percent, printable, thousands};
 use crate::progress::Stages;
 
 const EXAMPLES: usize = 10;
@@ -42,20 +42,20 @@ impl Effect {
         let table = args.input.read(data)?;
         let model = args.model.as_deref();
         let threshold = Some(args.threshold.unwrap_or(DEFAULT_THRESHOLD));
-        let cascade = |dictionary: &Dictionary| {
-            from_flags(Some(dictionary.clone().into()), model, &args.options, threshold)
-        };
-        let cascades = [cascade(before)?, cascade(after)?];
-        let (labels, head) = (cascades[0].labels(), cascades[0].head());
+        let mut assembly = from_flags(Some(&args.dictionary), model, &args.options, threshold)?;
+        let teacher = assembly.connect(&args.options)?;
+        let cascade = assembly.cascade_for(teacher.as_ref().map(|teacher| teacher.facts()))?;
+        let (labels, head) = (cascade.labels(), cascade.head());
         let truth = table.labels.as_ref().map(|_| table.answers(labels, head));
         let truth = truth.transpose()?;
         let texts = table.text_refs();
         let truth: Option<Vec<_>> = truth.map(|truth| truth.into_iter().map(Some).collect());
-        let ask = |model| load_model(model, &args.options)?.classes(&texts, &Stages::default());
-        let answers = model.map(ask).transpose()?;
-        let [before, after] = cascades
-            .each_ref()
-            .map(|cascade| Evaluation::new(cascade, &texts, answers.as_deref(), truth.as_deref()));
+        let answers = teacher.map(|it| it.classes(&texts, &Stages::default())).transpose()?;
+        let measure = |dictionary: &Dictionary| {
+            let cascade = cascade.clone().with_tier(0, Arc::new(dictionary.clone()));
+            Evaluation::new(&cascade, &texts, answers.as_deref(), truth.as_deref())
+        };
+        let (before, after) = (measure(before)?, measure(after)?);
         let [was, is] = [&before, &after]
             .map(|side| Vec::from_iter(side.surest().map(|(_, guess)| guess.answer)));
         let changed = (0..texts.len()).filter(|&row| was[row] != is[row]);

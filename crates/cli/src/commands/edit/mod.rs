@@ -12,8 +12,9 @@ use serde::Serialize;
 
 use crate::cascade::parse_threshold;
 use crate::input::InputArgs;
-use crate::output::{check_writable, printable, readers_of, save_dictionary, write_json};
-use crate::pages::thousands;
+use crate::output::{
+    check_writable, printable, readers_of, save_dictionary, thousands, write_json,
+};
 use changes::Changes;
 use effect::Effect;
 

@@ -7,7 +7,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use bert_fallback::ModelOptions;
 use clap::{ArgGroup, value_parser};
 use emb_gam_cascade::evaluation::{Summary, Tally};
@@ -15,16 +15,15 @@ use emb_gam_cascade::{Cascade, PatientTeacher};
 use emb_gam_core::fit::Options;
 use emb_gam_core::{Dictionary, MAX_ORDER};
 use emb_gam_data::{Reader, Table, Wanted};
-use emb_gam_router::rollout::Served;
+use emb_gam_site::Assembly;
 
 use self::classes::{Labels, cached_answers};
 use self::sample::Sample;
-use crate::cascade::{from_config, from_flags, load_model, parse_threshold};
+use crate::cascade::{from_config, from_flags, parse_threshold};
 use crate::fitting::{CacheArgs, extend};
 use crate::input::{InputArgs, noted};
-use crate::output::{check_writable, write_json};
+use crate::output::{check_writable, thousands, write_json};
 use crate::pages::report::Report;
-use crate::pages::thousands;
 use crate::progress::{Progress, Stages};
 use crate::summary::{self, fitted_warning};
 
@@ -108,12 +107,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(report) = &args.report {
         check_writable("--report", report, &[name, &args.data])?;
     }
-    let served = args.config.as_ref().map(|path| Served::load(path, args.classifier.as_deref()));
-    let mut served = served.transpose()?;
-    let mut dictionary = match &served {
-        Some(served) => served.dictionary().clone(),
-        None => Arc::new(Dictionary::load(name)?),
+    let mut assembly = match &args.config {
+        Some(path) => Assembly::open(path, args.classifier.as_deref())?,
+        None => from_flags(Some(name), args.model.as_deref(), &args.options, args.threshold)?,
     };
+    let dictionary = assembly.dictionary.clone();
+    let mut dictionary = dictionary
+        .with_context(|| format!("{} has no cheap tiers to measure yet", name.display()))?;
     let wanted = Wanted { labels: true, ..Wanted::default() };
     let mut reader = Reader::open(&args.data, &args.input.options(), wanted)?;
     // Unseen n-grams are embedded before any text is scored.
@@ -121,23 +121,25 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let first = noted(reader.table(held)?);
     ensure!(!first.texts.is_empty(), "{} has no texts", first.source());
 
-    let model = args.model.as_deref();
-    let (mut cascade, mut teacher) = match &mut served {
-        Some(served) if args.logged_labels || served.cascade(None)?.abstains() => {
-            (served.cascade(None)?, None)
-        }
-        Some(served) => from_config(served, &args.options).map(|one| (one.cascade, one.teacher))?,
-        None => (from_flags(Some(dictionary.clone()), model, &args.options, None)?, None),
+    let (mut cascade, mut teacher) = if args.logged_labels || assembly.cascade.abstains() {
+        (assembly.cascade_for(None)?, None)
+    } else if args.config.is_some() {
+        from_config(&mut assembly, &args.options).map(|one| (one.cascade, one.teacher))?
+    } else {
+        let model = assembly.teacher.as_ref().map(|model| model.facts(false)).transpose()?;
+        (assembly.cascade_for(model.flatten().as_ref())?, None)
     };
     let mut labels = Labels::new(&args, &cascade, &first);
     let mut known = labels.read(&first)?;
     if first.texts.len() < held {
         labels.check_all()?;
     }
-    if served.is_none() {
+    if args.infer_unseen || args.ngrams.is_some() {
         adapt(Arc::make_mut(&mut dictionary), &args, &first.text_refs())?;
-        teacher = model.map(|model| load_model(model, &args.options)).transpose()?;
-        cascade = from_flags(Some(dictionary.clone()), model, &args.options, args.threshold)?;
+        cascade = cascade.with_tier(0, dictionary.clone());
+    }
+    if args.config.is_none() {
+        teacher = assembly.connect(&args.options)?;
     }
     if let Some(teacher) = &teacher {
         known.model = Some(match args.config {
@@ -153,7 +155,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     labels.check_all()?;
 
     let texts: Vec<_> = sample.texts.iter().map(String::as_str).collect();
-    let evaluation = sample.known().evaluate(&cascade, &texts);
+    let evaluation = sample.known().evaluate(&cascade, &texts)?;
     let mut summary = Summary::new(&evaluation, dictionary.fitted_share(&texts));
     if let Some(warning) = fitted_warning(summary.fitted_share) {
         eprintln!("warning: {warning}");
@@ -203,7 +205,7 @@ impl Rest<'_, '_> {
     fn tally(mut self, mut part: Table, sample: &mut Sample) -> anyhow::Result<Tally> {
         let (mut tally, progress) = (Tally::default(), Progress::counting("Measuring"));
         let start: Vec<_> = sample.texts.iter().map(String::as_str).collect();
-        tally.add(&sample.known().evaluate(self.cascade, &start));
+        tally.add(&sample.known().evaluate(self.cascade, &start)?);
         progress.advance(start.len());
         drop(start);
         while !part.texts.is_empty() {
@@ -211,7 +213,7 @@ impl Rest<'_, '_> {
             if let Some(teacher) = self.teacher {
                 known.model = Some(teacher.classes(&texts, &())?);
             }
-            tally.add(&known.evaluate(self.cascade, &texts));
+            tally.add(&known.evaluate(self.cascade, &texts)?);
             sample.add(&texts, &known);
             progress.advance(texts.len());
             part = noted(self.reader.table(TEXTS_PER_PART)?);

@@ -46,7 +46,7 @@ impl Known {
         &'a self,
         cascade: &Cascade,
         texts: &'a [&'a str],
-    ) -> Evaluation<'a> {
+    ) -> anyhow::Result<Evaluation<'a>> {
         Evaluation::new(cascade, texts, self.model.as_deref(), self.truth.as_deref())
     }
 }

@@ -2,90 +2,76 @@
 
 use std::path::Path;
 
-use anyhow::bail;
-use emb_gam_cascade::Promise;
-use emb_gam_cascade::learn::COMFORT;
-use emb_gam_router::rollout::{Attempt, Captured, Served, Site};
+use anyhow::{Context, bail};
+use emb_gam_cascade::Terms;
+use emb_gam_cascade::learn::Rival;
+use emb_gam_site::Site;
+use emb_gam_site::learning::{Round, Rounds, Workshop};
 
-use super::{Args, DEFAULT_BUDGET, Models, outcome, teacher_config};
+use super::watch::Watch;
+use super::{Args, outcome, teacher_config};
 
 /// A larger sample certifies looser thresholds. So after an attempt that did not pay, the next
 /// waits for twice the sample, up to this many times the least that could do.
 const LONGEST_WAIT: usize = 64;
 
 pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
-    let served = Served::load(site.path(), Some(site.name()))?;
-    let teacher = teacher_config(args, site)?;
-    let captured = Captured::of(site, &served)?;
-    let mut models = Models::load(args, teacher.as_ref(), Vec::new())?;
-    let promise = promise(args, served.promise(), &models.facts.labels)?;
-    let (needed, earlier) = (promise.overall().texts_needed(), served.promise().cloned());
-    drop(served);
-
-    // Whether it published, or how many texts the sample has if they are too few.
-    let attempt = |models: &Models, fewest: usize| {
-        let sample =
-            match models.with_learner(args, &promise, |one| captured.take_sample(one, fewest))? {
-                Ok(sample) => sample,
-                Err(texts) => return anyhow::Ok(Err(texts)),
-            };
-        let sample: Vec<&str> = sample.iter().map(String::as_str).collect();
-        let (learned, is_published) =
-            match models.with_learner(args, &promise, |one| captured.attempt(one, &sample))? {
-                Attempt::Published(learned) => (learned, true),
-                Attempt::NotCheaper(learned) => (learned, false),
-            };
-        outcome::show(
-            args,
-            &learned,
-            Path::new("the captured sample"),
-            is_published,
-            earlier.as_ref(),
-        )?;
-        Ok(Ok(is_published))
+    let teacher =
+        teacher_config(args, site)?.context("learning from a capture needs a fallback")?;
+    let rounds = Rounds::of(site)?;
+    let mut workshop = Workshop::open(&teacher, args.recipe())?;
+    // From here on the file alone holds the promise, so that a later change to it stands.
+    if args.promise.terms() != Terms::default() {
+        site.state(&args.promise.terms(), &workshop.facts.labels)?;
+    }
+    let attempt = |workshop: &Workshop, patience: usize| {
+        let watch = Watch::new(args.max_calls);
+        let round = rounds.run(workshop, &watch, patience)?;
+        if let Round::Done(learned, rival) = &round {
+            watch.finish(workshop);
+            outcome::show(args, learned, Path::new("the captured sample"), Some(*rival))?;
+        }
+        anyhow::Ok(round)
     };
+    let paused = format!(
+        "{0} was rolled back, so nothing is learned until `emb-gam rollback --lift --config {0}`",
+        args.config.display()
+    );
     let Some(period) = args.every else {
-        return match attempt(&models, needed)? {
-            Ok(_) => Ok(()),
-            Err(texts) => bail!(
-                "certifying {promise} needs at least {needed} sampled texts that no attempt has \
+        return match attempt(&workshop, 1)? {
+            Round::Done(..) => Ok(()),
+            Round::Paused => bail!(paused),
+            Round::Waiting { texts, wanted, promise } => bail!(
+                "certifying {promise} needs at least {wanted} sampled texts that no attempt has \
                  used, and the capture has {texts}; wait for traffic, or raise capture.sample_share"
             ),
         };
     };
-    let (mut fewest, mut last_count) = (COMFORT * needed, None);
+    let (mut patience, mut last_said) = (2, String::new());
     loop {
-        let outcome = attempt(&models, fewest);
-        match &outcome {
-            Ok(Ok(true)) => {}
-            Ok(Ok(false)) => fewest = (2 * fewest).min(LONGEST_WAIT * needed),
-            Ok(Err(texts)) if last_count.replace(*texts) == Some(*texts) => {}
-            Ok(Err(texts)) => {
-                eprintln!("Waiting for a sample of {fewest} texts; there are {texts}")
-            }
-            Err(error) => {
-                eprintln!(
-                    "warning: this attempt failed, and the next is in {}: {error:#}",
-                    humantime::format_duration(period)
-                );
-                fewest = (2 * fewest).min(LONGEST_WAIT * needed);
-            }
+        let round = attempt(&workshop, patience);
+        if matches!(round, Ok(Round::Done(_, Rival::NoDearer)) | Err(_)) {
+            patience = (2 * patience).min(LONGEST_WAIT);
         }
+        let said = match &round {
+            Ok(Round::Done(..)) => String::new(),
+            Ok(Round::Paused) => paused.clone(),
+            Ok(Round::Waiting { texts, wanted, .. }) => {
+                format!("Waiting for a sample of {wanted} texts; there are {texts}")
+            }
+            Err(error) => format!(
+                "warning: this attempt failed, and the next is in {}: {error:#}",
+                humantime::format_duration(period)
+            ),
+        };
+        if !said.is_empty() && said != last_said {
+            eprintln!("{said}");
+        }
+        last_said = said;
         std::thread::sleep(period);
         // The replicas may have a new model by now.
-        if outcome.is_err() {
-            models = Models::load(args, teacher.as_ref(), Vec::new()).unwrap_or(models);
+        if round.is_err() {
+            workshop = Workshop::open(&teacher, args.recipe()).unwrap_or(workshop);
         }
     }
-}
-
-/// What the flags leave out stays as the served certificate has it.
-fn promise(args: &Args, served: Option<&Promise>, labels: &[String]) -> anyhow::Result<Promise> {
-    let budget = args.max_disagreement.or(served.map(|served| served.max_disagreement));
-    let mut promise = args.promise.promise(budget.unwrap_or(DEFAULT_BUDGET), labels)?;
-    if let Some(served) = served {
-        promise.risk = promise.risk.min(served.risk);
-        promise.max_miss = served.max_miss.clone().into_iter().chain(promise.max_miss).collect();
-    }
-    Ok(promise)
 }

@@ -1,8 +1,8 @@
 //! `emb-gam learn`: from traffic to a certified cascade that is ready to serve.
 
 mod capture;
-mod models;
 mod outcome;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,16 +12,16 @@ use bert_fallback::ModelOptions;
 use clap::ArgGroup;
 use emb_gam_cascade::Head;
 use emb_gam_cascade::learn::check_count;
-use emb_gam_router::rollout::{Served, Site};
+use emb_gam_core::Readers;
+use emb_gam_site::learning::{Recipe, Workshop};
+use emb_gam_site::{Publisher, Site};
 use emb_gam_teachers::{LocalConfig, TeacherConfig};
 
-use self::models::Models;
+use self::watch::Watch;
 use crate::fitting::CacheArgs;
 use crate::input::InputArgs;
 use crate::output::check_writable;
-use crate::promise::{PromiseArgs, parse_share};
-
-const DEFAULT_BUDGET: f64 = 0.02;
+use crate::promise::PromiseArgs;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("texts").required(true).args(["data", "from_capture"])))]
@@ -30,7 +30,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
 
-    /// Learn from what the routers have captured, and publish only a cheaper cascade
+    /// Learn from what the routers have captured, and publish a cascade that is cheaper, or repairs a broken one
     #[arg(long)]
     from_capture: bool,
 
@@ -49,11 +49,6 @@ pub(crate) struct Args {
     /// The fallback, if the configuration has none yet: a Hugging Face id or a folder
     #[arg(long)]
     model: Option<String>,
-
-    /// The share of all texts that may get another label than the model's [default: 0.02, or with
-    /// --from-capture the served certificate's]
-    #[arg(long, value_name = "SHARE", value_parser = parse_share, allow_negative_numbers = true)]
-    max_disagreement: Option<f64>,
 
     #[command(flatten)]
     promise: PromiseArgs,
@@ -120,78 +115,74 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 fn from_file(args: &Args, data: &Path, site: &mut Site) -> anyhow::Result<()> {
     let teacher = teacher_config(args, site)?;
     let table = args.input.read(data)?;
-    let budget = args.max_disagreement.unwrap_or(DEFAULT_BUDGET);
-    check_count(table.texts.len(), &args.promise.unchecked(budget)?)
-        .context(table.source().to_string())?;
+    let (asked, texts) = (args.promise.terms(), table.text_refs());
+    let terms = asked.over(&site.terms()?);
+    check_count(texts.len(), &terms.unchecked()).context(table.source().to_string())?;
     if let Some(local) = teacher.as_ref().and_then(TeacherConfig::local) {
         site.pin_fallback(local)?;
     }
-    let earlier =
-        Served::load(site.path(), Some(site.name())).ok().and_then(|one| one.promise().cloned());
-
-    let own_labels = teacher.is_none().then(|| table.own_labels()).transpose()?;
-    let models = Models::load(args, teacher.as_ref(), own_labels.unwrap_or_default())?;
-    let (labels, texts) = (&models.facts.labels, table.text_refs());
-    let promise = args.promise.promise(budget, labels)?;
-    let logged = args.logged_labels.then(|| match models.facts.head {
+    let workshop = match &teacher {
+        Some(teacher) if args.logged_labels => Workshop::for_logged(teacher, args.recipe()),
+        Some(teacher) => Workshop::open(teacher, args.recipe()),
+        None => Workshop::for_labels(table.own_labels()?, args.recipe()),
+    }?;
+    let labels = &workshop.facts.labels;
+    let promise = terms.promise(labels)?;
+    let logged = args.logged_labels.then(|| match workshop.facts.head {
         Head::MultiLabel => {
             table.answers(labels, Head::MultiLabel).map(|all| all.into_iter().map(Some).collect())
         }
         Head::SingleLabel => table.logged_classes(labels),
     });
     let logged = logged.transpose()?;
-    let learned = models.with_learner(args, &promise, |learner| match &logged {
+    let watch = Watch::new(args.max_calls);
+    let learned = workshop.with_learner(&promise, &watch, |learner| match &logged {
         Some(classes) => learner.learn_from_logged(&texts, classes),
         None => learner.learn_from_traffic(&texts),
-    })?;
-    site.publish(&learned)?;
-    outcome::show(args, &learned, data, true, earlier.as_ref())
+    });
+    watch.finish(&workshop);
+    let learned = learned?;
+    site.publish(&learned, Readers::of(data), Publisher::Operator(&asked))?;
+    outcome::show(args, &learned, data, None)
+}
+
+impl Args {
+    fn recipe(&self) -> Recipe {
+        Recipe {
+            embedder: self.embedder.clone(),
+            cache_folder: self.cache.folder(),
+            options: self.options.clone(),
+            wants_student: !self.no_student,
+            made_texts: self.made_texts,
+        }
+    }
 }
 
 /// `None` if the cascade is to abstain.
 fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<Option<TeacherConfig>> {
-    let shown = args.config.display();
-    let is_given = !site.keys()?["fallback"].is_null();
-    if !is_given && args.model.is_none() && args.logged_labels {
-        site.abstain();
-    } else if !is_given {
-        let model = args.model.as_deref().with_context(|| {
-            format!("{shown} names no fallback yet; say which model to learn from with --model, or pass --logged-labels")
-        })?;
-        site.give_fallback(&LocalConfig::new(model, &args.options))?;
+    let (shown, has_fallback) = (args.config.display(), !site.keys()?["fallback"].is_null());
+    match &args.model {
+        _ if has_fallback => {}
+        Some(model) => site.give_fallback(&LocalConfig::new(model, &args.options))?,
+        None if args.logged_labels => site.abstain(),
+        None => anyhow::bail!(
+            "{shown} names no fallback yet; say which model to learn from with --model, or pass --logged-labels"
+        ),
     }
-    let Some(mut teacher) = site.teacher()? else { return Ok(None) };
-    let same_folder = |one: &str, other: &str| {
-        Path::new(one)
-            .canonicalize()
-            .is_ok_and(|one| Path::new(other).canonicalize().is_ok_and(|other| one == other))
-    };
-    let is_the_fallback = |model: &str| {
-        teacher.local().is_some_and(|l| l.model == model || same_folder(&l.model, model))
-    };
-    if args.model.as_deref().is_some_and(|model| !is_the_fallback(model)) {
+    let Some(teacher) = site.teacher_with(&args.options)? else { return Ok(None) };
+    let folder = |model: &str| Path::new(model).canonicalize().unwrap_or(model.into());
+    let is_it =
+        |model: &str| teacher.local().is_some_and(|own| folder(&own.model) == folder(model));
+    if args.model.as_deref().is_some_and(|model| !is_it(model)) {
         eprintln!("warning: --model is not used: the teacher is the fallback in {shown}");
     }
-    // The certificate must be for the answers that a router will get.
-    let usual = ModelOptions::default();
-    let ModelOptions { precision, device, .. } = args.options;
-    let own = teacher.local().map(|local| (local.options.precision, local.options.device));
-    if (precision, device) != (usual.precision, usual.device)
-        && own.is_some_and(|own| own != (precision, device))
-    {
+    let mut asked = teacher.clone();
+    asked.override_options(&args.options);
+    if asked != teacher {
         eprintln!(
-            "warning: --precision and --device are not used: the fallback in {shown} has its own"
+            "warning: --revision, --precision and --device are not used: the fallback in {shown} has its own"
         );
     }
-    if is_given && args.options.revision.is_some() {
-        eprintln!("warning: --revision is not used: set fallback.revision in {shown}");
-    }
-    teacher.override_options(&ModelOptions {
-        revision: None,
-        precision: usual.precision,
-        device: usual.device,
-        ..args.options.clone()
-    });
     Ok(Some(teacher))
 }
 

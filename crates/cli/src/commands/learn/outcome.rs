@@ -4,49 +4,56 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use emb_gam_cascade::Promise;
-use emb_gam_cascade::certificate::CertifiedTeacher;
+use emb_gam_cascade::certificate::{Certificate, CertifiedClass, CertifiedTeacher};
 use emb_gam_cascade::evaluation::{Class, Summary, TierFigures};
-use emb_gam_cascade::learn::{Learned, Savings};
+use emb_gam_cascade::learn::{Learned, Rival, Savings};
 use serde::Serialize;
 
 use super::Args;
-use crate::output::{percent, printable, write_json};
+use crate::output::{percent, printable, thousands, write_json};
 use crate::pages::report::Report;
-use crate::pages::thousands;
-use crate::promise::warn_of_gaps;
+use crate::promise::warn_if_useless;
 use crate::summary::{savings_in_words, write_misses, write_tiers};
 
 #[derive(Serialize)]
-struct Outcome<'a> {
+struct Printed<'a> {
     coverage: f64,
     disagreement: f64,
     #[serde(flatten)]
     promise: &'a Promise,
     /// False if the served cascade costs no more, and so stays.
     published: bool,
+    /// Whether the served cascade had to go, whatever it cost.
+    repaired: bool,
     certifying_texts: usize,
+    different_texts: usize,
+    unfamiliar_share: f64,
     training_texts: usize,
     teacher: &'a CertifiedTeacher,
     tiers: &'a [TierFigures],
     classes: &'a [Class],
+    proven: &'a [CertifiedClass],
     savings: &'a Savings,
 }
 
 pub(super) fn show(
     args: &Args,
-    learned: &Learned<'_>,
+    learned: &Learned,
     data: &Path,
-    published: bool,
-    earlier: Option<&Promise>,
+    rival: Option<Rival>,
 ) -> anyhow::Result<()> {
     let (Learned { certificate, savings, .. }, evaluation) = (learned, learned.evaluation());
     let summary = Summary::new(&evaluation, 0.0);
-    warn_of_gaps(&summary, &certificate.promise, earlier);
-    let outcome = Outcome {
+    warn_if_useless(certificate);
+    let figures = Printed {
         coverage: certificate.coverage,
         disagreement: certificate.disagreement,
         promise: &certificate.promise,
-        published,
+        published: rival != Some(Rival::NoDearer),
+        repaired: rival == Some(Rival::Broken),
+        different_texts: certificate.different_texts,
+        unfamiliar_share: summary.unfamiliar_share,
+        proven: &certificate.classes,
         certifying_texts: certificate.texts,
         training_texts: learned.training_texts,
         teacher: &certificate.teacher,
@@ -55,7 +62,11 @@ pub(super) fn show(
         savings,
     };
     let out = &mut io::stdout().lock();
-    let printed = if args.json { write_json(out, &outcome) } else { Ok(outcome.write(out, args)?) };
+    let printed = if args.json {
+        write_json(out, &figures)
+    } else {
+        Ok(figures.write(out, args, certificate)?)
+    };
     if let Some(path) = &args.report {
         let report = Report {
             name: &args.config,
@@ -70,8 +81,13 @@ pub(super) fn show(
     printed
 }
 
-impl Outcome<'_> {
-    fn write(&self, out: &mut impl Write, args: &Args) -> io::Result<()> {
+impl Printed<'_> {
+    fn write(
+        &self,
+        out: &mut impl Write,
+        args: &Args,
+        certificate: &Certificate,
+    ) -> io::Result<()> {
         let [training, certifying] = [self.training_texts, self.certifying_texts].map(thousands);
         writeln!(
             out,
@@ -80,11 +96,19 @@ impl Outcome<'_> {
         )?;
         writeln!(out, "Certified on {certifying} others: {}, on traffic like this.", self.promise)?;
         write_tiers(out, self.tiers)?;
-        write_misses(out, self.classes)?;
+        write_misses(out, self.classes, certificate)?;
         let (coverage, disagreement) = (percent(self.coverage), percent(self.disagreement));
         writeln!(out, "\nCoverage is {coverage}, with {disagreement} disagreement.")?;
+        writeln!(
+            out,
+            "Unfamiliar texts, here {}, go to the model.",
+            percent(self.unfamiliar_share)
+        )?;
         writeln!(out, "{}", savings_in_words(self.savings))?;
         let config = args.config.display();
+        if self.repaired {
+            writeln!(out, "\nThe cascade that was in {config} no longer kept the promise.")?;
+        }
         match self.published {
             true => writeln!(
                 out,

@@ -1,118 +1,96 @@
 //! `tune --config`: what in the file bears on the guarantee, and putting the result in it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
+use emb_gam_cascade::Terms;
 use emb_gam_cascade::certificate::Certificate;
 use emb_gam_cascade::teacher::Facts;
-use emb_gam_cascade::{Cascade, Promise, load_student};
-use emb_gam_core::Dictionary;
-use emb_gam_router::rollout::{Served, Site};
-use emb_gam_teachers::shared_encoder;
+use emb_gam_core::Readers;
+use emb_gam_site::config::TierConfig;
+use emb_gam_site::{Publisher, Site};
 use serde_yaml::Value;
 
 use crate::output::check_writable;
 
-pub(super) struct ConfigFile<'a> {
-    site: Site,
+pub(super) struct ConfigFile {
+    pub(super) site: Site,
     keys: Value,
-    tuned: &'a Path,
-    /// The file's own dictionary, if it has the tuned one's bytes.
-    same: Option<PathBuf>,
-    pub(super) earlier: Option<Promise>,
+    /// The file's own dictionary if that has the tuned one's bytes, or else the tuned one.
+    tuned: PathBuf,
+    is_own: bool,
 }
 
-impl<'a> ConfigFile<'a> {
+impl ConfigFile {
     /// Fails now if the threshold could not be set later.
     pub(super) fn open(
         path: &Path,
         classifier: Option<&str>,
-        tuned: &'a Path,
+        tuned: Option<&Path>,
     ) -> anyhow::Result<Self> {
         path.metadata()
             .with_context(|| format!("cannot read the configuration {}", path.display()))?;
-        let site = Site::open(path, classifier, Some(tuned))?;
+        let site = Site::open(path, classifier, tuned)?;
         site.check_editable()?;
         check_writable("--config", path, &[])?;
         let keys = site.keys()?;
-        let same = site
-            .file(&keys["dictionary"])
-            .filter(|_| site.has_same_bytes(&keys["dictionary"], tuned));
-        let earlier =
-            Served::load(path, Some(site.name())).ok().and_then(|one| one.promise().cloned());
-        Ok(Self { site, keys, tuned, same, earlier })
+        let own = site.file(&keys["dictionary"]);
+        let own =
+            own.filter(|_| tuned.is_none_or(|it| site.has_same_bytes(&keys["dictionary"], it)));
+        let (is_own, tuned) = (own.is_some(), own.or(tuned.map(Path::to_owned)));
+        let tuned = tuned.context("there is no dictionary to tune; name one with --dictionary")?;
+        Ok(Self { site, keys, tuned, is_own })
     }
 
-    /// Adds the file's student, whose threshold is then the one that is tuned.
-    pub(super) fn complete(
-        &self,
-        cascade: Cascade,
-        dictionary: Arc<Dictionary>,
-    ) -> anyhow::Result<Cascade> {
-        let Some(file) = self.site.file(&self.keys["student"]["file"]) else { return Ok(cascade) };
-        let floor = self.keys["threshold"].as_f64().filter(|_| self.same.is_some());
-        Cascade::new(cascade.labels(), cascade.head(), true)
-            .then(dictionary, &floor.unwrap_or(0.0).into())?
-            .then(load_student(&file, &shared_encoder)?, &1.0.into())
+    /// The last one's threshold is tuned. The dictionary keeps its own as a floor.
+    pub(super) fn tiers(&self) -> anyhow::Result<Vec<TierConfig>> {
+        let floor = self.keys["threshold"].as_f64().filter(|_| self.is_own).unwrap_or(0.0);
+        let later = self.site.later_tiers()?.into_iter().map(|file| (file, 0.0));
+        let tiers = [(self.tuned.clone(), floor)].into_iter().chain(later);
+        Ok(tiers.map(|(file, floor)| TierConfig { file, thresholds: floor.into() }).collect())
     }
 
-    fn requires_certificate(&self) -> bool {
-        self.keys["require_certificate"] == true
-    }
-
-    /// `is_valid` is false if the texts were not new to the tiers.
+    /// `readers` are those of the certificate, unless the texts were not new to the tiers.
+    /// `teacher` is given if it may not be the file's.
     pub(super) fn apply(
         &self,
         certificate: &Certificate,
-        is_valid: bool,
-        teacher: &Facts,
+        readers: Option<Readers>,
+        teacher: Option<&Facts>,
+        asked: &Terms,
     ) -> anyhow::Result<()> {
         let shown = self.site.path().display();
         let warn = |what: &str| eprintln!("warning: {shown} {what}");
-        let is_required = self.requires_certificate();
-        ensure!(
-            is_valid || !is_required,
-            "{shown} requires a certificate, and these texts can give none; tune on new ones"
-        );
-        if is_valid {
-            match certificate.save_beside(self.same.as_deref().unwrap_or(self.tuned)) {
-                Err(error) if !is_required => eprintln!("warning: {error:#}"),
-                saved => saved?,
-            }
-        }
-        if let Some(why) = self.other_teacher(teacher) {
+        let is_required = self.keys["require_certificate"] == true;
+        let readers = readers.with_context(|| {
+            format!(
+                "these texts can give no certificate, so {shown} stays as it is; tune on new ones"
+            )
+        })?;
+        if let Some((teacher, why)) = teacher.and_then(|it| Some((it, self.other_teacher(it)?))) {
             warn(&format!(
                 "{why}; the certificate is only for {}, at the precision used here",
                 teacher.name
             ));
         }
-        let switches = self.same.is_none() && is_required;
-        if self.same.is_none() && !switches {
+        let switches = !self.is_own && (is_required || self.keys["dictionary"].is_null());
+        if !self.is_own && !switches {
             warn("names another dictionary; the guarantee holds only for the one tuned here");
         }
         if !self.keys["max_disagreement"].is_null() && !is_required {
             warn("has max_disagreement, so the router starts at this threshold and then moves it");
         }
-        let threshold = certificate.tiers[0].thresholds.threshold;
-        if is_required || certificate.tiers.len() > 1 || !certificate.promise.max_miss.is_empty() {
-            self.site.set_certified(certificate, switches.then_some(self.tuned))?;
-        } else {
-            if self.keys["class_thresholds"].as_mapping().is_some_and(|own| !own.is_empty()) {
-                warn(
-                    "has class_thresholds; the guarantee holds only if none is below the threshold",
-                );
-            }
-            self.site.set_threshold(threshold)?;
-        }
-        let switched = if switches {
-            format!(", with the dictionary {}", self.tuned.display())
-        } else {
-            String::new()
-        };
+        certificate.save_beside(&self.tuned, &readers)?;
+        self.site.set_certified(
+            certificate,
+            switches.then_some(&self.tuned),
+            Publisher::Operator(asked),
+        )?;
+        let (name, threshold) = (self.site.name(), certificate.tiers[0].thresholds.threshold);
+        let switched = switches.then(|| format!(", with the dictionary {}", self.tuned.display()));
         eprintln!(
-            "Set the threshold of {:?} to {threshold} in {shown}{switched}",
-            self.site.name()
+            "Set the threshold of {name:?} to {threshold} in {shown}{}",
+            switched.unwrap_or_default()
         );
         Ok(())
     }

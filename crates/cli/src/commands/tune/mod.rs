@@ -2,49 +2,47 @@
 
 mod config;
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use bert_fallback::ModelOptions;
-use emb_gam_cascade::Head;
-use emb_gam_cascade::Promise;
-use emb_gam_cascade::evaluation::{Class, Evaluation, Figures, Summary, TierFigures};
-use emb_gam_core::Dictionary;
+use emb_gam_cascade::certificate::{Certificate, CertifiedClass};
+use emb_gam_cascade::certify::Certifier;
+use emb_gam_cascade::evaluation::{Class, Figures, Summary, TierFigures};
+use emb_gam_cascade::promise::complement;
+use emb_gam_cascade::{Familiarity, Head};
 use emb_gam_data::Table;
+use emb_gam_site::config::TierConfig;
+use emb_gam_teachers::{LocalConfig, TeacherConfig};
 use serde::Serialize;
 
-use crate::cascade::{from_flags, load_model};
+use self::config::ConfigFile;
+use crate::cascade::assemble;
 use crate::input::InputArgs;
-use crate::output::{check_writable, percent, write_json};
+use crate::output::{check_writable, percent, thousands, write_json};
 use crate::pages::report::Report;
-use crate::pages::thousands;
 use crate::progress::Stages;
-use crate::promise::{PromiseArgs, parse_share, warn_of_gaps};
+use crate::promise::{PromiseArgs, warn_if_useless};
 use crate::summary::{fitted_warning, write_misses, write_tiers};
-use config::ConfigFile;
 
 /// Traffic repeats itself, but if this much of a sample was fitted on, it is the fit's own file.
 const FITTED_FILE_SHARE: f64 = 0.5;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The dictionary that will serve
-    #[arg(long, value_name = "DICT")]
-    dictionary: PathBuf,
+    /// The dictionary that will serve [default: the configuration's]
+    #[arg(long, value_name = "DICT", required_unless_present = "config")]
+    dictionary: Option<PathBuf>,
 
-    /// The fallback that will serve, a Hugging Face id or a folder
-    #[arg(long)]
-    model: String,
+    /// The fallback that will serve, a Hugging Face id or a folder [default: the configuration's]
+    #[arg(long, required_unless_present = "config")]
+    model: Option<String>,
 
     /// A random sample of traffic, new to the dictionary; no labels needed; `-` is standard input
     #[arg(long, value_name = "FILE")]
     data: PathBuf,
-
-    /// The share of all texts that may get another label than the model's, such as 0.02 or 2%
-    #[arg(long, value_name = "SHARE", value_parser = parse_share, allow_negative_numbers = true)]
-    max_disagreement: f64,
 
     #[command(flatten)]
     promise: PromiseArgs,
@@ -73,7 +71,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Outcome<'a> {
+struct Tuned<'a> {
     #[serde(flatten)]
     figures: Figures,
     max_disagreement: f64,
@@ -84,20 +82,22 @@ struct Outcome<'a> {
     fitted_share: f64,
     tiers: &'a [TierFigures],
     classes: &'a [Class],
+    proven: &'a [CertifiedClass],
+    rule_out: &'a BTreeMap<String, f64>,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let least = args.promise.unchecked(args.max_disagreement)?;
     if let Some(report) = &args.report {
-        let inputs = [Some(&args.dictionary), Some(&args.data), args.config.as_ref()];
+        let inputs = [args.dictionary.as_ref(), Some(&args.data), args.config.as_ref()];
         let inputs: Vec<_> = inputs.into_iter().flatten().map(PathBuf::as_path).collect();
         check_writable("--report", report, &inputs)?;
     }
-    let dictionary = Arc::new(Dictionary::load(&args.dictionary)?);
-    let config = (args.config.as_deref())
-        .map(|path| ConfigFile::open(path, args.classifier.as_deref(), &args.dictionary))
-        .transpose()?;
-    let table = args.input.read(&args.data)?;
+    let open =
+        |path| ConfigFile::open(path, args.classifier.as_deref(), args.dictionary.as_deref());
+    let (config, asked) = (args.config.as_deref().map(open).transpose()?, args.promise.terms());
+    let earlier = config.as_ref().map(|config| config.site.terms()).transpose()?;
+    let terms = asked.over(&earlier.unwrap_or_default());
+    let (table, least) = (args.input.read(&args.data)?, terms.unchecked());
     let texts = table.text_refs();
     ensure!(
         least.overall().holds(0, texts.len()),
@@ -107,43 +107,65 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         table.source(),
         texts.len()
     );
-    let mut cascade = from_flags(Some(dictionary.clone()), Some(&args.model), &args.options, None)?;
-    if let Some(config) = &config {
-        cascade = config.complete(cascade, dictionary.clone())?;
-    }
-    let promise = args.promise.promise(args.max_disagreement, cascade.labels())?;
+    let alone = || {
+        args.dictionary.iter().map(|file| TierConfig { file: file.clone(), thresholds: 1.0.into() })
+    };
+    let tiers = config.as_ref().map_or_else(|| Ok(alone().collect()), ConfigFile::tiers)?;
+    let teacher = match (&args.model, &config) {
+        (Some(model), _) => Some(TeacherConfig::Local(LocalConfig::new(model, &args.options))),
+        (None, config) => {
+            config.as_ref().map_or(Ok(None), |it| it.site.teacher_with(&args.options))?
+        }
+    };
+    let mut assembly = assemble(tiers, teacher)?;
+    terms.promise(&assembly.labels)?;
+    let teacher =
+        assembly.connect(&args.options)?.context("there is no fallback; name one with --model")?;
+    let (facts, dictionary) =
+        (teacher.facts(), assembly.dictionary.clone().expect("it has a first tier"));
+    let (mut cascade, promise) =
+        (assembly.cascade_for(Some(facts))?, terms.promise(&facts.labels)?);
     let truth = usable_labels(&table, cascade.labels(), cascade.head());
     let fitted_share = dictionary.fitted_share(&texts);
     if let Some(warning) = fitted_warning(fitted_share) {
         eprintln!("warning: {warning}");
     }
+    // The gate is kept in the certificate, so a threshold that goes without one must not count on it.
+    let is_saved = config.is_some() && fitted_share < FITTED_FILE_SHARE;
+    if is_saved {
+        cascade = cascade.gated(Familiarity::learn(&texts, facts.max_tokens));
+    }
 
-    let teacher = load_model(&args.model, &args.options)?;
     let answers = teacher.classes(&texts, &Stages::default())?;
-    let mut evaluation = Evaluation::new(&cascade, &texts, Some(&answers), truth.as_deref());
-    let certificate = evaluation.certify(&promise, teacher.facts())?;
+    let certifier = Certifier { promise: &promise, attempt: None, teacher: facts };
+    let discounted = if fitted_share < FITTED_FILE_SHARE { fitted_share } else { 0.0 };
+    let (mut evaluation, certificate) =
+        certifier.certify(&cascade, &texts, &answers, discounted)?;
+    evaluation.truth = truth.as_deref();
     let summary = Summary::new(&evaluation, fitted_share);
-    warn_of_gaps(&summary, &promise, config.as_ref().and_then(|config| config.earlier.as_ref()));
-    let outcome = Outcome {
+    warn_if_useless(&certificate);
+    let tuned = Tuned {
         figures: Figures { threshold: summary.tiers[0].thresholds.threshold, ..summary.cascade },
-        max_disagreement: args.max_disagreement,
-        confidence: args.promise.confidence,
+        max_disagreement: promise.max_disagreement,
+        confidence: complement(promise.risk),
         texts: texts.len(),
         disagreements: (certificate.disagreement * texts.len() as f64).round() as usize,
         allowed_disagreements: promise.overall().allowed_losses(texts.len()).unwrap_or(0),
         fitted_share,
         tiers: &summary.tiers,
         classes: &summary.classes,
+        proven: &certificate.classes,
+        rule_out: &certificate.rule_out,
     };
 
     // The result is printed even if a file cannot be written, and the other way round.
     let out = &mut io::stdout().lock();
-    let printed = if args.json { write_json(out, &outcome) } else { outcome.write(out, &promise) };
+    let printed = if args.json { write_json(out, &tuned) } else { tuned.write(out, &certificate) };
     if let Some(path) = &args.report {
         let report = Report {
-            name: &args.dictionary,
+            name: &assembly.settings.tiers[0].file,
             dictionary: &dictionary,
-            model: Some(&args.model),
+            model: Some(&facts.name),
             data: &args.data,
             guarantee: Some(&promise),
             savings: None,
@@ -151,7 +173,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         report.write(path, &evaluation, &summary)?;
     }
     if let Some(config) = config {
-        config.apply(&certificate, fitted_share < FITTED_FILE_SHARE, teacher.facts())?;
+        config.apply(
+            &certificate,
+            is_saved.then(|| emb_gam_core::Readers::of(&args.data)),
+            args.model.as_ref().map(|_| facts),
+            &asked,
+        )?;
     }
     printed
 }
@@ -165,10 +192,11 @@ fn usable_labels(table: &Table, labels: &[String], head: Head) -> Option<Vec<Opt
     Some(answers.inspect_err(warn).ok()?.into_iter().map(Some).collect())
 }
 
-impl Outcome<'_> {
-    fn write(&self, out: &mut impl Write, promise: &Promise) -> anyhow::Result<()> {
+impl Tuned<'_> {
+    fn write(&self, out: &mut impl Write, certificate: &Certificate) -> anyhow::Result<()> {
         let Figures { threshold, coverage, speedup, accuracy, .. } = self.figures;
-        let Self { disagreements, allowed_disagreements, .. } = self;
+        let (Self { disagreements, allowed_disagreements, .. }, promise) =
+            (self, &certificate.promise);
         writeln!(out, "threshold: {threshold}")?;
         writeln!(out, "  the loosest that gives {promise}, on traffic like this sample")?;
         let (coverage, texts) = (percent(coverage), thousands(self.texts));
@@ -184,12 +212,13 @@ impl Outcome<'_> {
         if let Some(accuracy) = accuracy {
             writeln!(out, "  the cascade's accuracy is {}", percent(accuracy))?;
         }
-        for (label, threshold) in &self.tiers[0].thresholds.class_thresholds {
-            writeln!(out, "  the label {label:?} needs a threshold of its own: {threshold}")?;
+        if !self.rule_out.is_empty() {
+            writeln!(out, "rule_out: {}", serde_json::to_string(self.rule_out)?)?;
+            writeln!(out, "  this protects those classes, and is part of the figures above")?;
         }
         if self.tiers.len() > 1 {
             write_tiers(out, self.tiers)?;
         }
-        Ok(write_misses(out, self.classes)?)
+        Ok(write_misses(out, self.classes, certificate)?)
     }
 }

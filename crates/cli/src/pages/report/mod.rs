@@ -171,7 +171,8 @@ fn mistakes(evaluation: &Evaluation<'_>, dictionary: &Dictionary) -> Vec<Mistake
     let mistake = |row: usize| {
         let text = texts[row];
         let end = text.char_indices().nth(MISTAKE_CHARACTERS).map_or(text.len(), |(end, _)| end);
-        let contributions = sifter.explain_tier(text, tiers[row]).contributions.into_iter();
+        let contributions =
+            sifter.explain(text, tiers[row]).into_iter().flat_map(|found| found.contributions);
         let weights: Vec<_> = contributions.map(|found| (found.span, found.weight)).collect();
         let masked = common.mask(text, |word| dictionary.entry(word).is_some());
         Mistake {

@@ -1,0 +1,90 @@
+//! The rows of the capture files.
+
+use std::collections::BTreeMap;
+
+use emb_gam_core::head::Head;
+use emb_gam_core::labels::find;
+use emb_gam_core::model::top_class;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The probability of each other class, in a row that has only a label.
+const RULED_OUT: f32 = 1e-9;
+/// With many classes, the unlikely ones would fill the file.
+const MOST_LISTED: usize = 8;
+
+#[derive(Serialize, Deserialize)]
+pub struct Sampled {
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Labelled {
+    pub text: String,
+    label: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    labels: Option<Vec<String>>,
+    #[serde(default)]
+    probabilities: BTreeMap<String, f32>,
+}
+
+impl Labelled {
+    pub fn new(text: &str, labels: &[String], head: Head, logits: &[f32]) -> Self {
+        let mut probabilities = logits.to_vec();
+        head.activate(&mut probabilities);
+        let mut ranked: Vec<_> = labels.iter().zip(probabilities).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let most = MOST_LISTED + head.classes(head.answer(logits)).count().saturating_sub(1);
+        let listed = ranked.into_iter().take(most).map(|(label, share)| (label.clone(), share));
+        Self {
+            text: text.to_owned(),
+            label: labels[top_class(logits)].clone(),
+            labels: head.listed(head.answer(logits), labels),
+            probabilities: listed.collect(),
+        }
+    }
+
+    /// `None` if the row is about other labels.
+    pub fn logits(&self, labels: &[String], head: Head) -> Option<Vec<f32>> {
+        (Head::of(self.labels.is_some()) == head).then_some(())?;
+        let least = self.probabilities.values().copied().reduce(f32::min).unwrap_or(RULED_OUT);
+        let mut shares = vec![least; labels.len()];
+        shares[find(labels, &self.label)?] = 1.0;
+        for (label, &share) in &self.probabilities {
+            shares[find(labels, label)?] = share;
+        }
+        Some(shares.into_iter().map(|share| head.logit(share)).collect())
+    }
+}
+
+pub fn to_lines(rows: impl Iterator<Item = impl Serialize>) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for row in rows {
+        serde_json::to_writer(&mut lines, &row).expect("rows always serialise");
+        lines.push(b'\n');
+    }
+    lines
+}
+
+/// A crash may have left half a row, which is passed over.
+pub fn from_lines<T: DeserializeOwned>(lines: &[u8]) -> impl Iterator<Item = T> {
+    lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_with_and_without_probabilities_give_logits() {
+        let labels = ["YES".to_owned(), "NO".to_owned()];
+        let logits =
+            |row| serde_json::from_str::<Labelled>(row).unwrap().logits(&labels, Head::SingleLabel);
+        assert_eq!(logits(r#"{"text":"a","label":"no"}"#), Some(vec![RULED_OUT.ln(), 0.0]));
+        assert_eq!(logits(r#"{"text":"a","label":"maybe"}"#), None);
+        let back = Labelled::new("a", &labels, Head::SingleLabel, &[1.0, -2.0])
+            .logits(&labels, Head::SingleLabel)
+            .unwrap();
+        assert!((back[0] - back[1] - 3.0).abs() < 1e-5, "{back:?}");
+    }
+}

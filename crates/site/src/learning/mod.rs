@@ -1,0 +1,7 @@
+//! Learns a site's cascades: once from a file, or round after round from what its routers capture.
+
+mod rounds;
+mod workshop;
+
+pub use rounds::{Round, Rounds};
+pub use workshop::{Observer, Recipe, Workshop};

@@ -1,0 +1,114 @@
+//! The teacher and the encoders that a learner works with.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use emb_gam_cascade::learn::Learner;
+use emb_gam_cascade::teacher::Facts;
+use emb_gam_cascade::{PatientTeacher, Promise};
+use emb_gam_core::fit::Progress;
+use emb_gam_teachers::{
+    GENERAL_ENCODER, LoadedEncoder, ModelOptions, Pooling, TeacherConfig, token_encoder,
+};
+
+/// How to learn, apart from what is promised.
+#[derive(Clone)]
+pub struct Recipe {
+    /// Embeds words and n-grams, in place of the teacher or the general encoder.
+    pub embedder: Option<String>,
+    /// For embeddings and the teacher's answers.
+    pub cache_folder: PathBuf,
+    pub options: ModelOptions,
+    pub wants_student: bool,
+    /// How many texts to make for each one that is learned from.
+    pub made_texts: f64,
+}
+
+/// Follows the learning, and may cancel it.
+pub trait Observer: Progress {
+    /// Hears of the texts that the teacher is about to be asked about, and may refuse.
+    fn approve(&self, _teacher: &Facts, _texts: &[&str]) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Workshop {
+    /// Of the teacher, or of whoever gave the logged labels.
+    pub facts: Facts,
+    /// `None` if it must not be called.
+    pub teacher: Option<PatientTeacher>,
+    encoder: LoadedEncoder,
+    recipe: Recipe,
+}
+
+impl Default for Recipe {
+    fn default() -> Self {
+        let (cache_folder, options) = (emb_gam_core::cache_folder("fit"), ModelOptions::default());
+        Self { embedder: None, cache_folder, options, wants_student: true, made_texts: 0.0 }
+    }
+}
+
+impl Workshop {
+    /// Loads or reaches the teacher.
+    pub fn open(config: &TeacherConfig, recipe: Recipe) -> anyhow::Result<Self> {
+        Self::with_teacher(config, config.open_patient(None)?, recipe)
+    }
+
+    pub fn with_teacher(
+        config: &TeacherConfig,
+        teacher: PatientTeacher,
+        recipe: Recipe,
+    ) -> anyhow::Result<Self> {
+        Self::new(Some(config), teacher.facts().clone(), Some(teacher), recipe)
+    }
+
+    /// For a teacher's past answers. It is reached only if nothing else can say what it is.
+    pub fn for_logged(config: &TeacherConfig, recipe: Recipe) -> anyhow::Result<Self> {
+        let reached = || anyhow::Ok(config.open_patient(None)?.facts().clone());
+        Self::new(Some(config), config.facts(true)?.map_or_else(reached, Ok)?, None, recipe)
+    }
+
+    /// For a file's own labels, with no teacher behind them.
+    pub fn for_labels(labels: Vec<String>, recipe: Recipe) -> anyhow::Result<Self> {
+        Self::new(None, Facts { name: "the file".into(), labels, ..Facts::default() }, None, recipe)
+    }
+
+    fn new(
+        config: Option<&TeacherConfig>,
+        facts: Facts,
+        teacher: Option<PatientTeacher>,
+        recipe: Recipe,
+    ) -> anyhow::Result<Self> {
+        let (folder, options) = (recipe.cache_folder.clone(), &recipe.options);
+        let encoder = match &recipe.embedder {
+            Some(name) => LoadedEncoder::load(name, Pooling::Mean, folder, &options.unpinned()),
+            None => LoadedEncoder::for_teacher(config, &facts, folder, options),
+        };
+        Ok(Self { facts, teacher, encoder: encoder.context("cannot load the embedder")?, recipe })
+    }
+
+    /// `work` runs on the rayon pool that this is called in.
+    pub fn with_learner<T>(
+        &self,
+        promise: &Promise,
+        observer: &dyn Observer,
+        work: impl FnOnce(Learner<'_>) -> T,
+    ) -> T {
+        // A student names its encoder, and is loaded from other folders than this.
+        let encoder = self.recipe.embedder.as_deref().unwrap_or(GENERAL_ENCODER);
+        let folder = Path::new(encoder).canonicalize();
+        let encoder = folder.as_ref().ok().and_then(|folder| folder.to_str()).unwrap_or(encoder);
+        work(Learner {
+            facts: &self.facts,
+            teacher: self.teacher.as_ref(),
+            approve: &|texts| observer.approve(&self.facts, texts),
+            encoder: &self.encoder.encoder(),
+            token_encoder: &|| token_encoder(encoder),
+            promise,
+            attempt: None,
+            wants_student: self.recipe.wants_student,
+            made_texts: self.recipe.made_texts,
+            progress: observer,
+        })
+    }
+}

@@ -1,0 +1,34 @@
+//! Opens the file of a tier that stands behind the dictionary.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use emb_gam_cascade::Tier;
+use emb_gam_student::{EncoderHead, EncoderStudent, Student};
+use emb_gam_teachers::shared_encoder;
+
+/// Gives `None` for a file of another kind.
+pub(crate) type Reader = fn(&Path) -> anyhow::Result<Option<Arc<dyn Tier>>>;
+
+/// A new kind of tier is one more line here. The last says what is wrong with any other file.
+const READERS: &[Reader] = &[
+    encoder_student,
+    #[cfg(test)]
+    tests::read_toy,
+    |path| Ok(Some(Arc::new(Student::load(path)?))),
+];
+
+pub fn open_tier(path: &Path) -> anyhow::Result<Arc<dyn Tier>> {
+    READERS.iter().find_map(|read| read(path).transpose()).expect("the last takes every file")
+}
+
+fn encoder_student(path: &Path) -> anyhow::Result<Option<Arc<dyn Tier>>> {
+    let Some(head) = EncoderHead::load(path)? else { return Ok(None) };
+    let encoder = shared_encoder(head.encoder(), head.encoder_fingerprint());
+    let student = encoder.and_then(|encoder| Ok(EncoderStudent::new(encoder, head)?));
+    Ok(Some(Arc::new(student.with_context(|| format!("{} needs its encoder", path.display()))?)))
+}
+
+#[cfg(test)]
+mod tests;

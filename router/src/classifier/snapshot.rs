@@ -1,0 +1,111 @@
+//! One version of a classifier's cascade, with what lives as long as it does.
+
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
+
+use emb_gam_cascade::hold::Hold;
+use emb_gam_cascade::{Bar, Cascade, Sifter, Thresholds};
+use emb_gam_core::calls::runs;
+use emb_gam_site::Assembly;
+use tokio::sync::Semaphore;
+
+use super::recorder::Recorder;
+use crate::threads::blocking;
+
+/// Scoring gives other requests a turn after this many seconds, by the tiers' own estimates.
+const TURN_SECONDS: f64 = 1e-3;
+const BYTES_PER_WORD: f64 = 6.0;
+/// Enough for an encoder to share a pass among short texts.
+const LEAST_BYTES_PER_TURN: usize = 768;
+/// Tiers this slow would hold an async worker for a whole turn with one short text.
+const COSTLY_SECONDS_PER_WORD: f64 = 2e-5;
+
+/// Turns of costly tiers queue here, so that they take no more threads than there are cores.
+static CORES: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, Into::into)));
+
+pub(crate) struct Snapshot {
+    assembly: Assembly,
+    pub(super) hold: Option<Arc<Hold>>,
+    pub(super) recorder: Option<Arc<Recorder>>,
+}
+
+impl Deref for Snapshot {
+    type Target = Assembly;
+
+    fn deref(&self) -> &Assembly {
+        &self.assembly
+    }
+}
+
+impl Snapshot {
+    /// What was seen of the `previous` cascade counts only if this one answers just as it does.
+    pub(super) fn new(name: &str, assembly: Assembly, previous: Option<&Self>) -> Self {
+        let holding = |it: &Assembly| {
+            let promise = it.promise.clone()?;
+            Some((it.settings.hold(&promise)?, promise, it.cascade.identity(Bar::default())))
+        };
+        let hold = match previous.filter(|old| holding(old) == holding(&assembly)) {
+            Some(old) => old.hold.clone(),
+            None => holding(&assembly)
+                .map(|(how, promise, _)| Hold::new(&promise, &assembly.cascade, how).into()),
+        };
+        let capture = &assembly.settings.capture;
+        let recorder = match previous.filter(|old| old.settings.capture == *capture) {
+            Some(old) => old.recorder.clone(),
+            None => capture.as_ref().map(|config| Recorder::new(name, config).into()),
+        };
+        Self { assembly, hold, recorder }
+    }
+
+    /// Where the hold has the thresholds now.
+    pub(crate) fn bar(&self) -> Bar {
+        self.hold.as_ref().map(|hold| hold.bar()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_broken(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.is_broken())
+    }
+
+    /// The dictionary's, in force for classes that have none of their own.
+    pub(crate) fn threshold(&self) -> f32 {
+        self.cascade.needed(0, None, self.bar()) as f32
+    }
+
+    pub(crate) fn thresholds(&self, tier: usize) -> Option<Thresholds> {
+        (tier < self.cascade.stages().len()).then(|| self.cascade.thresholds(tier, self.bar()))
+    }
+
+    /// Gives `work` the items a turn at a time, so that neither a large batch nor a costly tier
+    /// holds up other requests. A text's bytes say how much work it is.
+    pub(super) async fn in_turns<I, T>(
+        self: &Arc<Self>,
+        items: &[I],
+        work: impl Fn(&mut Sifter<'_>, &[I]) -> T + Copy + Send + 'static,
+        mut take: impl FnMut(T),
+    ) where
+        I: AsRef<str> + Clone + Send + 'static,
+        T: Send + 'static,
+    {
+        let per_word = self.cascade.seconds_per_word();
+        let bytes = ((BYTES_PER_WORD * TURN_SECONDS / per_word) as usize).max(LEAST_BYTES_PER_TURN);
+        if per_word < COSTLY_SECONDS_PER_WORD {
+            let mut sifter = self.cascade.sifter();
+            for (turn, items) in runs(items, bytes).enumerate() {
+                if turn > 0 {
+                    tokio::task::yield_now().await;
+                }
+                take(work(&mut sifter, items));
+            }
+            return;
+        }
+        for items in runs(items, bytes) {
+            let (core, snapshot, items) = (CORES.acquire().await, self.clone(), items.to_vec());
+            let turn = move || {
+                let _core = core;
+                Ok(work(&mut Cascade::sifter(&snapshot.cascade), &items))
+            };
+            take(blocking(turn).await.expect("a tier returns its failures"));
+        }
+    }
+}
