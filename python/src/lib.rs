@@ -3,6 +3,7 @@
 mod answers;
 mod engine;
 mod texts;
+mod threads;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -10,6 +11,8 @@ use std::process::ExitCode;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
+
+use crate::threads::{interruptibly, refuse_after_fork};
 
 pyo3::create_exception!(embgam, Error, PyException, "A failure, with the command line's message.");
 
@@ -29,6 +32,20 @@ fn run(py: Python<'_>, program: &str, arguments: Vec<OsString>) -> u8 {
     has_failed.into()
 }
 
+/// Gives what `emb-gam learn` prints. `rows` are texts and their labels, in place of a file.
+#[pyfunction]
+fn learn(
+    py: Python<'_>,
+    flags: Vec<OsString>,
+    rows: Option<Vec<(String, String)>>,
+) -> PyResult<String> {
+    interruptibly(py, move |is_cancelled| {
+        refuse_after_fork().map_err(raise)?;
+        let pool = rayon::ThreadPoolBuilder::new().build().map_err(raise)?;
+        pool.install(|| emb_gam_cli::learn(flags, rows, is_cancelled)).map_err(raise)
+    })
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -36,5 +53,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<answers::Answers>()?;
     module.add_class::<engine::Engine>()?;
     module.add_class::<texts::Texts>()?;
+    module.add_function(wrap_pyfunction!(learn, module)?)?;
     module.add_function(wrap_pyfunction!(run, module)?)
 }

@@ -1,10 +1,8 @@
 //! The cascade and its gRPC and HTTP fronts.
 //!
-//! [`serve`] is the `emb-gam serve` command, [`Router`] is the same inside another program, and
-//! [`Client`] calls either.
+//! [`serve`] is the `emb-gam serve` command, and [`Router`] is the same inside another program.
 
 mod classifier;
-mod client;
 mod fallback;
 mod fronts;
 mod limits;
@@ -16,6 +14,5 @@ mod scrape;
 mod service;
 mod threads;
 
-pub use client::{ClassifyOptions, Client, ClientOptions};
 pub use fronts::explained::reasons;
 pub use router::{Router, check, serve};

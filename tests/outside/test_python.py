@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -193,9 +194,31 @@ def test_learn_takes_columns_and_flags(shared, sentences, tmp_path):
     assert outcome["max_disagreement"] == 0.2 and outcome["coverage"] > 0
     assert sorted(embgam.Cascade.load(config).labels) == ["long", "short"]
     with pytest.raises(embgam.Error, match="at least 298 texts"):
-        embgam.learn(sentences[:9], config, labels=labels[:9], **flags)
+        embgam.learn(sentences[:9], tmp_path / "new.yaml", labels=labels[:9], **flags)
     with pytest.raises(embgam.Error, match="--no-such"):
         embgam.learn(tmp_path / "texts.txt", config, no_such=1)
+
+
+def test_ctrl_c_stops_learning_in_this_process(shared, sentences, tmp_path):
+    def interrupt_once_it_embeds():
+        while not any(cache.glob("*")):
+            time.sleep(0.01)
+        signal.raise_signal(signal.SIGINT)
+
+    def workers():
+        return len(list(Path("/proc/self/task").iterdir()))
+
+    cache, config, texts = tmp_path / "cache", tmp_path / "router.yaml", sentences[:2000]
+    flags = {"embedder": shared / "reference/tiny-bert", "cache_dir": cache}
+    before = workers()
+    threading.Thread(target=interrupt_once_it_embeds, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        embgam.learn(texts, config, labels=[len(text) > 100 for text in texts], **flags)
+    deadline = time.monotonic() + 60
+    while workers() > before:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    assert not config.exists() and not list(tmp_path.glob("*.egam"))
 
 
 def test_a_multi_label_cascade_gives_each_texts_set(emb_gam, sentences):

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use emb_gam_cascade::Head;
+use emb_gam_client::{ClassifyOptions, Client, ClientOptions};
 use emb_gam_proto::v1;
-use emb_gam_router::{ClassifyOptions, Client, ClientOptions};
 use tokio::runtime::Runtime;
 
 use crate::answer::{Answer, Contribution, Importance, Margin, Probabilities, Saliency};

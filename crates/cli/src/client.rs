@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use emb_gam_router::ClientOptions;
+use emb_gam_client::ClientOptions;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Calling a router")]

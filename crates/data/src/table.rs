@@ -31,6 +31,16 @@ pub struct Table {
 }
 
 impl Table {
+    /// Of texts and labels that are in memory. A row without a label has an empty one.
+    pub fn of_rows(source: &str, rows: Vec<(String, String)>, options: &ReadOptions) -> Self {
+        let mut table = Self { source: source.to_owned(), ..Self::default() };
+        for (row, (text, label)) in (1..).zip(rows) {
+            table.push(Place::Row(row), [&label, ""]);
+            table.texts.push(text);
+        }
+        table.finish(options)
+    }
+
     /// The file's name, for messages.
     pub fn source(&self) -> &str {
         &self.source

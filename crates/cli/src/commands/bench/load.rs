@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
+use emb_gam_client::Client;
 use emb_gam_proto::v1::ClassifyRequest;
-use emb_gam_router::Client;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;

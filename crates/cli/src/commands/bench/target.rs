@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use emb_gam_router::{Client, Router};
+use emb_gam_client::Client;
+use emb_gam_router::Router;
 use emb_gam_site::Config;
 use serde_json::json;
 

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use emb_gam_client::{ClassifyOptions, Client};
 use emb_gam_proto::v1::Prediction;
-use emb_gam_router::{ClassifyOptions, Client};
 
 /// The quickest of these counts, so that one hiccup does not decide the speed-up.
 const ROUNDS: usize = 3;

@@ -9,7 +9,7 @@ use emb_gam_site::Site;
 use emb_gam_site::learning::{Round, Rounds, Workshop};
 
 use super::watch::Watch;
-use super::{Args, outcome, teacher_config};
+use super::{Args, NEVER_CANCELLED, outcome, teacher_config};
 
 /// A larger sample certifies looser thresholds. So after an attempt that did not pay, the next
 /// waits for twice the sample, up to this many times the least that could do.
@@ -25,11 +25,17 @@ pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
         site.state(&args.promise.terms(), &workshop.facts.labels)?;
     }
     let attempt = |workshop: &Workshop, patience: usize| {
-        let watch = Watch::new(args.max_calls);
+        let watch = Watch::new(args.max_calls, &NEVER_CANCELLED);
         let round = rounds.run(workshop, &watch, patience)?;
         if let Round::Done(learned, rival) = &round {
             watch.finish(workshop);
-            outcome::show(args, learned, Path::new("the captured sample"), Some(*rival))?;
+            outcome::show(
+                &mut std::io::stdout(),
+                args,
+                learned,
+                Path::new("the captured sample"),
+                Some(*rival),
+            )?;
         }
         anyhow::Ok(round)
     };

@@ -4,15 +4,20 @@ mod capture;
 mod outcome;
 mod watch;
 
+use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bert_fallback::ModelOptions;
-use clap::ArgGroup;
+use clap::{ArgGroup, Parser};
 use emb_gam_cascade::Head;
 use emb_gam_cascade::learn::check_count;
 use emb_gam_core::Readers;
+use emb_gam_core::fit::Progress;
+use emb_gam_data::Table;
 use emb_gam_site::learning::{Recipe, Workshop};
 use emb_gam_site::{Publisher, Site};
 use emb_gam_teachers::{LocalConfig, TeacherConfig};
@@ -23,7 +28,10 @@ use crate::input::InputArgs;
 use crate::output::check_writable;
 use crate::promise::PromiseArgs;
 
-#[derive(clap::Args)]
+/// For the command, which a signal ends.
+static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
+
+#[derive(clap::Parser)]
 #[command(group(ArgGroup::new("texts").required(true).args(["data", "from_capture"])))]
 pub(crate) struct Args {
     /// A uniform sample of traffic; no labels needed; `-` is standard input
@@ -94,6 +102,34 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    run_with(&args, None, &NEVER_CANCELLED, &mut std::io::stdout())
+}
+
+/// `emb-gam learn` inside another program, on the rayon pool that it is called in. `rows` are texts
+/// and their labels, in place of the file that `--data` names. Gives what the command prints.
+pub fn learn(
+    flags: Vec<OsString>,
+    rows: Option<Vec<(String, String)>>,
+    is_cancelled: &AtomicBool,
+) -> anyhow::Result<String> {
+    let args =
+        Args::try_parse_from(["learn".into()].into_iter().chain(flags)).map_err(|error| {
+            let message = error.to_string();
+            let problem = message.split("\n\n").next().unwrap_or_default();
+            anyhow!("{}", problem.trim_start_matches("error: "))
+        })?;
+    let table = rows.map(|rows| Table::of_rows("the column", rows, &args.input.options()));
+    let mut printed = Vec::new();
+    run_with(&args, table, is_cancelled, &mut printed)?;
+    Ok(String::from_utf8(printed)?)
+}
+
+fn run_with(
+    args: &Args,
+    table: Option<Table>,
+    is_cancelled: &AtomicBool,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
     emb_gam_serving::log_warnings();
     let data: Vec<&Path> = args.data.iter().map(PathBuf::as_path).collect();
     if let Some(folder) = args.config.parent().filter(|_| args.data.is_some()) {
@@ -107,14 +143,20 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     let mut site = Site::open(&args.config, args.classifier.as_deref(), None)?;
     match &args.data {
-        Some(data) => from_file(&args, data, &mut site),
-        None => capture::run(&args, &mut site),
+        Some(data) => from_file(args, (data, table), &mut site, is_cancelled, out),
+        None => capture::run(args, &mut site),
     }
 }
 
-fn from_file(args: &Args, data: &Path, site: &mut Site) -> anyhow::Result<()> {
+fn from_file(
+    args: &Args,
+    (data, table): (&Path, Option<Table>),
+    site: &mut Site,
+    is_cancelled: &AtomicBool,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
     let teacher = teacher_config(args, site)?;
-    let table = args.input.read(data)?;
+    let table = table.map_or_else(|| args.input.read(data), Ok)?;
     let (asked, texts) = (args.promise.terms(), table.text_refs());
     let terms = asked.over(&site.terms()?);
     check_count(texts.len(), &terms.unchecked()).context(table.source().to_string())?;
@@ -135,15 +177,16 @@ fn from_file(args: &Args, data: &Path, site: &mut Site) -> anyhow::Result<()> {
         Head::SingleLabel => table.logged_classes(labels),
     });
     let logged = logged.transpose()?;
-    let watch = Watch::new(args.max_calls);
+    let watch = Watch::new(args.max_calls, is_cancelled);
     let learned = workshop.with_learner(&promise, &watch, |learner| match &logged {
         Some(classes) => learner.learn_from_logged(&texts, classes),
         None => learner.learn_from_traffic(&texts),
     });
     watch.finish(&workshop);
     let learned = learned?;
+    watch.check()?;
     site.publish(&learned, Readers::of(data), Publisher::Operator(&asked))?;
-    outcome::show(args, &learned, data, None)
+    outcome::show(out, args, &learned, data, None)
 }
 
 impl Args {

@@ -37,6 +37,7 @@ struct Printed<'a> {
 }
 
 pub(super) fn show(
+    out: &mut impl Write,
     args: &Args,
     learned: &Learned,
     data: &Path,
@@ -61,7 +62,6 @@ pub(super) fn show(
         classes: &summary.classes,
         savings,
     };
-    let out = &mut io::stdout().lock();
     let printed = if args.json {
         write_json(out, &figures)
     } else {

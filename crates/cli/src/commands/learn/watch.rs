@@ -1,5 +1,7 @@
 //! Shows the learning, and what it is about to spend.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use anyhow::ensure;
 use emb_gam_cascade::PatientTeacher;
 use emb_gam_cascade::teacher::Facts;
@@ -10,14 +12,15 @@ use crate::output::thousands;
 use crate::progress::Stages;
 use crate::summary::bill_in_words;
 
-pub(super) struct Watch {
+pub(super) struct Watch<'a> {
+    is_cancelled: &'a AtomicBool,
     stages: Stages,
     max_calls: Option<usize>,
 }
 
-impl Watch {
-    pub(super) fn new(max_calls: Option<usize>) -> Self {
-        Self { stages: Stages::default(), max_calls }
+impl<'a> Watch<'a> {
+    pub(super) fn new(max_calls: Option<usize>, is_cancelled: &'a AtomicBool) -> Self {
+        Self { stages: Stages::default(), max_calls, is_cancelled }
     }
 
     pub(super) fn finish(&self, workshop: &Workshop) {
@@ -28,7 +31,7 @@ impl Watch {
     }
 }
 
-impl Progress for Watch {
+impl Progress for Watch<'_> {
     fn start(&self, stage: &str, steps: usize) {
         self.stages.start(stage, steps);
     }
@@ -36,9 +39,13 @@ impl Progress for Watch {
     fn advance(&self, steps: usize) {
         self.stages.advance(steps);
     }
+
+    fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Ordering::Relaxed)
+    }
 }
 
-impl Observer for Watch {
+impl Observer for Watch<'_> {
     fn approve(&self, teacher: &Facts, texts: &[&str]) -> anyhow::Result<()> {
         let count = thousands(texts.len());
         if let Some(metered) = teacher.metered.filter(|_| !texts.is_empty()) {

@@ -3,19 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
-use axum::http::HeaderValue;
-use axum::http::header::AUTHORIZATION;
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_proto::v1::router_service_client::RouterServiceClient;
 use emb_gam_proto::v1::{
     ClassifyRequest, ClassifyResponse, DescribeRequest, DescribeResponse, Prediction,
 };
 use emb_gam_serving::dial::{Url, endpoint, status_text};
+use emb_gam_serving::limits::Limits;
 use emb_gam_serving::{ClientTls, Tokens};
 use tonic::Status;
+use tonic::codegen::http::header::{AUTHORIZATION, HeaderValue};
 use tonic::transport::Channel;
-
-use crate::limits::{LimitChecks, Limits};
 
 /// Large enough to be efficient, and small enough to leave other callers room in the queue.
 const TEXTS_PER_REQUEST: usize = 256;
@@ -106,7 +104,6 @@ impl Client {
         options: ClassifyOptions,
     ) -> anyhow::Result<Vec<Prediction>> {
         let limits = self.limits(options.explain);
-        limits.check_lengths(texts)?;
         let mut predictions = Vec::with_capacity(texts.len());
         for texts in limits.split(texts) {
             let request = ClassifyRequest {
