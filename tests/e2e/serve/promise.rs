@@ -101,6 +101,7 @@ fn a_rare_class_is_protected_unasked_and_a_thin_one_stops_nothing() {
     let is_rare: fn(&str) -> bool = |text| text.contains('\u{a0}');
     let setting = Setting::new(&traffic(1), "");
     setting.fake.change_to(is_rare);
+    // The bound is on the average over samples, which the simulations test. This is one sample.
     let missed = || {
         let (router, new) = (setting.site.serve(), traffic(2));
         assert!(serve(&router, &new, is_rare).0 > 0.85);
@@ -108,7 +109,7 @@ fn a_rare_class_is_protected_unasked_and_a_thin_one_stops_nothing() {
     };
     assert_eq!(setting.learn("")["proven"][0]["proof"], "on_average");
     assert_mentions(&setting.site.read("router.yaml"), &["rule_out: { NEGATIVE: "]);
-    assert!(dbg!(missed()) <= 0.4);
+    assert!(missed() <= 0.4);
     let yaml = setting.site.read("router.yaml");
     setting.site.write("router.yaml", &yaml.replace("rule_out", "# rule_out"));
     setting.site.assert_refuses("check --config router.yaml", &["needs a rule_out"]);
@@ -116,9 +117,9 @@ fn a_rare_class_is_protected_unasked_and_a_thin_one_stops_nothing() {
     let (stdout, _) =
         setting.site.run(&format!("{LEARN} --data traffic.txt --max-miss negative=0.01"));
     assert_mentions(&stdout, &["too few texts for more"]);
-    assert!(dbg!(missed()) <= 0.4);
+    assert!(missed() <= 0.4);
     assert_eq!(setting.learn("--max-miss negative=1")["proven"][0]["proof"], "lifted");
-    assert!(dbg!(missed()) > 0.8);
+    assert!(missed() > 0.8);
 }
 
 #[test]

@@ -131,7 +131,15 @@ impl Hold {
         watches[0].control =
             start.map(|start| (Evidence::new(2.0 * settings.window_audits), start));
         let labelled = vec![0.0; labels.len()];
-        let state = State { watches, texts: 0.0, cheap: 0.0, labelled, debt: 0.0, calm_texts: 0.0, random: fastrand::Rng::with_seed(0) };
+        let state = State {
+            watches,
+            texts: 0.0,
+            cheap: 0.0,
+            labelled,
+            debt: 0.0,
+            calm_texts: 0.0,
+            random: fastrand::Rng::with_seed(0),
+        };
         Self {
             head: cascade.head(),
             settings,

@@ -27,7 +27,7 @@ use crate::support::{bert_fallback, emb_gam, tiny_model};
 pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 /// Only a failing test waits this long.
-pub(super) const PATIENCE: Duration = Duration::from_secs(25); // TEMP
+pub(super) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The dictionary has these in the other order.
 pub(super) const MODEL_LABELS: [&str; 2] = ["NEGATIVE", "POSITIVE"];
