@@ -37,7 +37,6 @@ impl Guarantee {
     }
 
     /// The opposite test: would so many losses be rare if the true rate were the limit?
-    #[doc(hidden)]
     pub fn is_broken(&self, losses: usize, texts: usize) -> bool {
         let rest = Self { max_disagreement: 1.0 - self.max_disagreement, ..*self };
         rest.holds(texts - losses, texts)

@@ -245,6 +245,8 @@ pub enum Route {
     /// The fallback was needed, and refused this one text or replied with no label. `label` is empty,
     /// and `confidence` and `probabilities` are 0.
     Unanswered = 6,
+    /// The text is a frequent one, and this is the answer that the fallback gave it earlier.
+    Remembered = 7,
 }
 impl Route {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -260,6 +262,7 @@ impl Route {
             Self::Student => "ROUTE_STUDENT",
             Self::Abstained => "ROUTE_ABSTAINED",
             Self::Unanswered => "ROUTE_UNANSWERED",
+            Self::Remembered => "ROUTE_REMEMBERED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -272,6 +275,7 @@ impl Route {
             "ROUTE_STUDENT" => Some(Self::Student),
             "ROUTE_ABSTAINED" => Some(Self::Abstained),
             "ROUTE_UNANSWERED" => Some(Self::Unanswered),
+            "ROUTE_REMEMBERED" => Some(Self::Remembered),
             _ => None,
         }
     }

@@ -17,6 +17,7 @@ pub mod v1 {
                 Self::Student => "student",
                 Self::Abstained => "abstained",
                 Self::Unanswered => "unanswered",
+                Self::Remembered => "remembered",
             }
         }
     }

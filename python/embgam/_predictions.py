@@ -26,7 +26,7 @@ class Prediction:
     label: str | None = None
     confidence: float | None = None
     route: str | None = None
-    """`dictionary`, `student`, `fallback`, `degraded`, `abstained` or `unanswered`."""
+    """`dictionary`, `student`, `fallback`, `remembered`, `degraded`, `abstained`, `unanswered`."""
     probabilities: dict[str, float] | None = field(default=None, repr=False)
     truncated: bool = field(default=False, repr=False)
     """Only the start of the text was read."""

@@ -5,6 +5,7 @@
 mod classifier;
 mod fallback;
 mod fronts;
+mod learner;
 mod limits;
 mod metrics;
 mod refusal;

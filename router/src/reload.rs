@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use emb_gam_site::stamp::{Stamp, Stamps, stamps};
 use emb_gam_site::{Config, about};
 use metrics::{counter, gauge};
@@ -18,6 +18,8 @@ use tokio::time::{sleep, timeout};
 use crate::classifier::{Classifier, Snapshot};
 use crate::service::{Service, assemble};
 use crate::threads::blocking;
+
+const LONGEST_OPENING: Duration = Duration::from_secs(600);
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -53,7 +55,7 @@ impl Reloader {
     }
 
     pub(crate) async fn run(mut self, asked: Arc<Notify>) {
-        let (mut was_asked, mut warned) = (false, false);
+        let (mut was_asked, mut warned, mut new_teachers) = (false, false, Vec::new());
         loop {
             was_asked = was_asked || timeout(POLL, asked.notified()).await.is_ok();
             // A replica may have come with another model.
@@ -63,11 +65,20 @@ impl Reloader {
                     .iter()
                     .for_each(|classifier| classifier.warn_if_uncertified());
             }
+            let classifiers = self.service.classifiers();
+            let now: Vec<_> = classifiers.iter().filter_map(|it| it.new_teacher()).collect();
+            was_asked |= !now.is_empty() && now != new_teachers;
+            new_teachers = now;
             let seen = restamped(&self.tried).await;
             if !was_asked && seen == self.tried {
                 continue;
             }
-            if was_asked || timeout(REST, asked.notified()).await.is_ok() {
+            // Whoever asks has finished writing, so the files are looked at anew.
+            if !was_asked && timeout(REST, asked.notified()).await.is_ok() {
+                was_asked = true;
+                continue;
+            }
+            if was_asked {
                 sleep(REST_AFTER_SIGNAL).await;
             }
             was_asked = false;
@@ -135,11 +146,18 @@ impl Reloader {
         }
         let served = |name: &str| self.service.classifier(name).ok();
         let prepared = assemble(&config, served)?.into_iter().map(|(name, assembly)| {
-            let Some(classifier) = served(&name) else {
-                return Ok((Handle::current().block_on(self.service.open(&name, assembly))?, None));
-            };
-            let snapshot = classifier.prepare(assembly).map_err(about(&name))?;
-            Ok((classifier, Some(snapshot)))
+            if let Some(classifier) = served(&name)
+                && let Some(snapshot) =
+                    classifier.prepare(assembly.clone()).map_err(about(&name))?
+            {
+                return Ok((classifier, Some(snapshot)));
+            }
+            // A teacher that never says what its labels are must not stop every later reload.
+            let opening =
+                async { timeout(LONGEST_OPENING, self.service.open(&name, assembly)).await };
+            let opened =
+                Handle::current().block_on(opening).context("the fallback does not answer");
+            Ok((opened.map_err(about(&name))??, None))
         });
         let prepared = prepared.collect::<anyhow::Result<_>>()?;
         Ok((config, prepared))

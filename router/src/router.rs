@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use crate::classifier::Classifier;
 use crate::reload::Reloader;
 use crate::service::{Service, assemble, load_security};
-use crate::{fronts, metrics, scrape};
+use crate::{fronts, learner, metrics, scrape};
 
 /// A router that may degrade is ready after this long, even if no replica has appeared.
 const WAIT_FOR_REPLICAS: Duration = Duration::from_secs(15);
@@ -72,6 +72,9 @@ impl Router {
         let mut teachers = config.classifiers.values().filter_map(|one| one.fallback.as_ref());
         let has_remote_teacher = teachers.any(|teacher| teacher.local().is_none());
         let reload = Arc::new(Notify::new());
+        if let Some((path, _)) = &config.source {
+            learner::start(&service, path.clone(), reload.clone())?;
+        }
         lifecycle.spawn(Reloader::new(service.clone(), config, credentials).run(reload.clone()));
         lifecycle.set_ready(!has_remote_teacher);
 
@@ -123,7 +126,7 @@ async fn wait_for_replica(classifier: &Classifier, started: Instant) -> anyhow::
             Status::Ready(_) => return Ok(()),
             Status::Unfit(model) => {
                 if unfit_since.get_or_insert_with(Instant::now).elapsed() > WAIT_FOR_OUR_MODEL {
-                    snapshot.check_teacher(&model)?;
+                    Assembly::clone(&snapshot).under(&model)?;
                 }
             }
             Status::Waiting if may_degrade && started.elapsed() > WAIT_FOR_REPLICAS => {
@@ -168,11 +171,11 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
 pub fn check(config: &Config) -> anyhow::Result<Vec<String>> {
     load_security(config)?;
     let line =
-        |(name, assembly): &(String, Assembly)| describe(name, assembly).map_err(about(name));
-    assemble(config, |_| None)?.iter().map(line).collect()
+        |(name, assembly): (String, Assembly)| describe(&name, assembly).map_err(about(&name));
+    assemble(config, |_| None)?.into_iter().map(line).collect()
 }
 
-fn describe(name: &str, assembly: &Assembly) -> anyhow::Result<String> {
+fn describe(name: &str, mut assembly: Assembly) -> anyhow::Result<String> {
     assembly.settings.capture.iter().try_for_each(CaptureConfig::check)?;
     let model = assembly.check_teacher_files()?;
     let fallback = match (&model, &assembly.teacher) {
@@ -182,7 +185,10 @@ fn describe(name: &str, assembly: &Assembly) -> anyhow::Result<String> {
     };
     let certificate = match assembly.certified(model.as_slice()) {
         Ok(Some(certificate)) => format!("certified for {}", certificate.promise),
-        Ok(None) => "it has no cheap tiers, so the fallback answers every text".into(),
+        Ok(None) => {
+            let why = assembly.set_aside.as_ref().map_or(String::new(), |why| format!(" ({why})"));
+            format!("it has no cheap tiers{why}, so the fallback answers every text")
+        }
         Err(why) => format!("not certified: {why}"),
     };
     let (version, threshold) =

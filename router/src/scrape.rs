@@ -110,11 +110,12 @@ const FAMILIES: &[Family] = &[
         "Estimated cheap or degraded answers that the fallback would have changed",
         |view, out| {
             let of_tiers: f64 = view.tally.tiers.iter().map(|tier| tier.changed_answers).sum();
-            out.put(&[], of_tiers + view.tally.changed_degraded)
+            out.put(&[], of_tiers + view.tally.changed_degraded + view.tally.changed_remembered)
         },
     ),
     ("embgam_tier_disagreements_total", "counter", "The same, by route", |view, out| {
         out.put(&[("route", &Route::Degraded.name())], view.tally.changed_degraded);
+        out.put(&[("route", &Route::Remembered.name())], view.tally.changed_remembered);
         for (route, tier) in [Route::Dictionary, Route::Student].iter().zip(&view.tally.tiers) {
             out.put(&[("route", &route.name())], tier.changed_answers);
         }

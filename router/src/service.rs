@@ -53,10 +53,15 @@ impl Service {
         opened.await.map(Arc::new).map_err(about(name))
     }
 
+    /// In place of any with its name.
     pub(crate) fn add(&self, classifier: Arc<Classifier>) {
-        self.lifecycle.spawn(classifier.clone().run_audits());
+        let audits =
+            classifier.retired.clone().run_until_cancelled_owned(classifier.clone().run_audits());
+        self.lifecycle.spawn(async { audits.await.unwrap_or_default() });
         let mut all = BTreeMap::clone(&self.classifiers.load());
-        all.insert(classifier.name().to_owned(), classifier);
+        if let Some(replaced) = all.insert(classifier.name().to_owned(), classifier) {
+            replaced.retired.cancel();
+        }
         self.classifiers.store(all.into());
     }
 

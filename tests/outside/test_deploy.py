@@ -136,3 +136,23 @@ def test_the_image_has_the_versions_that_the_code_names():
     onnxruntime = re.search(r'PINNED_VERSION: &str = "(.+)"', source)[1]
     assert f"FROM rust:{rust}-" in dockerfile
     assert f"ONNXRUNTIME_VERSION={onnxruntime}\n" in dockerfile
+
+
+def test_the_routers_that_learn_share_a_folder_and_accept_their_configuration(emb_gam, tmp_path):
+    built = list(yaml.safe_load_all(output("kustomize", "build", DEPLOY / "kubernetes-learning")))
+    named = {(one["kind"], one["metadata"]["name"]): one for one in built}
+    pod = named["Deployment", "emb-gam-router"]["spec"]["template"]["spec"]
+    [claim] = [it["persistentVolumeClaim"] for it in pod["volumes"] if it["name"] == "site"]
+    volume = named["PersistentVolumeClaim", claim["claimName"]]
+    assert volume["spec"]["accessModes"] == ["ReadWriteMany"]
+
+    files = [DEPLOY / "compose" / name for name in ["compose.yaml", "learning.yaml"]]
+    compose = ["docker-compose", "--file", files[0], "--file", files[1]]
+    router = json.loads(output(*compose, "config", "--format", "json"))["services"]["router"]
+    assert router["scale"] == 2
+    assert {it["target"]: it["type"] for it in router["volumes"]}["/cache"] == "volume"
+
+    in_cluster = named["ConfigMap", "emb-gam-router"]["data"]["router.yaml"]
+    for text in [in_cluster, (DEPLOY / "compose/router/learning.yaml").read_text()]:
+        (tmp_path / "router.yaml").write_text(text)
+        assert "no cheap tiers" in output(emb_gam, "check", "--config", tmp_path / "router.yaml")

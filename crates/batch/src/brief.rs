@@ -14,8 +14,16 @@ use crate::{Answer, Head};
 const DEGRADED: &str = "degraded";
 const UNANSWERED: &str = "unanswered";
 /// A journal stores their positions, so new ones go just before the last.
-pub(crate) const ROUTES: [&str; 7] =
-    ["dictionary", "student", "fallback", DEGRADED, "abstained", UNANSWERED, "unspecified"];
+pub(crate) const ROUTES: [&str; 8] = [
+    "dictionary",
+    "student",
+    "fallback",
+    DEGRADED,
+    "abstained",
+    UNANSWERED,
+    "remembered",
+    "unspecified",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Brief {

@@ -10,6 +10,7 @@ use std::path::Path;
 use anyhow::Context;
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::fit::{AnswerCache, Progress};
+use emb_gam_core::head::Head;
 use hashbrown::HashMap;
 
 use crate::PatientTeacher;
@@ -49,6 +50,17 @@ impl PatientTeacher {
         };
         texts.iter().map(logits).collect()
     }
+
+    /// The share of these earlier answers that it has changed for good; 0 if that may be chance.
+    pub fn changed_share(&self, earlier: &[Heard<'_>]) -> anyhow::Result<f64> {
+        if self.facts().is_pinned || earlier.is_empty() {
+            return Ok(0.0);
+        }
+        let (stayed, went_back) =
+            recheck(earlier, self.facts().head, |texts| self.replies(&texts))?;
+        let is_a_change = stayed > 2 * went_back + 1;
+        Ok(if is_a_change { (stayed - went_back) as f64 / earlier.len() as f64 } else { 0.0 })
+    }
 }
 
 impl Labelling<'_> {
@@ -78,17 +90,8 @@ impl Labelling<'_> {
         };
         for count in [first_look, (CLOSER_LOOK - 1) * first_look] {
             let some = unchecked.split_off(..count.min(unchecked.len())).unwrap_or_default();
-            let replies = ask(some.iter().map(|(text, _)| *text).collect())?;
-            let heard = some.iter().zip(replies).filter(|(_, reply)| *reply != Reply::Refused);
-            let heard = heard.map(|(&(text, before), reply)| (text, before, reply.under(head)));
-            let differing: Vec<_> = heard.filter(|(_, before, now)| before != now).collect();
-            if !differing.is_empty() {
-                let again = ask(differing.iter().map(|(text, ..)| *text).collect())?;
-                for ((_, before, now), reply) in differing.iter().zip(again) {
-                    stayed += usize::from(reply.under(head) == *now);
-                    went_back += usize::from(reply.under(head) == *before);
-                }
-            }
+            let more = recheck(some, head, &mut ask)?;
+            (stayed, went_back) = (stayed + more.0, went_back + more.1);
             if stayed <= went_back || is_beyond_chance(stayed, went_back) || unchecked.is_empty() {
                 break;
             }
@@ -111,6 +114,28 @@ impl Labelling<'_> {
             Ok(self.cache.put(missing[start..].iter().copied().zip(replies))?)
         })
     }
+}
+
+/// Of the answers that differ now: how many stay so when they are asked for once more, and how many
+/// go back.
+fn recheck<'t>(
+    earlier: &[Heard<'t>],
+    head: Head,
+    mut ask: impl FnMut(Vec<&'t str>) -> anyhow::Result<Vec<Reply>>,
+) -> anyhow::Result<(usize, usize)> {
+    let replies = ask(earlier.iter().map(|(text, _)| *text).collect())?;
+    let heard = earlier.iter().zip(replies).filter(|(_, reply)| *reply != Reply::Refused);
+    let heard = heard.map(|(&(text, before), reply)| (text, before, reply.under(head)));
+    let differing: Vec<_> = heard.filter(|(_, before, now)| before != now).collect();
+    let (mut stayed, mut went_back) = (0, 0);
+    if !differing.is_empty() {
+        let again = ask(differing.iter().map(|(text, ..)| *text).collect())?;
+        for ((_, before, now), reply) in differing.iter().zip(again) {
+            stayed += usize::from(reply.under(head) == *now);
+            went_back += usize::from(reply.under(head) == *before);
+        }
+    }
+    Ok((stayed, went_back))
 }
 
 /// Gives every other place to the classes in turn, so that a change in a rare one shows too.

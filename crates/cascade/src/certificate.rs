@@ -20,6 +20,8 @@ use crate::teacher::Facts;
 
 /// Format 1 has none of the keys that have a default.
 const FORMAT: u32 = 2;
+/// A learner may keep one dictionary for ever. This is far more than a rollback can reach.
+const MOST_KEPT: usize = 30;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Certificate {
@@ -129,6 +131,7 @@ impl Certificate {
         let (path, mut certificates) = (path_beside(first_tier), read_beside(first_tier)?);
         certificates.retain(|earlier| earlier != self);
         certificates.push(self.clone());
+        certificates.drain(..certificates.len().saturating_sub(MOST_KEPT));
         let text = serde_json::to_string_pretty(&File { format: FORMAT, certificates })? + "\n";
         let written = readers.write(&path, text.as_bytes());
         written.with_context(|| format!("cannot write the certificate {}", path.display()))

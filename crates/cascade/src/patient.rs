@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::bail;
 use emb_gam_core::calls::without_repeats;
 use emb_gam_core::fit::Progress;
+use emb_gam_core::labels::ClassOrder;
 use emb_gam_core::model::TextSaliency;
 use futures_util::{StreamExt, future, stream};
 use hashbrown::HashMap;
@@ -34,6 +35,8 @@ pub struct PatientTeacher {
     teacher: Arc<dyn Teacher>,
     runtime: Handle,
     facts: Facts,
+    /// If a router shares it: where each of its own classes is among the logits that it gives.
+    order: Option<ClassOrder>,
     spent: Mutex<Spent>,
     undelivered: Mutex<HashMap<String, Reply>>,
     /// The replies so far: without a label, and with one.
@@ -57,7 +60,24 @@ impl PatientTeacher {
         let fingerprints = Some(vec![facts.fingerprint.clone()]);
         teacher.expect(Expected { labels: facts.labels.clone(), head: facts.head, fingerprints });
         let (spent, undelivered, replies) = Default::default();
-        Ok(Self { teacher, runtime, facts, spent, undelivered, replies })
+        Ok(Self { teacher, runtime, facts, order: None, spent, undelivered, replies })
+    }
+
+    /// For a teacher that a router calls too, and has told to answer in the order of `labels`.
+    pub fn sharing(
+        teacher: Arc<dyn Teacher>,
+        runtime: Handle,
+        facts: Facts,
+        labels: &[String],
+    ) -> anyhow::Result<Self> {
+        let order = ClassOrder::between(labels, &facts.labels);
+        anyhow::ensure!(order.is_some(), "{} does not have the labels {labels:?}", facts.name);
+        let (spent, undelivered, replies) = Default::default();
+        Ok(Self { teacher, runtime, facts, order, spent, undelivered, replies })
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.order.is_some()
     }
 
     pub fn facts(&self) -> &Facts {
@@ -190,7 +210,12 @@ impl PatientTeacher {
             let (now, later) = texts.split_at(most.min(texts.len()));
             let call = Call { texts: now, priority: Priority::Background, deadline: None, headers };
             match self.teacher.classify_whole(call).await {
-                Ok(more) => {
+                Ok(mut more) => {
+                    for reply in &mut more {
+                        if let (Some(order), Reply::Answer(answer)) = (&self.order, reply) {
+                            answer.logits = order.apply(&answer.logits).ok_or(Failure::Failed)?;
+                        }
+                    }
                     answers.extend(more);
                     (texts, last_sign) = (later, Instant::now());
                     continue;

@@ -11,6 +11,9 @@ const USUAL_BUDGET: f64 = 0.02;
 pub const USUAL_RISK: f64 = 0.05;
 /// Nine texts of a class can show this much on average.
 const USUAL_MISS: f64 = 0.1;
+/// Among more labels than this, each has so few texts that one unlucky miss would have to be ruled
+/// out in many of them, at a cost of several points of coverage. So their bound is wider.
+const MANY_LABELS: (usize, f64) = (50, 0.15);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Promise {
@@ -91,7 +94,7 @@ impl Promise {
             share >= 1.0 || self.max_miss.get(label).is_some_and(|&ours| ours <= share)
         };
         let is_not_lifted = |(label, &share): (&String, &f64)| {
-            share <= other.usual_miss() || other.max_miss.contains_key(label)
+            share <= USUAL_MISS || other.max_miss.contains_key(label)
         };
         self.max_disagreement <= other.max_disagreement
             && self.risk <= other.risk
@@ -118,13 +121,14 @@ impl Promise {
     }
 
     /// The bound of a class that has none of its own. A large budget would be of no use under 10%.
-    pub fn usual_miss(&self) -> f64 {
-        (2.0 * self.max_disagreement).clamp(USUAL_MISS, 1.0)
+    pub(crate) fn usual_miss(&self, labels: usize) -> f64 {
+        let least = if labels > MANY_LABELS.0 { MANY_LABELS.1 } else { USUAL_MISS };
+        (2.0 * self.max_disagreement).clamp(least, 1.0)
     }
 
     /// One for each label.
     pub(crate) fn miss_bounds(&self, labels: &[String]) -> Vec<MissBound> {
-        let mut bounds = vec![MissBound::Usual(self.usual_miss()); labels.len()];
+        let mut bounds = vec![MissBound::Usual(self.usual_miss(labels.len())); labels.len()];
         for (label, &share) in &self.max_miss {
             if let Some(class) = find_or_index(labels, label) {
                 bounds[class] = MissBound::Stated(share);

@@ -23,6 +23,8 @@ pub enum Route {
     /// By its name.
     Tier(&'static str),
     Teacher,
+    /// The teacher's earlier answer to the same text.
+    Remembered,
     /// No tier is sure, and the teacher is yet to be heard. No caller is ever given this.
     Awaiting,
     /// The teacher could not be heard, so this is the last tier's guess.
@@ -39,6 +41,7 @@ impl Route {
         match self {
             Self::Tier(name) => name,
             Self::Teacher => "fallback",
+            Self::Remembered => "remembered",
             Self::Awaiting => "awaiting",
             Self::Degraded => "degraded",
             Self::Unanswered => "unanswered",
@@ -100,6 +103,12 @@ impl Verdict {
             guesses: Default::default(),
             guesser: None,
         }
+    }
+
+    pub fn remembered(cascade: &Cascade, answer: Answer, scores: Scores) -> Self {
+        let mut verdict = Self::unasked(cascade, scores);
+        verdict.overrule(answer, scores);
+        Self { route: Route::Remembered, ..verdict }
     }
 
     /// Takes the next tier's score, which is never sure unless it `counts`.

@@ -1,6 +1,4 @@
 //! The two commands, for their binaries and for the Python package that carries them.
-//! Internal to emb-gam: not a stable API.
-#![doc(hidden)]
 
 mod bert_fallback_command;
 mod cascade;
@@ -40,6 +38,8 @@ enum Command {
     Learn(commands::learn::Args),
     /// Return a configuration to its previous cascade
     Rollback(commands::rollback::Args),
+    /// Delete every text that a configuration has captured
+    Forget(commands::forget::Args),
     /// Fit a dictionary that stands in for a model
     Fit(commands::fit::Args),
     /// Choose the loosest threshold that keeps disagreement within a budget
@@ -75,6 +75,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Demo(args) => commands::demo::run(args),
         Command::Learn(args) => commands::learn::run(args),
         Command::Rollback(args) => commands::rollback::run(args),
+        Command::Forget(args) => commands::forget::run(args),
         Command::Fit(args) => commands::fit::run(args),
         Command::Tune(args) => commands::tune::run(args),
         Command::Eval(args) => commands::eval::run(args),

@@ -42,6 +42,10 @@ impl Lifecycle {
         self.ready.send_modify(|current| *current = ready && !self.stopping.is_cancelled());
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
     /// Resolves once the server has begun to drain.
     pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
         self.stopping.clone().cancelled_owned()

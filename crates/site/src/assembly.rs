@@ -33,6 +33,10 @@ pub struct Assembly {
     pub stamps: Stamps,
     pub settings: Settings,
     pub teacher: Option<TeacherConfig>,
+    /// Of the model that it was last put [`Self::under`].
+    pub teacher_facts: Option<Facts>,
+    /// Why the configuration's tiers are not in it.
+    pub set_aside: Option<String>,
 }
 
 impl Assembly {
@@ -91,12 +95,35 @@ impl Assembly {
         let promise = is_promised.then(|| terms.promise(&labels)).transpose()?;
         let versions = cascade.stages().iter().map(|stage| format!("-{}", stage.tier.version()));
         let version = format!("{:08x}{}", config.checksum, String::from_iter(versions));
-        Ok(Self { version, cascade, labels, dictionary, cover, promise, stamps, settings, teacher })
+        Ok(Self {
+            version,
+            cascade,
+            labels,
+            dictionary,
+            cover,
+            promise,
+            stamps,
+            settings,
+            teacher,
+            teacher_facts: None,
+            set_aside: None,
+        })
     }
 
     /// Fails unless this model may be the teacher. A cascade with no tiers takes its labels.
-    pub fn under(self, model: &Facts) -> anyhow::Result<Self> {
-        self.check_teacher(model)?;
+    /// One that keeps learning starts again with none, where another would fail.
+    pub fn under(mut self, model: &Facts) -> anyhow::Result<Self> {
+        if let Err(error) = self.check_teacher(model) {
+            if !self.settings.keep_learning {
+                return Err(error);
+            }
+            let why = self.cover.for_teacher(&model.name, &model.fingerprint).err();
+            self.set_aside = Some(why.unwrap_or_else(|| format!("{error:#}")));
+            (self.dictionary, self.promise) = (None, None);
+            self.cover = Cover::none("its tiers are for another teacher");
+            self.version.truncate(self.version.find('-').unwrap_or(self.version.len()));
+        }
+        self.teacher_facts = Some(model.clone());
         if self.dictionary.is_some() {
             return Ok(self);
         }
@@ -107,7 +134,9 @@ impl Assembly {
     }
 
     pub fn check_teacher(&self, model: &Facts) -> anyhow::Result<()> {
-        let Some(first) = self.settings.tiers.first() else { return Ok(()) };
+        let Some(first) = self.settings.tiers.first().filter(|_| self.dictionary.is_some()) else {
+            return Ok(());
+        };
         let (Facts { name, labels, .. }, ours) = (model, &self.labels);
         if ClassOrder::between(labels, ours).is_none() {
             bail!(
@@ -128,12 +157,12 @@ impl Assembly {
     }
 
     /// Reads the teacher's model or credentials, and calls no teacher. Gives what is then known of it.
-    pub fn check_teacher_files(&self) -> anyhow::Result<Option<Facts>> {
+    pub fn check_teacher_files(&mut self) -> anyhow::Result<Option<Facts>> {
         let Some(teacher) = &self.teacher else { return Ok(None) };
         teacher.check_files()?;
         // A model's weights are fetched only if there is a certificate to hold them to.
         let model = teacher.facts(self.cover.newest().is_ok())?;
-        model.iter().try_for_each(|model| self.clone().under(model).map(drop))?;
+        *self = model.iter().try_fold(self.clone(), Self::under)?;
         Ok(model)
     }
 
@@ -141,7 +170,11 @@ impl Assembly {
     pub fn expected(&self) -> Option<Expected> {
         let is_bound = self.settings.require_certificate && self.dictionary.is_some();
         let (labels, head) = (self.cascade.labels().to_vec(), self.cascade.head());
-        let fingerprints = is_bound.then(|| self.cover.fingerprints());
+        // A learner's lessons are of one model, so another may answer only after a new start.
+        let own = self.teacher_facts.as_ref().filter(|_| self.settings.keep_learning);
+        let fingerprints = own
+            .map(|it| vec![it.fingerprint.clone()])
+            .or(is_bound.then(|| self.cover.fingerprints()));
         (!labels.is_empty()).then_some(Expected { labels, head, fingerprints })
     }
 
@@ -163,7 +196,8 @@ impl Assembly {
         config.override_options(options);
         // Replicas must be told apart; any other teacher is checked below, where the message can say what differs.
         let is_pool = matches!(config, TeacherConfig::Remote(_));
-        let teacher = config.open_patient(self.expected().filter(|_| is_pool))?;
+        let teacher = config
+            .open_patient(self.expected().filter(|_| is_pool && !self.settings.keep_learning))?;
         *self = self.clone().under(teacher.facts())?;
         Ok(Some(teacher))
     }

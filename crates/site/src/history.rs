@@ -23,18 +23,25 @@ pub(crate) struct History {
 }
 
 /// Since an operator last published.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Course {
-    /// They share the promise's risk.
+    /// They share the promise's risk, for as long as the teacher has this fingerprint.
     pub(crate) attempts: usize,
+    pub(crate) teacher: String,
+    /// The size of the last one's sample.
+    pub(crate) last_sample: Option<usize>,
     /// By a rollback.
     pub(crate) is_paused: bool,
 }
 
 impl History {
+    pub(crate) fn path_beside(config: &Path) -> PathBuf {
+        config.with_extension("history.json")
+    }
+
     pub(crate) fn beside(config: &Path) -> anyhow::Result<Self> {
-        let path = config.with_extension("history.json");
+        let path = Self::path_beside(config);
         let read = || match std::fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let (classifiers, learning) = Default::default();

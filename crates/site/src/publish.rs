@@ -42,7 +42,9 @@ impl Site {
                 if stage.tier.name() == DICTIONARY { "egam" } else { stage.tier.name() };
             let name = format!("{}{}.{extension}", self.file_prefix(), stage.tier.version());
             let path = self.folder().join(&name);
-            let written = readers.write(&path, &stage.tier.to_bytes());
+            let bytes = stage.tier.to_bytes();
+            let is_there = fs::read(&path).is_ok_and(|old| old == bytes);
+            let written = if is_there { Ok(()) } else { readers.write(&path, &bytes) };
             written
                 .with_context(|| format!("cannot write {}", path.display()))
                 .map(|()| name.into())
@@ -92,7 +94,7 @@ impl Site {
             text = self.edited(&Vec::from_iter(cascade.into_iter().chain(promise)))?;
         }
         let check = || {
-            let assembly = Assembly::load(&self.parse(&text)?, self.name(), None)?;
+            let mut assembly = Assembly::load(&self.parse(&text)?, self.name(), None)?;
             let model = assembly.check_teacher_files()?;
             anyhow::Ok(assembly.certified(model.as_slice()).map(drop))
         };

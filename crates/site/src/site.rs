@@ -130,6 +130,38 @@ impl Site {
         Ok(())
     }
 
+    /// Makes the file if there is none, and has it learn from this model, in place of any other in
+    /// this process. A `keep_learning` that is there stays.
+    pub fn start_from(&mut self, local: &LocalConfig) -> anyhow::Result<()> {
+        let (keys, shown) = (self.keys()?, self.path.display().to_string());
+        let own = if keys["fallback"].is_null() { None } else { self.teacher()? };
+        ensure!(
+            own.iter().all(|own| own.local().is_some()),
+            "{shown} has a fallback of another kind than a model; remove it, or name no model"
+        );
+        if !own.as_ref().and_then(TeacherConfig::local).is_some_and(|own| own.is_of(&local.model)) {
+            // Fails for a model that is no classifier, before anything is written.
+            TeacherConfig::Local(local.clone()).facts(false)?;
+            self.give_fallback(local)?;
+            self.pin_fallback(local)?;
+            let mut merged = keys["fallback"].as_mapping().cloned().unwrap_or_default();
+            merged.shift_remove("revision");
+            merged.extend(self.new_keys[0].1.as_mapping().cloned().unwrap_or_default());
+            self.new_keys[0].1 = merged.into();
+        }
+        if keys["keep_learning"].is_null() {
+            self.new_keys.push(("keep_learning", true.into()));
+        }
+        if self.new_keys.is_empty() {
+            return Ok(());
+        }
+        fs::create_dir_all(self.folder())
+            .with_context(|| format!("cannot make the folder of {shown}"))?;
+        let (_turn, text) = (self.take_turn()?, self.edited(&[])?);
+        self.parse(&text)?;
+        self.write(&text)
+    }
+
     /// For a classifier that has no fallback.
     pub fn abstain(&mut self) {
         self.new_keys = vec![("on_unsure", "abstain".into())];
@@ -185,7 +217,7 @@ impl Site {
     }
 
     pub(crate) fn course(&self) -> anyhow::Result<Course> {
-        Ok(*History::beside(&self.path)?.course(self.name()))
+        Ok(History::beside(&self.path)?.course(self.name()).clone())
     }
 
     pub(crate) fn change_course<T>(
@@ -222,7 +254,7 @@ impl Site {
     }
 
     pub(crate) fn parse(&self, text: &str) -> anyhow::Result<Config> {
-        Config::parse(text, self.folder()).with_context(|| self.path.display().to_string())
+        Config::parse(text, &self.path).with_context(|| self.path.display().to_string())
     }
 
     pub(crate) fn write(&self, text: &str) -> anyhow::Result<()> {

@@ -68,7 +68,7 @@ impl Vocabulary {
         }
     }
 
-    fn find(&self, word: &str) -> Token {
+    pub(crate) fn find(&self, word: &str) -> Token {
         if let Some(&id) = self.ids.get(word) {
             return Token { id, marks: 0 };
         }

@@ -46,6 +46,13 @@ impl LocalConfig {
         Self { model: model.to_owned(), options: options.clone(), max_queued_texts: None }
     }
 
+    /// Whether that names this model, by whatever path if it is a folder.
+    pub fn is_of(&self, model: &str) -> bool {
+        let folder =
+            |model: &str| std::path::Path::new(model).canonicalize().unwrap_or(model.into());
+        folder(&self.model) == folder(model)
+    }
+
     /// The commit on Hugging Face that it is loaded from; `None` for a folder.
     pub fn commit(&self) -> anyhow::Result<Option<String>> {
         Ok(bert_fallback::model_commit(&self.model, &self.options)?)

@@ -16,6 +16,7 @@ class Route(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ROUTE_STUDENT: _ClassVar[Route]
     ROUTE_ABSTAINED: _ClassVar[Route]
     ROUTE_UNANSWERED: _ClassVar[Route]
+    ROUTE_REMEMBERED: _ClassVar[Route]
 ROUTE_UNSPECIFIED: Route
 ROUTE_DICTIONARY: Route
 ROUTE_FALLBACK: Route
@@ -23,6 +24,7 @@ ROUTE_DEGRADED: Route
 ROUTE_STUDENT: Route
 ROUTE_ABSTAINED: Route
 ROUTE_UNANSWERED: Route
+ROUTE_REMEMBERED: Route
 
 class ClassifyRequest(_message.Message):
     __slots__ = ("texts", "classifier", "min_threshold", "explain", "probabilities")

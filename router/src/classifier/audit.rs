@@ -14,7 +14,7 @@ use metrics::{Counter, counter};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::sampling::picks;
+use super::sampling::Picked;
 use super::{Classifier, Snapshot};
 use crate::threads::locked;
 
@@ -44,7 +44,7 @@ struct Audit {
     verdict: Verdict,
     /// That of the tiers which guessed, unless a reload has replaced it.
     hold: Weak<Hold>,
-    may_capture: bool,
+    is_sampled: bool,
 }
 
 /// A uniform sample, of bounded size, of the audits offered since the last round began.
@@ -97,7 +97,7 @@ impl AuditQueue {
         snapshot: &Snapshot,
         texts: &[String],
         verdicts: &[Verdict],
-        sampled: &[usize],
+        sampled: &Picked,
     ) {
         let AuditConfig { share, close_share, per_second, .. } = snapshot.settings.audit;
         let is_in_doubt = snapshot.hold.as_ref().is_some_and(|hold| hold.is_suspicious());
@@ -105,17 +105,19 @@ impl AuditQueue {
         if share == 0.0 {
             return;
         }
-        let answered = |index: &usize| matches!(verdicts[*index].route, Route::Tier(_));
+        let answered =
+            |index: &usize| matches!(verdicts[*index].route, Route::Tier(_) | Route::Remembered);
         let room = (per_second * SECONDS_PER_ROUND) as usize;
         let mut round = locked(&self.round);
         round.answers += (0..texts.len()).filter(answered).count() as f64;
         let was_empty = round.audits.is_empty();
-        for index in picks(texts.len(), share).filter(answered) {
+        // Where they are part of the sample, each answer also spares the learner a call.
+        for index in sampled.again(texts.len(), share).into_iter().filter(answered) {
             let shed = round.offer(room.clamp(1, MAX_PER_ROUND), || Audit {
                 text: texts[index].clone(),
                 verdict: verdicts[index].clone(),
                 hold: snapshot.hold.as_ref().map(Arc::downgrade).unwrap_or_default(),
-                may_capture: snapshot.recorder.is_some() && sampled.binary_search(&index).is_err(),
+                is_sampled: sampled.has(index),
             });
             self.shed.increment(shed.into());
         }
@@ -170,22 +172,37 @@ impl Classifier {
     }
 
     fn count_audits(&self, audits: &[Audit], answers: &[Reply], weight: f64) {
-        for (Audit { verdict, hold, .. }, answer) in audits.iter().zip(answers) {
+        let snapshot = self.snapshot();
+        for (Audit { text, verdict, hold, .. }, answer) in audits.iter().zip(answers) {
             let answer = answer.under(verdict.head);
             let agreed = answer == Some(verdict.answer);
             self.tally().add_audit(verdict, answer, weight);
-            if let Some(hold) = hold.upgrade() {
+            if let (Route::Remembered, Some(memory)) = (verdict.route, &snapshot.memory) {
+                let has_changed = memory.audit(text, agreed);
+                if has_changed {
+                    tracing::warn!(
+                        classifier = self.name,
+                        "the teacher has changed its answers to frequent texts, so they are forgotten"
+                    );
+                }
+                let files = snapshot.recorder.iter().filter(|_| !agreed);
+                files.for_each(|it| it.drop_remembered((!has_changed).then(|| text.clone())));
+            } else if let Some(hold) = hold.upgrade() {
                 self.tell(hold.add_audit(verdict.last_guess(), answer));
             }
             self.audits.checked[usize::from(agreed)].increment(1);
         }
-        let kept = audits.iter().zip(answers).filter(|(audit, _)| audit.may_capture);
-        self.capture(&self.snapshot(), kept.map(|(audit, answer)| (&*audit.text, answer)));
+        let new = audits
+            .iter()
+            .zip(answers)
+            .filter(|(audit, _)| audit.verdict.route != Route::Remembered);
+        snapshot.capture(new.map(|(audit, answer)| (&*audit.text, answer, audit.is_sampled)));
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::sampling::picks;
     use super::*;
 
     /// Traffic turns bad exactly when most audits are shed, which fools a fixed weight of 1/share.

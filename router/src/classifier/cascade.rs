@@ -6,13 +6,13 @@ use std::time::Instant;
 use axum::http::HeaderMap;
 use emb_gam_cascade::buckets::bucket_of;
 use emb_gam_cascade::hold::{Given, Observed};
-use emb_gam_cascade::teacher::{Call, Failure, Priority, Replies, Reply};
+use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority, Replies, Reply};
 use emb_gam_cascade::{Bar, Route, Scores, Sifter, Verdict};
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use emb_gam_serving::TraceContext;
-use emb_gam_site::capture::Labelled;
 use emb_gam_site::config::OnFailure;
 
+use super::sampling::{Picked, picks};
 use super::{Classifier, Snapshot};
 use crate::limits::LimitChecks;
 use crate::metrics::on_the_wire;
@@ -49,13 +49,13 @@ impl Caller {
     }
 }
 
-/// A batch between the cheap tiers and the teacher. Both lists are ascending indices of its texts.
+/// A batch between the cheap tiers and the teacher. `unsure` are ascending indices of its texts.
 pub(crate) struct Sifted {
     snapshot: Arc<Snapshot>,
     bar: Bar,
     pub(crate) verdicts: Vec<Verdict>,
     pub(crate) unsure: Vec<usize>,
-    sampled: Vec<usize>,
+    sampled: Picked,
 }
 
 impl Sifted {
@@ -108,6 +108,35 @@ impl Classifier {
         self.check(batch)?;
         let snapshot = self.snapshot();
         let bar = snapshot.bar().raised_to(batch.min_threshold.into());
+        let wants_teacher = snapshot.settings.shadow || batch.min_threshold == 1.0;
+        let memory = snapshot.memory.as_ref().filter(|_| !wants_teacher);
+        let recalled = memory.map(|memory| memory.recall(&batch.texts)).unwrap_or_default();
+        let mut verdicts = self.ask_tiers(&snapshot, bar, batch, recalled).await;
+        if snapshot.settings.shadow {
+            verdicts.iter_mut().for_each(|verdict| verdict.route = Route::Awaiting);
+        }
+        // No tier sees a remembered text, so none may count toward a certificate.
+        let share = snapshot.sample_share();
+        let sampled: Vec<usize> = picks(verdicts.len(), share).collect();
+        let kept = sampled.iter().filter(|&&at| verdicts[at].route != Route::Remembered);
+        snapshot
+            .recorder
+            .iter()
+            .for_each(|files| files.sample(kept.clone().map(|&at| &*batch.texts[at])));
+        let sampled = Picked { positions: sampled, share };
+        let unsure =
+            (0..verdicts.len()).filter(|&at| verdicts[at].route == Route::Awaiting).collect();
+        Ok(Sifted { snapshot, bar, verdicts, unsure, sampled })
+    }
+
+    /// About the texts that were not `recalled`.
+    async fn ask_tiers(
+        &self,
+        snapshot: &Arc<Snapshot>,
+        bar: Bar,
+        batch: &Batch,
+        recalled: Vec<(usize, Answer)>,
+    ) -> Vec<Verdict> {
         let (mut verdicts, scores) = (Vec::with_capacity(batch.texts.len()), batch.scores);
         let sift = move |sifter: &mut Sifter<'_>, texts: &[String]| {
             (sifter.sift(texts, bar, scores), sifter.check())
@@ -116,15 +145,21 @@ impl Classifier {
             verdicts.extend(some);
             checked.unwrap_or_else(|error| self.requests.tier_failed(&error));
         };
-        snapshot.in_turns(&batch.texts, sift, take).await;
-        if snapshot.settings.shadow {
-            verdicts.iter_mut().for_each(|verdict| verdict.route = Route::Awaiting);
+        if recalled.is_empty() {
+            snapshot.in_turns(&batch.texts, sift, take).await;
+            return verdicts;
         }
-        let sampled =
-            snapshot.recorder.as_ref().map(|files| files.sample(&batch.texts)).unwrap_or_default();
-        let unsure =
-            (0..verdicts.len()).filter(|&at| verdicts[at].route == Route::Awaiting).collect();
-        Ok(Sifted { snapshot, bar, verdicts, unsure, sampled })
+        let is_new =
+            |(at, _): &(usize, _)| recalled.binary_search_by_key(at, |(at, _)| *at).is_err();
+        let rest: Vec<String> =
+            batch.texts.iter().enumerate().filter(is_new).map(|(_, text)| text.clone()).collect();
+        snapshot.in_turns(&rest, sift, take).await;
+        let (mut recalled, mut rest) = (recalled.into_iter().peekable(), verdicts.into_iter());
+        let verdict = |at| match recalled.next_if(|(position, _)| *position == at) {
+            Some((_, answer)) => Some(Verdict::remembered(&snapshot.cascade, answer, scores)),
+            None => rest.next(),
+        };
+        (0..batch.texts.len()).filter_map(verdict).collect()
     }
 
     /// Takes the teacher's replies for the unsure texts, as far as it has any, and counts the batch.
@@ -133,12 +168,10 @@ impl Classifier {
         let mut replies = replies.into_iter();
         let heard = unsure.iter().map(|&at| (at, replies.next().and_then(Result::ok)));
         let heard: Vec<(usize, Option<Reply>)> = heard.collect();
-        // The sample is for certifying, so nothing may learn from it.
-        let unsampled = heard.iter().filter(|(at, _)| sampled.binary_search(at).is_err());
-        self.capture(
-            snapshot,
-            unsampled.filter_map(|(at, reply)| Some((&*batch.texts[*at], reply.as_ref()?))),
-        );
+        let answered = heard.iter().filter_map(|(at, reply)| {
+            Some((&*batch.texts[*at], reply.as_ref()?, sampled.has(*at)))
+        });
+        snapshot.capture(answered);
         for (at, reply) in heard {
             verdicts[at].settle(reply, batch.scores);
         }
@@ -206,7 +239,8 @@ impl Classifier {
     fn record(&self, snapshot: &Snapshot, verdicts: &[Verdict]) {
         let degraded = self.tally().add_batch(verdicts, snapshot.settings.shadow);
         let Some(hold) = &snapshot.hold else { return };
-        let observed = verdicts.iter().map(|verdict| match verdict.route {
+        let seen = verdicts.iter().filter(|verdict| verdict.route != Route::Remembered);
+        let observed = seen.map(|verdict| match verdict.route {
             Route::Tier(_) => Observed { guess: verdict.last_guess(), given: Given::Cheaply },
             route => Observed {
                 guess: hold.guess(&snapshot.cascade, verdict.guesses()),
@@ -218,18 +252,5 @@ impl Classifier {
             },
         });
         self.tell(hold.add_batch(observed, degraded));
-    }
-
-    /// Keeps the teacher's answers, if the classifier has a capture.
-    pub(super) fn capture<'a>(
-        &self,
-        snapshot: &Snapshot,
-        replies: impl Iterator<Item = (&'a str, &'a Reply)>,
-    ) {
-        let Some(files) = &snapshot.recorder else { return };
-        let answers = replies.filter_map(|(text, reply)| Some((text, reply.answer()?)));
-        files.label(answers.map(|(text, answer)| {
-            Labelled::new(text, &self.labels, snapshot.cascade.head(), &answer.logits)
-        }));
     }
 }

@@ -47,7 +47,7 @@ impl Classifier {
         let (mut forwarded, mut guessed, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for ((text, verdict), answer) in texts.iter().zip(verdicts).zip(answers) {
             match (verdict.route, verdict.guesser()) {
-                (Route::Teacher, _) => forwarded.push((text.as_str(), answer)),
+                (Route::Teacher | Route::Remembered, _) => forwarded.push((text.as_str(), answer)),
                 (Route::Unanswered, _) | (_, None) => {}
                 (_, Some(tier)) => {
                     guessed.push(Guessed(text.clone(), tier));

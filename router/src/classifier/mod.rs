@@ -4,6 +4,7 @@ mod audit;
 mod cascade;
 mod explain;
 mod feedback;
+mod memory;
 mod recorder;
 mod sampling;
 mod snapshot;
@@ -19,6 +20,7 @@ use emb_gam_serving::Lifecycle;
 use emb_gam_site::Assembly;
 use emb_gam_site::capture::CaptureConfig;
 use emb_gam_teachers::LocalModels;
+use tokio_util::sync::CancellationToken;
 
 use self::audit::AuditQueue;
 pub(crate) use self::cascade::{Batch, Caller, Sifted};
@@ -45,6 +47,8 @@ pub(crate) struct Classifier {
     pub(crate) requests: RequestMetrics,
     /// Why the cascade was last said to be uncertified, so that only news is logged.
     last_warning: Mutex<Option<String>>,
+    /// Cancelled when another has taken its place.
+    pub(crate) retired: CancellationToken,
 }
 
 impl Classifier {
@@ -59,8 +63,10 @@ impl Classifier {
         assembly.settings.capture.iter().try_for_each(CaptureConfig::prepare)?;
         let mut opened = None;
         if let Some(config) = assembly.teacher.clone() {
-            let teacher =
-                &opened.insert(config.open(name, assembly.expected(), models).await?).teacher;
+            // Where the labels are known at once, other ones are a new start for a router that learns.
+            let may_differ = assembly.settings.keep_learning && config.facts(false)?.is_some();
+            let expected = assembly.expected().filter(|_| !may_differ);
+            let teacher = &opened.insert(config.open(name, expected, models).await?).teacher;
             let known =
                 if config.local().is_some() { teacher.seen().pop() } else { config.facts(true)? };
             let known = match known {
@@ -82,6 +88,7 @@ impl Classifier {
             tally: Mutex::new(Tally::new(labels.len())),
             requests: RequestMetrics::new(name),
             last_warning: Mutex::default(),
+            retired: CancellationToken::new(),
             labels,
         })
     }
@@ -103,13 +110,48 @@ impl Classifier {
         self.snapshot.load_full()
     }
 
-    /// Fails unless this can take the place of the present cascade.
-    pub(crate) fn prepare(&self, mut assembly: Assembly) -> anyhow::Result<Snapshot> {
+    /// Where it keeps learning: the model that its servers have, if none has the one it knows.
+    pub(crate) fn new_teacher(&self) -> Option<Facts> {
+        let snapshot = self.snapshot();
+        let mut seen = snapshot.settings.keep_learning.then(|| self.fallback.seen())?;
+        let is_known = |model: &Facts| {
+            snapshot.teacher_facts.as_ref().is_some_and(|own| is_same_model(own, model))
+        };
+        if seen.iter().any(is_known) { None } else { seen.pop() }
+    }
+
+    /// Fails unless this can take the place of the present cascade. `None` if only a new classifier
+    /// can serve it, since it keeps learning and has another teacher or other labels.
+    pub(crate) fn prepare(&self, mut assembly: Assembly) -> anyhow::Result<Option<Snapshot>> {
         let served = self.snapshot();
-        if assembly.labels.is_empty() {
+        if assembly.settings.keep_learning {
+            if assembly.teacher != served.teacher {
+                return Ok(None);
+            }
+            let seen = self.fallback.seen();
+            let is_own = |model: &&Facts| {
+                served.teacher_facts.as_ref().is_some_and(|own| is_same_model(own, model))
+            };
+            let fitting = seen.iter().filter(|model| assembly.check_teacher(model).is_ok());
+            let model = fitting.clone().find(is_own).or(fitting.clone().next()).or(seen.last());
+            assembly = model
+                .or(served.teacher_facts.as_ref())
+                .into_iter()
+                .try_fold(assembly, Assembly::under)?;
+            if (assembly.cascade.labels(), assembly.cascade.head())
+                != (served.cascade.labels(), served.cascade.head())
+            {
+                return Ok(None);
+            }
+        } else if assembly.labels.is_empty() {
             let (labels, head) = (served.labels.clone(), served.cascade.head());
-            assembly = assembly.under(&Facts { labels, head, ..Facts::default() })?;
+            assembly = assembly.under(&Facts {
+                labels,
+                head,
+                ..served.teacher_facts.clone().unwrap_or_default()
+            })?;
         }
+        assembly.teacher_facts = assembly.teacher_facts.or(served.teacher_facts.clone());
         let [ours, theirs] =
             [&served.cascade, &assembly.cascade].map(|it| (it.head().name(), it.labels()));
         ensure!(
@@ -130,7 +172,7 @@ impl Classifier {
                 .transpose()?;
         }
         assembly.settings.capture.iter().try_for_each(CaptureConfig::prepare)?;
-        Ok(Snapshot::new(&self.name, assembly, Some(&served)))
+        Ok(Some(Snapshot::new(&self.name, assembly, Some(&served))))
     }
 
     pub(crate) fn publish(&self, snapshot: Snapshot) {
@@ -184,6 +226,10 @@ impl Classifier {
     pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
         locked(&self.tally)
     }
+}
+
+fn is_same_model(one: &Facts, other: &Facts) -> bool {
+    (&one.fingerprint, &one.labels, one.head) == (&other.fingerprint, &other.labels, other.head)
 }
 
 async fn first_facts(teacher: &dyn Teacher) -> Facts {

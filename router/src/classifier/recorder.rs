@@ -2,19 +2,26 @@
 
 use std::sync::{Arc, Mutex};
 
-use emb_gam_site::capture::{CaptureConfig, Labelled, LatestRows, Sampled, count_lines, to_lines};
+use emb_gam_cascade::teacher::{Answer, Facts};
+use emb_gam_site::capture::{
+    CaptureConfig, CaptureFiles, Labelled, LatestRows, count_lines, from_lines, to_lines,
+};
 use metrics::{Counter, counter};
 
-use super::sampling::picks;
+use super::memory::Memory;
 use crate::threads::locked;
 
 /// When the disk is slower than the traffic, batches beyond this are dropped.
 const MAX_BUFFERED_BYTES: usize = 8 << 20;
+const SURELY_WHOLE_BYTES: usize = 500;
 
-pub(crate) struct Recorder {
+pub(super) struct Recorder {
+    config: CaptureConfig,
+    teacher: Facts,
     labelled: Arc<Sink>,
     sample: Arc<Sink>,
-    sample_share: f64,
+    sample_answers: Arc<Sink>,
+    remembered: Arc<Sink>,
 }
 
 struct Sink {
@@ -27,13 +34,23 @@ struct Sink {
 }
 
 impl Recorder {
-    pub(crate) fn new(classifier: &str, config: &CaptureConfig) -> Self {
-        let sink = |name: &'static str, file| {
+    /// `teacher` has its labels in the order of the logits that are to be written.
+    pub(super) fn new(classifier: &str, config: &CaptureConfig, teacher: Facts) -> Self {
+        tracing::info!(
+            classifier,
+            "it keeps texts in {}; `emb-gam forget` deletes them",
+            config.directory.display()
+        );
+        let sink = |name: Option<&'static str>, file| {
             let count = |outcome: &'static str| {
-                let labels = [("classifier", classifier), ("file", name), ("outcome", outcome)];
-                counter!("embgam_captured_texts_total", &labels.map(|(k, v)| (k, v.to_owned())))
+                let labels = [("classifier", classifier), ("file", name?), ("outcome", outcome)];
+                Some(counter!(
+                    "embgam_captured_texts_total",
+                    &labels.map(|(k, v)| (k, v.to_owned()))
+                ))
             };
-            let (written, dropped) = (count("written"), count("dropped"));
+            let [written, dropped] =
+                ["written", "dropped"].map(|it| count(it).unwrap_or(Counter::noop()));
             Arc::new(Sink {
                 file,
                 buffer: Mutex::default(),
@@ -42,20 +59,61 @@ impl Recorder {
                 dropped,
             })
         };
-        let [labelled, sample] = config.files(classifier);
-        let (labelled, sample) = (sink("labelled", labelled), sink("sample", sample));
-        Self { labelled, sample, sample_share: config.sample_share }
+        let CaptureFiles { labelled, sample, sample_answers, remembered } =
+            config.files(classifier);
+        Self {
+            config: config.clone(),
+            teacher,
+            labelled: sink(Some("labelled"), labelled),
+            sample: sink(Some("sample"), sample),
+            sample_answers: sink(None, sample_answers),
+            remembered: sink(None, remembered),
+        }
     }
 
-    /// Stores a random share of `texts`, and returns their indices in ascending order.
-    pub(crate) fn sample(&self, texts: &[String]) -> Vec<usize> {
-        let picked: Vec<usize> = picks(texts.len(), self.sample_share).collect();
-        self.sample.append(to_lines(picked.iter().map(|&at| Sampled { text: texts[at].clone() })));
-        picked
+    pub(super) fn sample<'t>(&self, texts: impl Iterator<Item = &'t str>) {
+        self.sample.append(to_lines(texts.map(|text| self.config.sampled(text))));
     }
 
-    pub(crate) fn label(&self, rows: impl Iterator<Item = Labelled>) {
-        self.labelled.append(to_lines(rows));
+    /// Takes whether each text is in the sample, which nothing may learn from.
+    pub(super) fn label(&self, answers: &[(&str, &Answer, bool)], memory: Option<&Memory>) {
+        let write = |sink: &Arc<Sink>, is_its: &dyn Fn(&(&str, &Answer, bool)) -> bool| {
+            let rows = answers.iter().filter(|it| is_its(it));
+            sink.append(to_lines(
+                rows.map(|(text, answer, _)| self.config.row(text, &self.teacher, &answer.logits)),
+            ));
+        };
+        write(&self.labelled, &|&(.., is_sampled)| !is_sampled);
+        write(&self.sample_answers, &|&(.., is_sampled)| is_sampled);
+        write(&self.remembered, &|(text, answer, _)| {
+            memory.is_some_and(|it| it.offer(text, answer))
+        });
+    }
+
+    /// With what this teacher said of frequent texts before. A row does not say whether its text
+    /// was cut, so one that may have been is asked about again.
+    pub(super) fn restore_memory(&self) -> Memory {
+        let memory = Memory::new();
+        let lines = self.remembered.file.read().inspect_err(|error| tracing::error!("{error:#}"));
+        for row in from_lines::<Labelled>(&lines.unwrap_or_default())
+            .filter(|row| row.text.len() <= SURELY_WHOLE_BYTES)
+        {
+            row.logits(&self.teacher).inspect(|it| {
+                memory.restore(&row.text, Answer { logits: it.clone(), truncated: false })
+            });
+        }
+        memory
+    }
+
+    /// The teacher no longer gives these answers, so no restart may bring them back.
+    pub(super) fn drop_remembered(&self, text: Option<String>) {
+        let sink = self.remembered.clone();
+        let is_kept = move |line: &[u8]| {
+            text.as_ref().is_some_and(|it| from_lines(line).any(|row: Labelled| row.text != *it))
+        };
+        tokio::task::spawn_blocking(move || {
+            sink.file.retain(is_kept).inspect_err(|error| tracing::error!("{error:#}"))
+        });
     }
 }
 

@@ -1,5 +1,27 @@
 //! Random picks from a batch, at a cost that goes by the picks and not by the batch.
 
+/// Some of a batch's texts, each there with probability `share`.
+pub(super) struct Picked {
+    pub(super) positions: Vec<usize>,
+    pub(super) share: f64,
+}
+
+impl Picked {
+    pub(super) fn has(&self, position: usize) -> bool {
+        self.positions.binary_search(&position).is_ok()
+    }
+
+    /// Picks `share` of the batch's `count` texts, from among these if they are enough.
+    pub(super) fn again(&self, count: usize, share: f64) -> Vec<usize> {
+        match share <= self.share {
+            true => picks(self.positions.len(), share / self.share)
+                .map(|at| self.positions[at])
+                .collect(),
+            false => picks(count, share).collect(),
+        }
+    }
+}
+
 /// Ascending indices below `count`, each there with probability `share`.
 pub(crate) fn picks(count: usize, share: f64) -> impl Iterator<Item = usize> {
     let mut next = 0_usize;

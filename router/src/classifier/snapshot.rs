@@ -4,11 +4,13 @@ use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
 use emb_gam_cascade::hold::Hold;
+use emb_gam_cascade::teacher::{Facts, Reply};
 use emb_gam_cascade::{Bar, Cascade, Sifter, Thresholds};
 use emb_gam_core::calls::runs;
 use emb_gam_site::Assembly;
 use tokio::sync::Semaphore;
 
+use super::memory::Memory;
 use super::recorder::Recorder;
 use crate::threads::blocking;
 
@@ -28,6 +30,7 @@ pub(crate) struct Snapshot {
     assembly: Assembly,
     pub(super) hold: Option<Arc<Hold>>,
     pub(super) recorder: Option<Arc<Recorder>>,
+    pub(super) memory: Option<Arc<Memory>>,
 }
 
 impl Deref for Snapshot {
@@ -50,12 +53,63 @@ impl Snapshot {
             None => holding(&assembly)
                 .map(|(how, promise, _)| Hold::new(&promise, &assembly.cascade, how).into()),
         };
-        let capture = &assembly.settings.capture;
-        let recorder = match previous.filter(|old| old.settings.capture == *capture) {
-            Some(old) => old.recorder.clone(),
-            None => capture.as_ref().map(|config| Recorder::new(name, config).into()),
+        // The teacher's logits come in the cascade's order.
+        let teacher_of = |it: &Assembly| Facts {
+            fingerprint: it
+                .teacher_facts
+                .as_ref()
+                .map(|it| it.fingerprint.clone())
+                .unwrap_or_default(),
+            labels: it.cascade.labels().to_vec(),
+            head: it.cascade.head(),
+            ..Facts::default()
         };
-        Self { assembly, hold, recorder }
+        let keeping = |it: &Assembly| {
+            (it.settings.capture.clone(), it.settings.keep_learning, teacher_of(it))
+        };
+        if let Some(why) = assembly
+            .set_aside
+            .as_ref()
+            .filter(|_| previous.is_none_or(|old| old.set_aside != assembly.set_aside))
+        {
+            tracing::warn!(
+                classifier = name,
+                "it starts again, and the teacher answers every text until a new cascade is learned: {why}"
+            );
+        }
+        if let Some(old) = previous.filter(|old| keeping(old) == keeping(&assembly)) {
+            return Self {
+                assembly,
+                hold,
+                recorder: old.recorder.clone(),
+                memory: old.memory.clone(),
+            };
+        }
+        let capture = assembly.settings.capture.as_ref();
+        let recorder =
+            capture.map(|config| Arc::new(Recorder::new(name, config, teacher_of(&assembly))));
+        let memory = recorder
+            .as_ref()
+            .filter(|_| assembly.settings.keep_learning)
+            .map(|it| Arc::new(it.restore_memory()));
+        Self { assembly, hold, recorder, memory }
+    }
+
+    /// Keeps the teacher's answers, if it has a capture. It takes whether each text is in the sample.
+    pub(super) fn capture<'a>(&self, replies: impl Iterator<Item = (&'a str, &'a Reply, bool)>) {
+        let Some(files) = &self.recorder else { return };
+        let answers = replies
+            .filter_map(|(text, reply, is_sampled)| Some((text, reply.answer()?, is_sampled)));
+        files.label(&Vec::from_iter(answers), self.memory.as_deref());
+    }
+
+    /// The share of the texts that go into the sample.
+    pub(super) fn sample_share(&self) -> f64 {
+        let holding = self.cover.newest().ok().filter(|it| it.coverage > 0.0 && !self.is_broken());
+        self.settings
+            .capture
+            .as_ref()
+            .map_or(0.0, |it| it.share_to_sample(holding.map(|it| it.texts)))
     }
 
     /// Where the hold has the thresholds now.

@@ -19,13 +19,14 @@ use crate::threads::locked;
 /// A tier that fails does so on every batch.
 const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(10);
 
-pub(crate) const ROUTES: [Route; 6] = [
+pub(crate) const ROUTES: [Route; 7] = [
     Route::Dictionary,
     Route::Fallback,
     Route::Degraded,
     Route::Student,
     Route::Abstained,
     Route::Unanswered,
+    Route::Remembered,
 ];
 
 const OUTCOMES: [&str; 7] =
@@ -42,6 +43,7 @@ pub(crate) fn on_the_wire(route: emb_gam_cascade::Route) -> Route {
         emb_gam_cascade::Route::Tier(DICTIONARY) => Route::Dictionary,
         emb_gam_cascade::Route::Tier(_) => Route::Student,
         emb_gam_cascade::Route::Teacher => Route::Fallback,
+        emb_gam_cascade::Route::Remembered => Route::Remembered,
         emb_gam_cascade::Route::Degraded => Route::Degraded,
         emb_gam_cascade::Route::Abstained => Route::Abstained,
         emb_gam_cascade::Route::Unanswered => Route::Unanswered,
@@ -58,6 +60,8 @@ pub(crate) fn describe() {
     describe_counter!("embgam_audits_total", "Cheap answers picked for a second opinion");
     describe_counter!("embgam_alarms_total", "Times that audits showed the promise to be broken");
     describe_counter!("embgam_tier_failures_total", "Times that a cheap tier failed");
+    describe_counter!("embgam_learning_rounds_total", "Rounds of learning, by how they ended");
+    metrics::describe_gauge!("embgam_learner", "1 in the router that learns for the others");
     describe_counter!("embgam_captured_texts_total", "Texts offered to the capture files");
     describe_counter!("embgam_reloads_total", "Attempts to reload the configuration");
     metrics::describe_gauge!("embgam_reload_ok", "0 while the files on disk are not in force");

@@ -51,6 +51,7 @@ pub(crate) struct Tally {
     pub(crate) feedback: [[[u64; 2]; BUCKETS]; ROUTES.len()],
     /// Estimated degraded answers that the teacher would have changed.
     pub(crate) changed_degraded: f64,
+    pub(crate) changed_remembered: f64,
     /// Degraded texts that no comparison stands for yet.
     uncompared: f64,
 }
@@ -76,6 +77,7 @@ impl Tally {
             shadow: [[0; _]; _],
             feedback: [[[0; _]; _]; _],
             changed_degraded: 0.0,
+            changed_remembered: 0.0,
             uncompared: 0.0,
         }
     }
@@ -96,7 +98,11 @@ impl Tally {
                     self.uncompared += 1.0;
                     *degraded.get_or_insert(0.0) += self.chance_of_loss(verdict);
                 }
-                Route::Tier(_) | Route::Abstained | Route::Unanswered | Route::Awaiting => {}
+                Route::Tier(_)
+                | Route::Remembered
+                | Route::Abstained
+                | Route::Unanswered
+                | Route::Awaiting => {}
             }
             if in_shadow && verdict.route == Route::Teacher {
                 let route = on_the_wire(verdict.sure.map_or(Route::Teacher, Route::Tier));
@@ -127,6 +133,9 @@ impl Tally {
 
     /// For an audit that could not be made.
     pub(crate) fn add_unchecked(&mut self, verdict: &Verdict, weight: f64) {
+        if verdict.route == Route::Remembered {
+            return;
+        }
         self.tiers[first_and_last(verdict).count() - 1].changed_answers +=
             weight * self.chance_of_loss(verdict);
     }
@@ -146,7 +155,9 @@ impl Tally {
     /// `answer` is the teacher's, and `weight` is how many cheap answers this one stands for.
     pub(crate) fn add_audit(&mut self, verdict: &Verdict, answer: Option<usize>, weight: f64) {
         self.compare(verdict, answer, weight);
-        if answer != Some(verdict.answer) {
+        if answer != Some(verdict.answer) && verdict.route == Route::Remembered {
+            self.changed_remembered += weight;
+        } else if answer != Some(verdict.answer) {
             self.tiers[first_and_last(verdict).count() - 1].changed_answers += weight;
         }
     }

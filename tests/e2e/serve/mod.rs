@@ -11,6 +11,7 @@ mod explain;
 mod faults;
 mod guesses;
 mod harness;
+mod keep_learning;
 mod learn;
 mod limits;
 mod llm;

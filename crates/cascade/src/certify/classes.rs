@@ -83,7 +83,7 @@ fn levels(
     let is_thin = |&class: &usize| proven[class].proof == Proof::TooFewTexts;
     let thin: Vec<usize> = (0..labels.len()).filter(is_thin).collect();
     let pooled: usize = thin.iter().map(|&class| own[class].len()).sum();
-    if !thin.is_empty() && allowed_on_average(promise.usual_miss(), pooled).is_none() {
+    if !thin.is_empty() && allowed_on_average(promise.usual_miss(labels.len()), pooled).is_none() {
         let most_like = |&(row, _): &(&Row, _)| {
             let each = thin.iter().map(|&class| resemblance(cascade, row, class));
             each.filter(|level| level.is_finite()).reduce(f32::max)

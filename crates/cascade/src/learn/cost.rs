@@ -49,7 +49,8 @@ impl Price {
         // A fee makes an LLM dear however fast it is, and timing it would cost one.
         let is_dear =
             facts.metered.is_some() || (teacher.is_none() && facts.fingerprint.is_empty());
-        let Some(teacher) = teacher.filter(|_| !is_dear) else {
+        // Where callers come first, the time of its answers says little about their cost.
+        let Some(teacher) = teacher.filter(|it| !is_dear && !it.is_shared()) else {
             return Ok(if is_dear { USUAL_PRICES.1 } else { USUAL_PRICES.0 });
         };
         let name: String =
@@ -64,6 +65,7 @@ impl Price {
         }
         let spent = teacher.spent();
         let price = spent.core_seconds / (spent.bytes + BASE_BYTES * spent.texts) as f64;
+        std::fs::create_dir_all(cache)?;
         emb_gam_core::write_atomically(&path, price.to_string().as_bytes())?;
         Ok(Self(price))
     }

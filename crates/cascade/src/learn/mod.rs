@@ -45,10 +45,17 @@ pub struct Learner<'a> {
     pub promise: &'a Promise,
     /// Its place in a series of attempts that share the promise's risk, from 1.
     pub attempt: Option<usize>,
+    /// The cascade to build on. It must be for the same teacher, and have its labels in their order.
+    pub earlier: Option<Earlier<'a>>,
     pub wants_student: bool,
     /// How many texts to make for each one that is learned from.
     pub made_texts: f64,
     pub progress: &'a dyn Progress,
+}
+
+pub struct Earlier<'a> {
+    pub dictionary: Arc<Dictionary>,
+    pub cascade: &'a Cascade,
 }
 
 pub struct Learned {
@@ -115,8 +122,16 @@ impl Learner<'_> {
         lessons: &[Lesson<'_>],
         sample: &[Lesson<'_>],
     ) -> anyhow::Result<Learned> {
-        let mut all = [sample, lessons].concat();
-        fastrand::Rng::with_seed(0).shuffle(&mut all[sample.len()..]);
+        // Behind a cascade that answers nearly everything, the sample is most of what there is.
+        let spared = if 4 * lessons.len() < sample.len() { sample.len() / 2 } else { 0 };
+        let (spared, sample) = sample.split_at(spared);
+        let mut all = [sample, lessons, spared].concat();
+        // An order that each round repeats, so that a text which was learned is never tuned on later.
+        // Of two answers to one text, the later comes first.
+        all[sample.len()..].reverse();
+        all[sample.len()..].sort_by_cached_key(|lesson| {
+            crc32fast::hash(lesson.text.as_bytes()).wrapping_mul(0x9e37_79b1)
+        });
         self.learn(&all, Some(sample.len()))
     }
 
@@ -133,11 +148,11 @@ impl Learner<'_> {
         let certifier =
             Certifier { promise: self.promise, attempt: self.attempt, teacher: self.facts };
         let Parts { certifying, is_different, tuning, training } =
-            Parts::deal(lessons, sampled, (self.promise, self.facts))?;
+            Parts::deal(lessons, sampled, self.earlier.is_some(), (self.promise, self.facts))?;
         let (sample, answers): (Vec<_>, Vec<_>) =
             certifying.iter().map(|it| (it.text, it.answer())).unzip();
         let price = Price::of(self.facts, self.teacher, &sample, self.cache_folder())?;
-        let dictionary = Arc::new(self.fit_dictionary(&training, &tuning)?);
+        let dictionary = self.fit_dictionary(&training, &tuning)?;
         let stakes = (&certifier.tested(), is_different.iter().filter(|&&is| is).count());
         let mut choice = choice::Choice::new(dictionary.clone(), &tuning, stakes, price)?;
         if self.wants_student {

@@ -47,17 +47,22 @@ pub fn balanced_sample(texts: usize, promise: &Promise) -> usize {
 
 impl<'a> Parts<'a> {
     /// The lessons are in random order, but for the first `sampled`, if those alone are a uniform
-    /// sample of the traffic.
+    /// sample of the traffic. If `were_learned`, an earlier cascade has seen the others.
     pub(super) fn deal(
         lessons: &[Lesson<'a>],
         sampled: Option<usize>,
+        were_learned: bool,
         (promise, teacher): (&Promise, &Facts),
     ) -> anyhow::Result<Self> {
         let (texts, answers): (Vec<_>, Vec<_>) =
             lessons.iter().map(|it| (it.text, it.answer())).unzip();
         let groups = groups(&texts, &answers);
-        let stands = representatives(&groups);
+        let mut stands = representatives(&groups);
         let end = sampled.unwrap_or_else(|| certifying(&answers, &stands, promise, teacher));
+        if were_learned {
+            let learned: HashSet<usize> = groups[end..].iter().copied().collect();
+            (0..end).for_each(|at| stands[at] &= !learned.contains(&groups[at]));
+        }
         let different = stands[end..].iter().filter(|&&stands| stands).count();
         let for_tuning = (end..lessons.len()).filter(|&at| stands[at]);
         let for_tuning: Vec<usize> =
@@ -120,7 +125,8 @@ mod tests {
         random.shuffle(&mut texts);
         let lessons =
             Vec::from_iter(texts.iter().map(|text| Lesson { text, taught: Some((1, &[])) }));
-        let parts = Parts::deal(&lessons, None, (&promise(0.02, &[]), &Facts::default())).unwrap();
+        let parts =
+            Parts::deal(&lessons, None, false, (&promise(0.02, &[]), &Facts::default())).unwrap();
 
         fn stems<'a>(lessons: impl IntoIterator<Item = &'a Lesson<'a>>) -> HashSet<&'a str> {
             lessons.into_iter().map(|lesson| &lesson.text[..8]).collect()

@@ -13,6 +13,8 @@ use super::{Learner, Lesson, made};
 /// The words that the dictionary is fitted on, with a student behind it and alone. Embedding their
 /// n-grams costs several times their labelling, and a student gets more from them.
 const DICTIONARY_WORDS: (usize, usize) = (200_000, 4_000_000);
+/// A dictionary is not fitted again once it has had this share of the texts that it has room for.
+const KEPT_DICTIONARY: f64 = 0.7;
 /// A larger student is tried only if running it costs less than this share of the best cascade.
 const WORTH_TRYING: f64 = 0.5;
 /// In seconds for a text: several times what a small encoder takes.
@@ -25,7 +27,7 @@ impl Learner<'_> {
         &self,
         training: &[Lesson<'_>],
         tuning: &[Lesson<'_>],
-    ) -> anyhow::Result<Dictionary> {
+    ) -> anyhow::Result<Arc<Dictionary>> {
         let most = if self.wants_student { DICTIONARY_WORDS.0 } else { DICTIONARY_WORDS.1 };
         let mut words = 0;
         let sample = training.iter().take_while(|lesson| {
@@ -34,6 +36,15 @@ impl Learner<'_> {
             has_room
         });
         let (texts, logits): (Vec<_>, Vec<_>) = sample.filter_map(Lesson::example).unzip();
+        let is_as_good =
+            |it: &&Arc<Dictionary>| it.facts().texts as f64 >= KEPT_DICTIONARY * texts.len() as f64;
+        let earlier = self.earlier.as_ref().map(|earlier| &earlier.dictionary);
+        // Behind it a student takes up what is new. Alone, it has to.
+        if let Some(kept) =
+            earlier.filter(|_| words >= most && self.wants_student).filter(is_as_good)
+        {
+            return Ok(kept.clone());
+        }
         let examples =
             Examples::from_logits(&texts, logits.concat(), self.labels(), self.facts.head)?;
         let options = Options { model: Some(self.facts.name.clone()), ..Options::default() };
@@ -42,7 +53,7 @@ impl Learner<'_> {
         // It answers for the whole cascade when `tune` asks whether texts are new.
         let seen: Vec<&str> = training.iter().chain(tuning).map(|lesson| lesson.text).collect();
         dictionary.set_fitted_texts(&seen);
-        Ok(dictionary)
+        Ok(dictionary.into())
     }
 
     /// From the smallest up, for as long as a larger one could pay.
@@ -58,10 +69,20 @@ impl Learner<'_> {
         for (text, logits) in training.iter().filter_map(Lesson::example) {
             lessons.add(text, logits);
         }
+        let served = self.earlier.as_ref().and_then(|earlier| earlier.cascade.stages().get(1));
+        let earlier = served.and_then(|stage| Student::from_bytes(&stage.tier.to_bytes()).ok());
+        // A small one is quick to train anew, and would learn its few texts by heart.
+        let earlier = earlier
+            .filter(|it| it.labels() == self.labels() && it.size() != Plan::small(&lessons).size);
+        lessons.earlier = earlier.as_ref();
         let words_per_text = lessons.words_read() as f64 / lessons.texts() as f64;
         let is_worth_trying = |plan: &Plan, choice: &Choice<'_>| {
             plan.size.seconds_per_word() * words_per_text < WORTH_TRYING * choice.cost
         };
+        let resumed = Plan::larger(&lessons).find(|plan| is_worth_trying(plan, choice));
+        if let Some(plan) = resumed.filter(|_| earlier.is_some() && self.made_texts == 0.0) {
+            return choice.offer(Arc::new(self.train(&lessons, plan, tuning)?));
+        }
         let small = Plan::small(&lessons);
         if !is_worth_trying(&small, choice) {
             return Ok(());

@@ -7,6 +7,7 @@ pub(crate) mod demo;
 pub(crate) mod edit;
 pub(crate) mod eval;
 pub(crate) mod fit;
+pub(crate) mod forget;
 pub(crate) mod inspect;
 pub(crate) mod learn;
 pub(crate) mod rollback;

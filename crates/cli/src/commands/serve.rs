@@ -1,16 +1,17 @@
 //! `emb-gam serve`: the router.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use bert_fallback::Precision;
+use anyhow::Context;
+use bert_fallback::{ModelOptions, Precision};
 use emb_gam_serving::LogArgs;
-use emb_gam_site::Config;
+use emb_gam_site::{Config, Site};
+use emb_gam_teachers::LocalConfig;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The router's settings; it follows changes to this file
-    #[arg(long, value_name = "YAML")]
-    config: PathBuf,
+    #[command(flatten)]
+    config: ConfigArgs,
     /// Overrides fallback.precision for models that run in this process
     #[arg(long, value_enum)]
     precision: Option<Precision>,
@@ -18,9 +19,42 @@ pub(crate) struct Args {
     logs: LogArgs,
 }
 
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+pub(super) struct ConfigArgs {
+    /// The classifier, a Hugging Face id or a folder; a router learns by itself to answer for it
+    #[arg(long)]
+    model: Option<String>,
+    /// The router's settings, which it follows [default: a file for --model in the user's data folder]
+    #[arg(long, value_name = "YAML")]
+    config: Option<PathBuf>,
+}
+
+impl ConfigArgs {
+    pub(super) fn path(&self) -> anyhow::Result<PathBuf> {
+        let Some(model) = self.model.as_ref().filter(|_| self.config.is_none()) else {
+            return Ok(self.config.clone().expect("clap requires one or the other"));
+        };
+        let model = Path::new(model).canonicalize().unwrap_or(model.into());
+        let name = model.to_string_lossy().trim_matches(['/', '.']).replace('/', "--");
+        let data =
+            dirs::data_local_dir().context("there is no home folder; name a file with --config")?;
+        Ok(data.join("emb-gam").join(name).join("router.yaml"))
+    }
+}
+
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
-    let mut config = Config::load(&args.config)?;
+    let path = args.config.path()?;
+    if let Some(model) = &args.config.model {
+        let options = ModelOptions {
+            precision: args.precision.unwrap_or_default(),
+            ..ModelOptions::default()
+        };
+        Site::open(&path, None, None)?.start_from(&LocalConfig::new(model, &options))?;
+        tracing::info!("its settings, and what it learns, are in {}", path.display());
+    }
+    let mut config = Config::load(&path)?;
     if let Some(precision) = args.precision {
         config.set_precision(precision);
     }

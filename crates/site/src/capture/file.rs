@@ -51,12 +51,31 @@ impl LatestRows {
         })
     }
 
-    fn retain(&self, mut keep: impl FnMut(&[u8]) -> bool) -> anyhow::Result<()> {
+    pub fn retain(&self, mut keep: impl FnMut(&[u8]) -> bool) -> anyhow::Result<()> {
         self.with_lock(|mut file| {
             let mut lines = Vec::new();
             file.read_to_end(&mut lines)?;
             let kept = each_line(&lines).filter(|line| keep(line)).collect::<Vec<_>>().concat();
             if kept.len() < lines.len() { self.replace(&kept[..]) } else { Ok(()) }
+        })
+    }
+
+    /// Gives `take` the first lines, until it has had enough.
+    pub(super) fn first(&self, mut take: impl FnMut(&[u8]) -> bool) -> anyhow::Result<()> {
+        self.with_lock(|file| {
+            BufReader::new(file)
+                .split(b'\n')
+                .find(|it| it.as_ref().map_or(true, |line| take(line)))
+                .transpose()
+                .map(drop)
+        })
+    }
+
+    /// Says how many rows it had.
+    pub(super) fn delete(&self) -> anyhow::Result<u64> {
+        self.with_lock(|file| {
+            let rows = BufReader::new(&file).split(b'\n').count() as u64;
+            std::fs::remove_file(&self.path).map(|()| rows)
         })
     }
 

@@ -6,33 +6,92 @@
 mod file;
 mod rows;
 
+use std::fs::DirBuilder;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
+use emb_gam_cascade::teacher::Facts;
 
 pub use self::file::{LatestRows, count_lines};
 pub use self::rows::{Labelled, Sampled, from_lines, to_lines};
+
+/// While there is no cascade to trust, the teacher answers everything, so a sample costs nothing.
+const FIRST_SAMPLE_SHARE: f64 = 0.4;
+/// A sample of n texts from this many times √n ÷ n of the traffic balances the calls that it takes
+/// against the coverage that a narrower margin gives.
+const SAMPLE_SCALE: f64 = 4.0;
+const LEAST_SAMPLE_SHARE: f64 = 0.02;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CaptureConfig {
     pub directory: PathBuf,
     pub max_bytes: u64,
-    pub sample_share: f64,
+    /// `None` lets it fall as the evidence grows.
+    pub sample_share: Option<f64>,
+    pub max_age: Option<Duration>,
+}
+
+pub struct CaptureFiles {
+    pub labelled: LatestRows,
+    pub sample: LatestRows,
+    /// What the teacher has said of sampled texts, so that a learner need not ask again.
+    pub sample_answers: LatestRows,
+    /// What it has said of frequent texts.
+    pub remembered: LatestRows,
 }
 
 impl CaptureConfig {
-    /// The labelled texts, and the sample.
-    pub fn files(&self, classifier: &str) -> [LatestRows; 2] {
-        ["labelled", "sample"].map(|file| LatestRows {
-            path: self.directory.join(format!("{classifier}.{file}.jsonl")),
+    pub fn files(&self, classifier: &str) -> CaptureFiles {
+        let file = |name| LatestRows {
+            path: self.directory.join(format!("{classifier}.{name}.jsonl")),
             max_bytes: self.max_bytes,
-        })
+        };
+        let [labelled, sample, sample_answers, remembered] =
+            ["labelled", "sample", "sample-answers", "remembered"].map(file);
+        CaptureFiles { labelled, sample, sample_answers, remembered }
+    }
+
+    /// `certified` is the size of the sample behind the cascade that is served, if that still holds.
+    pub fn share_to_sample(&self, certified: Option<usize>) -> f64 {
+        let falling = certified.map_or(1.0, |texts| SAMPLE_SCALE / (texts as f64).sqrt());
+        self.sample_share.unwrap_or(falling.clamp(LEAST_SAMPLE_SHARE, FIRST_SAMPLE_SHARE))
+    }
+
+    pub fn sampled(&self, text: &str) -> Sampled {
+        Sampled { text: text.to_owned(), at: self.max_age.map(|_| seconds_now()) }
+    }
+
+    pub fn row(&self, text: &str, teacher: &Facts, logits: &[f32]) -> Labelled {
+        Labelled::new(self.sampled(text), teacher, logits)
+    }
+
+    /// Deletes the texts that are past their age. One with no time goes with the first that follows it.
+    pub fn expire(&self, classifier: &str) -> anyhow::Result<()> {
+        let Some(max_age) = self.max_age else { return Ok(()) };
+        let is_old = |at: u64| Duration::from_secs(seconds_now().saturating_sub(at)) >= max_age;
+        let time_of = |line: &[u8]| from_lines(line).next().and_then(|row: Sampled| row.at);
+        for file in self.files(classifier).all().into_iter().filter(|file| file.path.exists()) {
+            let mut first = None;
+            file.first(|line| first.insert(time_of(line)).is_some())?;
+            let Some(first) = first.flatten().filter(|&at| is_old(at)) else { continue };
+            file.retain(|line| !is_old(time_of(line).unwrap_or(first)))?;
+        }
+        Ok(())
+    }
+
+    /// Deletes every text, and says how many rows there were.
+    pub fn forget(&self, classifier: &str) -> anyhow::Result<u64> {
+        let files = self.files(classifier).all().into_iter().filter(|file| file.path.exists());
+        files.map(|file| file.delete()).sum()
     }
 
     /// Makes the directory.
     pub fn prepare(&self) -> anyhow::Result<()> {
-        self.try_in(std::fs::create_dir_all(&self.directory).map(|()| &*self.directory))
+        let made = DirBuilder::new().recursive(true).mode(0o770).create(&self.directory);
+        self.try_in(made.map(|()| &*self.directory))
     }
 
     /// Fails where [`Self::prepare`] would, and leaves nothing behind.
@@ -46,4 +105,14 @@ impl CaptureConfig {
             format!("cannot write in capture.directory {}", self.directory.display())
         })
     }
+}
+
+impl CaptureFiles {
+    fn all(self) -> [LatestRows; 4] {
+        [self.labelled, self.sample, self.sample_answers, self.remembered]
+    }
+}
+
+fn seconds_now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
 }

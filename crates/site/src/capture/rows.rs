@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use emb_gam_cascade::teacher::Facts;
 use emb_gam_core::head::Head;
 use emb_gam_core::labels::find;
 use emb_gam_core::model::top_class;
@@ -16,6 +17,9 @@ const MOST_LISTED: usize = 8;
 #[derive(Serialize, Deserialize)]
 pub struct Sampled {
     pub text: String,
+    /// In seconds since 1970, where texts have an age limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) at: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -26,10 +30,16 @@ pub struct Labelled {
     labels: Option<Vec<String>>,
     #[serde(default)]
     probabilities: BTreeMap<String, f32>,
+    /// Its fingerprint, if that was known.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    teacher: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<u64>,
 }
 
 impl Labelled {
-    pub fn new(text: &str, labels: &[String], head: Head, logits: &[f32]) -> Self {
+    pub(super) fn new(Sampled { text, at }: Sampled, teacher: &Facts, logits: &[f32]) -> Self {
+        let &Facts { ref labels, head, .. } = teacher;
         let mut probabilities = logits.to_vec();
         head.activate(&mut probabilities);
         let mut ranked: Vec<_> = labels.iter().zip(probabilities).collect();
@@ -37,15 +47,19 @@ impl Labelled {
         let most = MOST_LISTED + head.classes(head.answer(logits)).count().saturating_sub(1);
         let listed = ranked.into_iter().take(most).map(|(label, share)| (label.clone(), share));
         Self {
-            text: text.to_owned(),
+            text,
+            at,
+            teacher: teacher.fingerprint.clone(),
             label: labels[top_class(logits)].clone(),
             labels: head.listed(head.answer(logits), labels),
             probabilities: listed.collect(),
         }
     }
 
-    /// `None` if the row is about other labels.
-    pub fn logits(&self, labels: &[String], head: Head) -> Option<Vec<f32>> {
+    /// `None` if the row is another teacher's, or about other labels.
+    pub fn logits(&self, teacher: &Facts) -> Option<Vec<f32>> {
+        let &Facts { ref labels, head, .. } = teacher;
+        (self.teacher.is_empty() || self.teacher == teacher.fingerprint).then_some(())?;
         (Head::of(self.labels.is_some()) == head).then_some(())?;
         let least = self.probabilities.values().copied().reduce(f32::min).unwrap_or(RULED_OUT);
         let mut shares = vec![least; labels.len()];
@@ -77,13 +91,13 @@ mod tests {
 
     #[test]
     fn rows_with_and_without_probabilities_give_logits() {
-        let labels = ["YES".to_owned(), "NO".to_owned()];
-        let logits =
-            |row| serde_json::from_str::<Labelled>(row).unwrap().logits(&labels, Head::SingleLabel);
+        let teacher = Facts { labels: vec!["YES".into(), "NO".into()], ..Facts::default() };
+        let logits = |row| serde_json::from_str::<Labelled>(row).unwrap().logits(&teacher);
         assert_eq!(logits(r#"{"text":"a","label":"no"}"#), Some(vec![RULED_OUT.ln(), 0.0]));
         assert_eq!(logits(r#"{"text":"a","label":"maybe"}"#), None);
-        let back = Labelled::new("a", &labels, Head::SingleLabel, &[1.0, -2.0])
-            .logits(&labels, Head::SingleLabel)
+        assert_eq!(logits(r#"{"text":"a","label":"no","teacher":"another"}"#), None);
+        let back = Labelled::new(Sampled { text: "a".into(), at: None }, &teacher, &[1.0, -2.0])
+            .logits(&teacher)
             .unwrap();
         assert!((back[0] - back[1] - 3.0).abs() < 1e-5, "{back:?}");
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use emb_gam_cascade::promise::complement;
@@ -26,11 +27,12 @@ const FEWEST_AUDITS_PER_SECOND: f64 = 0.1;
 const THRESHOLD_BOUNDS: (f64, f64) = (0.5, 1.0);
 const CAPTURE_BYTES: u64 = 64 << 20;
 const SAMPLE_SHARE: f64 = 0.1;
+const MAX_AGE_DAYS: f64 = 30.0;
 
-pub(super) fn config(mut file: raw::File, directory: &Path, checksum: u32) -> Result<Config> {
+pub(super) fn config(mut file: raw::File, path: &Path, checksum: u32) -> Result<Config> {
     let mut classifiers = BTreeMap::new();
     if let Some(raw) = file.take_default_classifier() {
-        classifiers.insert(DEFAULT_CLASSIFIER.to_owned(), classifier(raw, directory)?);
+        classifiers.insert(DEFAULT_CLASSIFIER.to_owned(), classifier(raw, path)?);
     }
     for (name, raw) in file.classifiers.take().unwrap_or_default() {
         // Names become parts of URLs and of file names.
@@ -39,12 +41,12 @@ pub(super) fn config(mut file: raw::File, directory: &Path, checksum: u32) -> Re
             name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed),
             "classifiers: name {name:?} must start with a letter or digit, and hold only those, `-`, `_` and `.`"
         );
-        let checked = classifier(raw, directory).with_context(|| format!("classifiers.{name}"))?;
+        let checked = classifier(raw, path).with_context(|| format!("classifiers.{name}"))?;
         let clash = classifiers.insert(name, checked).is_some();
         ensure!(!clash, "classifiers.default: the top-level classifier already has this name");
     }
     ensure!(!classifiers.is_empty(), "no classifier: set `fallback`");
-    Ok(Config { classifiers, checksum, ..router(file, directory)? })
+    Ok(Config { classifiers, checksum, ..router(file, folder_of(path))? })
 }
 
 /// The keys that apply to the whole router.
@@ -75,7 +77,16 @@ pub(super) fn router(file: raw::File, directory: &Path) -> Result<Config> {
     })
 }
 
-fn classifier(mut raw: raw::Classifier, directory: &Path) -> Result<ClassifierConfig> {
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
+fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig> {
+    let (directory, keep_learning) = (folder_of(path), raw.keep_learning == Some(true));
+    ensure!(
+        !keep_learning || raw.fallback.is_some(),
+        "`keep_learning` needs a `fallback` to learn from"
+    );
     let (terms, tiers) = (terms(&raw)?, tiers(&mut raw, directory)?);
     let (require_certificate, shadow) =
         (raw.require_certificate == Some(true), raw.shadow == Some(true));
@@ -127,7 +138,12 @@ fn classifier(mut raw: raw::Classifier, directory: &Path) -> Result<ClassifierCo
         shadow,
         terms,
         audit,
-        capture: raw.capture.map(|raw| capture(raw, directory)).transpose()?,
+        capture: raw
+            .capture
+            .or(keep_learning.then(Default::default))
+            .map(|raw| capture(raw, path, keep_learning))
+            .transpose()?,
+        keep_learning,
         on_failure: on_failure.unwrap_or_default(),
         fallback_timeout: super::range::seconds("fallback.timeout_seconds", timeout)?,
     };
@@ -201,12 +217,23 @@ fn audit(raw: raw::Audit, has_teacher: bool, budget: Option<f64>) -> Result<Audi
     Ok(AuditConfig { share, close_share, per_second, window_texts })
 }
 
-fn capture(raw: raw::Capture, directory: &Path) -> Result<CaptureConfig> {
-    let max_bytes = raw.max_bytes.unwrap_or(CAPTURE_BYTES);
+/// A router that learns by itself needs none of these keys, and limits the age of what it keeps.
+fn capture(raw: raw::Capture, path: &Path, keep_learning: bool) -> Result<CaptureConfig> {
+    let directory = raw.directory.map(|directory| folder_of(path).join(directory));
+    let directory = directory.or(keep_learning.then(|| path.with_extension("capture")));
+    let sample_share = raw.sample_share.or((!keep_learning).then_some(SAMPLE_SHARE));
+    let days = raw.max_age_days.or(keep_learning.then_some(MAX_AGE_DAYS));
+    let days =
+        days.map(|days| within("capture.max_age_days", days, 0.00001..=100_000.0)).transpose()?;
     Ok(CaptureConfig {
-        directory: directory.join(raw.directory),
-        max_bytes: within("capture.max_bytes", max_bytes, 1..=1 << 40)?,
-        sample_share: share("capture.sample_share", raw.sample_share.unwrap_or(SAMPLE_SHARE))?,
+        directory: directory.context("`capture.directory` is missing")?,
+        max_bytes: within(
+            "capture.max_bytes",
+            raw.max_bytes.unwrap_or(CAPTURE_BYTES),
+            1..=1 << 40,
+        )?,
+        sample_share: sample_share.map(|it| share("capture.sample_share", it)).transpose()?,
+        max_age: days.map(|days| Duration::from_secs_f64(days * 86_400.0)),
     })
 }
 

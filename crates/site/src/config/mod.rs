@@ -78,6 +78,7 @@ pub struct Settings {
     pub steering: Option<(f32, f32)>,
     pub audit: AuditConfig,
     pub capture: Option<CaptureConfig>,
+    pub keep_learning: bool,
     pub on_failure: OnFailure,
     pub fallback_timeout: Option<Duration>,
 }
@@ -135,8 +136,7 @@ impl Config {
         let stamp = Stamp::of(path);
         let yaml = std::fs::read_to_string(path)
             .with_context(|| format!("cannot read the configuration {}", path.display()))?;
-        let config = Self::parse(&yaml, path.parent().unwrap_or(Path::new("")))
-            .with_context(|| path.display().to_string())?;
+        let config = Self::parse(&yaml, path).with_context(|| path.display().to_string())?;
         Ok(Self { source: Some((path.to_owned(), stamp)), ..config })
     }
 
@@ -146,8 +146,8 @@ impl Config {
         Ok(Self { precision: self.precision, ..Self::load(path)? })
     }
 
-    /// Reads YAML (or JSON) whose relative paths start at `directory`.
-    pub fn parse(yaml: &str, directory: &Path) -> anyhow::Result<Self> {
+    /// Reads YAML (or JSON) as if it were the file at `path`.
+    pub fn parse(yaml: &str, path: &Path) -> anyhow::Result<Self> {
         let yaml = yaml.trim_start_matches('\u{feff}');
         // Only this pass refuses a repeated classifier or class, and only the next names the key.
         let value: serde_yaml::Value = serde_yaml::from_str(yaml)?;
@@ -156,7 +156,7 @@ impl Config {
         merged.apply_merge()?;
         // Without `<<`, errors keep the file's own line numbers.
         let plain = if merged == value { yaml.to_owned() } else { serde_yaml::to_string(&merged)? };
-        check::config(serde_yaml::from_str(&plain)?, directory, crc32fast::hash(yaml.as_bytes()))
+        check::config(serde_yaml::from_str(&plain)?, path, crc32fast::hash(yaml.as_bytes()))
     }
 
     /// Overrides `fallback.precision` for every model that runs in this process.
@@ -219,7 +219,12 @@ impl Config {
             ("limits", self.limits != other.limits),
             ("classifiers", pairs.clone().count() < self.classifiers.len()),
             ("on_unsure", pairs.clone().any(|(ours, theirs)| ours.abstains != theirs.abstains)),
-            ("fallback", pairs.any(|(ours, theirs)| ours.fallback != theirs.fallback)),
+            (
+                "fallback",
+                pairs.any(|(ours, theirs)| {
+                    ours.fallback != theirs.fallback && !theirs.settings.keep_learning
+                }),
+            ),
         ];
         changes.into_iter().find_map(|(key, changed)| changed.then_some(key))
     }

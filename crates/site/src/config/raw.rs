@@ -34,6 +34,7 @@ pub(super) struct File {
     threshold_bounds: Option<Bounds>,
     audit: Option<Audit>,
     capture: Option<Capture>,
+    keep_learning: Option<bool>,
     fallback: Option<Fallback>,
 }
 
@@ -56,6 +57,7 @@ impl File {
             threshold_bounds: self.threshold_bounds.take(),
             audit: self.audit.take(),
             capture: self.capture.take(),
+            keep_learning: self.keep_learning.take(),
             fallback: self.fallback.take(),
         };
         (classifier != Classifier::default()).then_some(classifier)
@@ -80,6 +82,7 @@ pub(super) struct Classifier {
     pub(super) threshold_bounds: Option<Bounds>,
     pub(super) audit: Option<Audit>,
     pub(super) capture: Option<Capture>,
+    pub(super) keep_learning: Option<bool>,
     pub(super) fallback: Option<Fallback>,
 }
 
@@ -129,10 +132,11 @@ pub(super) struct Audit {
     pub(super) window_texts: Option<u64>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Default, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields, expecting = "a `directory` key")]
 pub(super) struct Capture {
-    pub(super) directory: PathBuf,
+    pub(super) directory: Option<PathBuf>,
+    pub(super) max_age_days: Option<f64>,
     pub(super) max_bytes: Option<u64>,
     pub(super) sample_share: Option<f64>,
 }

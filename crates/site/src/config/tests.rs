@@ -4,7 +4,7 @@ const MINIMAL: &str = "dictionary: d.egam\nthreshold: 0.9\nfallback: {model: org
 const REMOTE: &str = "dictionary: d.egam\nthreshold: 0.9\nfallback:\n  endpoints: [host:1]\n";
 
 fn parse(yaml: &str) -> anyhow::Result<Config> {
-    Config::parse(yaml, Path::new("/etc/router"))
+    Config::parse(yaml, Path::new("/etc/router/r.yaml"))
 }
 
 #[test]

@@ -3,5 +3,5 @@
 mod rounds;
 mod workshop;
 
-pub use rounds::{Round, Rounds};
+pub use rounds::{Pace, Rounds, Wait};
 pub use workshop::{Observer, Recipe, Workshop};

@@ -1,37 +1,79 @@
-//! Learns from a classifier's capture files, beside the routers that write them.
+//! Learns from a classifier's capture files, round after round, beside the routers that write them.
+
+use std::collections::HashMap;
+use std::fs::{File, TryLockError};
 
 use anyhow::Context;
-use emb_gam_cascade::Promise;
-use emb_gam_cascade::learn::{Learned, Learner, Lesson, Rival};
+use emb_gam_cascade::learn::{Earlier, Learned, Learner, Lesson, Rival};
 use emb_gam_cascade::teacher::Facts;
+use emb_gam_cascade::{PatientTeacher, Promise};
 use emb_gam_core::Readers;
 
 use super::workshop::{Observer, Workshop};
 use crate::assembly::Assembly;
-use crate::capture::{Labelled, LatestRows, Sampled, count_lines, from_lines, to_lines};
+use crate::capture::{
+    CaptureConfig, CaptureFiles, Labelled, Sampled, count_lines, from_lines, to_lines,
+};
+use crate::history::{Course, History};
 use crate::publish::Publisher;
 use crate::site::Site;
+use crate::stamp::Stamp;
 
 /// The latest of these are certified on. More would cost the teacher time, and gain little.
 const MOST_SAMPLED: usize = 20_000;
+/// With only the texts that a bound needs, it allows no loss at all.
+const FIRST_PATIENCE: usize = 2;
+/// Each sample is this much larger than the last, so the traffic between rounds grows by three
+/// quarters, and all the rounds together cost little more than twice the last.
+const GROWTH: f64 = 1.45;
+/// A teacher that can change under its name is asked again about this many of its answers.
+const RECHECKED: usize = 60;
+/// Lessons of which it has changed this many teach more harm than good.
+const STALE_SHARE: f64 = 0.1;
 
-pub struct Rounds<'s> {
-    site: &'s Site,
-    labelled: LatestRows,
-    sample: LatestRows,
+pub struct Rounds {
+    site: Site,
+    capture: CaptureConfig,
+    files: CaptureFiles,
+    /// Held for as long as this is the classifier's one learner.
+    lead: Option<File>,
+    /// The next round as it was last worked out, and from which files and teacher.
+    plan: Option<(([Stamp; 2], String), Plan)>,
 }
 
-pub enum Round {
-    /// The sample has too few texts to certify this promise on.
-    Waiting { texts: usize, wanted: usize, promise: Promise },
+#[derive(Clone)]
+struct Plan {
+    promise: Promise,
+    course: Course,
+    /// The least sample that could certify anything, and the one that is worth waiting for.
+    samples: (usize, usize),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    Now,
+    WhenWorthIt,
+}
+
+/// Why there is no round to run yet.
+#[derive(Debug, PartialEq)]
+pub enum Wait {
+    ForSample {
+        texts: usize,
+        wanted: usize,
+        promise: Promise,
+    },
     /// An operator has rolled back, and has not lifted that.
-    Paused,
-    /// The new cascade is published, unless the served one is no dearer.
-    Done(Box<Learned>, Rival),
+    ForOperator,
+    /// Another process is the learner.
+    ForLead,
 }
 
-impl<'s> Rounds<'s> {
-    pub fn of(site: &'s Site) -> anyhow::Result<Self> {
+/// A text and its logits.
+type Known = (String, Vec<f32>);
+
+impl Rounds {
+    pub fn of(site: Site) -> anyhow::Result<Self> {
         let capture = site.config()?.classifiers[site.name()].settings.capture.clone();
         let capture = capture.with_context(|| {
             format!(
@@ -40,80 +82,207 @@ impl<'s> Rounds<'s> {
             )
         })?;
         capture.prepare()?;
-        let [labelled, sample] = capture.files(site.name());
-        Ok(Self { site, labelled, sample })
+        Ok(Self { files: capture.files(site.name()), site, capture, lead: None, plan: None })
     }
 
-    /// Waits for `patience` times the least sample that could do. The promise is the file's, now.
+    /// `None` if it is time to [`Self::run`]. It is cheap enough to ask every second.
+    pub fn wait(&mut self, teacher: &Facts, pace: Pace) -> anyhow::Result<Option<Wait>> {
+        if !self.take_lead()? {
+            return Ok(Some(Wait::ForLead));
+        }
+        let Plan { promise, course, samples } = self.plan(teacher)?;
+        if course.is_paused {
+            return Ok(Some(Wait::ForOperator));
+        }
+        let lines = self.files.sample.read()?;
+        let (texts, wanted) =
+            (count_lines(&lines) as usize, if pace == Pace::Now { samples.0 } else { samples.1 });
+        // Past half of its room, the file may drop rows as fast as they come.
+        let is_full = texts >= samples.0 && lines.len() as u64 > self.capture.max_bytes / 2;
+        Ok((texts < wanted && !is_full).then_some(Wait::ForSample { texts, wanted, promise }))
+    }
+
+    /// For when the traffic or the teacher has changed: what was sampled before says nothing of
+    /// what comes, and the next round should come soon.
+    pub fn start_again(&self) -> anyhow::Result<()> {
+        self.files.sample.retain(|_| false)?;
+        self.files.sample_answers.retain(|_| false)?;
+        self.site.change_course(|course| course.last_sample = Some(0))
+    }
+
+    /// Publishes what it learns, unless the served cascade is no dearer. If it is cancelled or
+    /// killed, it loses nothing that it was given or has paid for.
     pub fn run(
-        &self,
+        &mut self,
         workshop: &Workshop,
         observer: &dyn Observer,
-        patience: usize,
-    ) -> anyhow::Result<Round> {
-        let (site, Facts { labels, head, .. }) = (self.site, &workshop.facts);
-        let (promise, course) = (site.terms()?.promise(labels)?, site.course()?);
-        if course.is_paused {
-            return Ok(Round::Paused);
-        }
-        let needed = promise.for_attempt(course.attempts + 1).overall().texts_needed();
-        let lines = self.sample.read()?;
-        let (texts, wanted) =
-            (count_lines(&lines) as usize, (patience * needed).min(MOST_SAMPLED.max(needed)));
-        if texts < wanted {
-            return Ok(Round::Waiting { texts, wanted, promise });
-        }
-        let sample: Vec<String> = from_lines(&lines).map(|Sampled { text }| text).collect();
-        let sample = &sample[sample.len().saturating_sub(MOST_SAMPLED.max(needed))..];
-        let sample: Vec<&str> = sample.iter().map(String::as_str).collect();
+    ) -> anyhow::Result<(Learned, Rival)> {
+        let (facts, teacher) =
+            (&workshop.facts, workshop.teacher.as_ref().context("it needs a teacher")?);
+        let Plan { promise, course, samples } = self.plan(facts)?;
+        let sampled = self.files.sample.read()?;
+        let sample: Vec<String> = from_lines(&sampled).map(|row: Sampled| row.text).collect();
+        let sample = &sample[sample.len().saturating_sub(MOST_SAMPLED.max(samples.0))..];
+        let texts: Vec<&str> = sample.iter().map(String::as_str).collect();
+        let logits = self.label(&texts, teacher, observer)?;
+        let sample = Lesson::each(&texts, &logits, facts.head);
+        let (lessons, were_stale) = self.lessons(teacher)?;
+        let (texts, logits): (Vec<&str>, Vec<_>) =
+            lessons.iter().map(|(text, it)| (&**text, Some(it.clone()))).unzip();
 
+        let attempt = course.attempts + 1;
+        self.site.change_course(|now| {
+            *now = Course { attempts: attempt, teacher: facts.fingerprint.clone(), ..now.clone() }
+        })?;
+        let served = Assembly::open(self.site.path(), Some(self.site.name()))?;
+        let earlier = served.dictionary.clone().filter(|_| !were_stale && is_for(&served, facts));
+        let earlier = earlier.map(|dictionary| Earlier { dictionary, cascade: &served.cascade });
         let learned = workshop.with_learner(&promise, observer, |learner| {
-            let logits = learner.label(&sample)?;
-            let sample = Lesson::each(&sample, &logits, *head);
-            let attempt = site.change_course(|course| {
-                course.attempts += 1;
-                course.attempts
-            })?;
-            let learned = self.learn(&Learner { attempt: Some(attempt), ..learner }, &sample);
-            observer.check()?;
-            // Only now, so that a signal loses nothing. Even after a failure, the next has more to go on.
-            let rows = sample.iter().filter_map(Lesson::example);
-            let rows =
-                to_lines(rows.map(|(text, logits)| Labelled::new(text, labels, *head, logits)));
-            anyhow::Ok((learned, rows))
+            let learner = Learner { attempt: Some(attempt), earlier, ..learner };
+            learner.learn_from_answers(&Lesson::each(&texts, &logits, facts.head), &sample)
         });
-        let (learned, rows) = learned?;
-        let round = learned.and_then(|learned| self.offer(learned, &workshop.facts));
-        self.labelled.append(&rows)?;
-        self.sample.remove(&lines)?;
+        observer.check()?;
+        let round = learned.and_then(|learned| self.offer(learned, facts));
+
+        // Even after a failure, the next round has more to go on.
+        let rows = sample
+            .iter()
+            .filter_map(Lesson::example)
+            .map(|(text, it)| self.capture.row(text, facts, it));
+        self.files.labelled.append(&to_lines(rows))?;
+        self.files.sample.remove(&sampled)?;
+        let left: Vec<Sampled> = from_lines(&self.files.sample.read()?).collect();
+        let left: std::collections::HashSet<&str> = left.iter().map(|row| &*row.text).collect();
+        self.files
+            .sample_answers
+            .retain(|line| from_lines(line).any(|row: Sampled| left.contains(&*row.text)))?;
+        self.site.change_course(|course| course.last_sample = Some(sample.len()))?;
         round
     }
 
-    fn learn(&self, learner: &Learner<'_>, sample: &[Lesson<'_>]) -> anyhow::Result<Learned> {
-        let Facts { labels, head, .. } = learner.facts;
-        let lines = self.labelled.read()?;
-        let usable = from_lines(&lines)
-            .filter_map(|row: Labelled| Some((Some(row.logits(labels, *head)?), row.text)));
-        let (logits, texts): (Vec<_>, Vec<String>) = usable.unzip();
-        drop(lines);
-        let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
-        learner.learn_from_answers(&Lesson::each(&texts, &logits, *head), sample)
+    fn take_lead(&mut self) -> anyhow::Result<bool> {
+        if self.lead.is_none() {
+            let path = self.capture.directory.join(format!("{}.learner.lock", self.site.name()));
+            let file = File::options().append(true).create(true).open(&path);
+            let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+            match file.try_lock() {
+                Ok(()) => self.lead = Some(file),
+                Err(TryLockError::WouldBlock) => {}
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
+        }
+        Ok(self.lead.is_some())
     }
 
-    fn offer(&self, learned: Learned, teacher: &Facts) -> anyhow::Result<Round> {
+    fn plan(&mut self, teacher: &Facts) -> anyhow::Result<Plan> {
+        let files = [self.site.path(), &History::path_beside(self.site.path())].map(Stamp::of);
+        let from = (files, teacher.fingerprint.clone());
+        if let Some((_, plan)) = self.plan.as_ref().filter(|(then, _)| *then == from) {
+            return Ok(plan.clone());
+        }
+        let (promise, mut course) =
+            (self.site.terms()?.promise(&teacher.labels)?, self.site.course()?);
+        if course.attempts > 0 && course.teacher != teacher.fingerprint {
+            (course.attempts, course.last_sample) = (0, None);
+        }
+        let served = Assembly::open(self.site.path(), Some(self.site.name()))?;
+        let certified = served.cover.for_teacher("", &teacher.fingerprint).ok();
+        let certified = certified.filter(|it| it.promise.implies(&promise) && it.coverage > 0.0);
+        let last = course.last_sample.or(certified.map(|it| it.texts)).unwrap_or(0);
+        let least = promise.for_attempt(course.attempts + 1).overall().texts_needed();
+        let worthwhile =
+            ((GROWTH * last as f64) as usize).min(MOST_SAMPLED).max(FIRST_PATIENCE * least);
+        let plan = Plan { promise, course, samples: (least, worthwhile) };
+        Ok(self.plan.insert((from, plan)).1.clone())
+    }
+
+    /// Asks only about the texts that no caller's request and no audit has had answered.
+    fn label(
+        &self,
+        texts: &[&str],
+        teacher: &PatientTeacher,
+        observer: &dyn Observer,
+    ) -> anyhow::Result<Vec<Option<Vec<f32>>>> {
+        let (facts, file) = (teacher.facts(), &self.files.sample_answers);
+        let mut given = known(&file.read()?, facts);
+        if changed_share(&given, teacher)? > 0.0 {
+            given.clear();
+            file.retain(|_| false)?;
+        }
+        let mut given: HashMap<String, Vec<f32>> = given.into_iter().collect();
+        let missing = texts.iter().copied().filter(|text| !given.contains_key(*text));
+        let missing = emb_gam_core::calls::without_repeats(missing).0;
+        observer.approve(facts, &missing)?;
+        observer.start("Labelling texts", missing.len());
+        for texts in missing.chunks(teacher.step()) {
+            observer.check()?;
+            let replies = texts.iter().zip(teacher.replies(texts)?);
+            let new = replies.filter_map(|(&text, reply)| {
+                Some((text.to_owned(), reply.answer()?.logits.clone()))
+            });
+            let new: Vec<Known> = new.collect();
+            file.append(&to_lines(new.iter().map(|(text, it)| self.capture.row(text, facts, it))))?;
+            given.extend(new);
+            observer.advance(texts.len());
+        }
+        Ok(texts.iter().map(|text| given.get(*text).cloned()).collect())
+    }
+
+    /// Oldest first. While the oldest are no longer what the teacher would say, half of them go.
+    fn lessons(&self, teacher: &PatientTeacher) -> anyhow::Result<(Vec<Known>, bool)> {
+        let (mut lessons, mut were_stale) =
+            (known(&self.files.labelled.read()?, teacher.facts()), false);
+        while changed_share(&lessons, teacher)? >= STALE_SHARE {
+            lessons.drain(..lessons.len().div_ceil(2));
+            were_stale = true;
+        }
+        if were_stale {
+            let kept: std::collections::HashSet<&str> =
+                lessons.iter().map(|(text, _)| &**text).collect();
+            self.files
+                .labelled
+                .retain(|line| from_lines(line).any(|row: Sampled| kept.contains(&*row.text)))?;
+        }
+        Ok((lessons, were_stale))
+    }
+
+    fn offer(&self, learned: Learned, teacher: &Facts) -> anyhow::Result<(Learned, Rival)> {
         let served = Assembly::open(self.site.path(), Some(self.site.name()))?;
         // A certificate for another teacher, or for a looser promise, vouches for nothing.
+        let own = served.cover.for_teacher("", &teacher.fingerprint);
         let is_void = served.cover.newest().is_ok()
-            && !served.certified(std::slice::from_ref(teacher)).is_ok_and(|certificate| {
-                certificate.is_some_and(|it| it.promise.implies(&learned.certificate.promise))
-            });
+            && !own.is_ok_and(|it| it.promise.implies(&learned.certificate.promise));
         let rival = match is_void {
             true => Rival::Broken,
             false => learned.judge(&served.under(teacher)?.cascade_for(Some(teacher))?)?,
         };
         if rival != Rival::NoDearer {
-            self.site.publish(&learned, Readers::of(&self.labelled.path), Publisher::Learner)?;
+            self.site.publish(
+                &learned,
+                Readers::of(&self.files.labelled.path),
+                Publisher::Learner,
+            )?;
         }
-        Ok(Round::Done(learned.into(), rival))
+        Ok((learned, rival))
     }
+}
+
+fn is_for(served: &Assembly, teacher: &Facts) -> bool {
+    served.labels == teacher.labels && served.cover.for_teacher("", &teacher.fingerprint).is_ok()
+}
+
+/// The rows that this teacher gave.
+fn known(lines: &[u8], teacher: &Facts) -> Vec<Known> {
+    from_lines(lines)
+        .filter_map(|row: Labelled| {
+            Some((row.logits(teacher)?, row.text)).map(|(it, text)| (text, it))
+        })
+        .collect()
+}
+
+/// Among the oldest of its answers.
+fn changed_share(answers: &[Known], teacher: &PatientTeacher) -> anyhow::Result<f64> {
+    let head = teacher.facts().head;
+    let oldest = answers.iter().take(RECHECKED).map(|(text, it)| (&**text, Some(head.answer(it))));
+    teacher.changed_share(&Vec::from_iter(oldest))
 }

@@ -106,6 +106,7 @@ impl Workshop {
             token_encoder: &|| token_encoder(encoder),
             promise,
             attempt: None,
+            earlier: None,
             wants_student: self.recipe.wants_student,
             made_texts: self.recipe.made_texts,
             progress: observer,

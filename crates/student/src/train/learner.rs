@@ -8,7 +8,7 @@ use super::words::{FEATURES, MARK_VALUE};
 use super::worker::Worker;
 use crate::matrix::{Matrix, add_scaled};
 use crate::network::{Network, Units};
-use crate::vocabulary::MARKS;
+use crate::vocabulary::{MARKS, UNKNOWN};
 use crate::{Size, Student};
 
 const RATE: f32 = 0.008;
@@ -50,6 +50,26 @@ impl Learner {
             projection,
             own: OwnVectors::zeros(lessons.words.vocabulary.ids(), size.width),
         }
+    }
+
+    /// Starts as `earlier` ended. Its table becomes the words' own vectors.
+    pub(super) fn resume(&mut self, earlier: &Student, lessons: &Lessons<'_>) {
+        let (vocabulary, width) = (&lessons.words.vocabulary, earlier.table.columns);
+        self.network = earlier.network.clone();
+        self.own
+            .vectors
+            .values
+            .chunks_mut(width)
+            .for_each(|row| row.copy_from_slice(earlier.table.row(UNKNOWN as usize)));
+        for word in vocabulary.words() {
+            let (new, old) = (vocabulary.find(word).id as usize, earlier.vocabulary.find(word).id);
+            self.own.vectors.values[new * width..][..width]
+                .copy_from_slice(earlier.table.row(old as usize));
+        }
+        let marks = &earlier.table.values[earlier.vocabulary.ids() * width..];
+        self.projection.values.fill(0.0);
+        let of_marks = self.projection.values[(FEATURES - MARKS) * width..].iter_mut();
+        of_marks.zip(marks).for_each(|(weight, mark)| *weight = mark / MARK_VALUE);
     }
 
     /// `pace` is the share of each full rate.

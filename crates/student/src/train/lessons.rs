@@ -5,6 +5,7 @@ use emb_gam_core::model::top_class;
 use emb_gam_core::words::Splitter;
 
 use super::Words;
+use crate::Student;
 use crate::matrix::Matrix;
 use crate::vocabulary::Token;
 
@@ -18,6 +19,8 @@ pub struct Lessons<'a> {
     pub(super) labels: &'a [String],
     pub(super) head: Head,
     pub(super) words: &'a Words,
+    /// A student of its size goes on from this one, which must have the same labels.
+    pub earlier: Option<&'a Student>,
     tokens: Vec<Token>,
     /// Where each text's tokens start, and where the last ones end.
     starts: Vec<usize>,
@@ -28,7 +31,16 @@ pub struct Lessons<'a> {
 impl<'a> Lessons<'a> {
     pub fn new(labels: &'a [String], head: Head, words: &'a Words) -> Self {
         let (logits, splitter) = (Matrix::zeros(0, labels.len()), Splitter::default());
-        Self { labels, head, words, tokens: Vec::new(), starts: vec![0], logits, splitter }
+        Self {
+            labels,
+            head,
+            words,
+            earlier: None,
+            tokens: Vec::new(),
+            starts: vec![0],
+            logits,
+            splitter,
+        }
     }
 
     /// Takes a text with the teacher's logits.

@@ -35,6 +35,7 @@ pub fn train(
 ) -> Result<Student, FitError> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut learner = Learner::new(lessons, plan.size, &mut random);
+    lessons.earlier.filter(|it| it.size() == plan.size).inspect(|it| learner.resume(it, lessons));
     let matrices = learner.network.matrices().chain([&learner.projection]);
     let mut moments: Vec<_> = matrices.map(Moments::of).collect();
     let targets = lessons.targets();

@@ -29,9 +29,8 @@ impl Plan {
 
     /// With as many epochs as read about this many words.
     fn reading(size: Size, words: usize, fewest_epochs: usize, lessons: &Lessons<'_>) -> Self {
-        Self {
-            size,
-            epochs: (words / lessons.words_read().max(1)).clamp(fewest_epochs, MOST_EPOCHS),
-        }
+        let epochs = (words / lessons.words_read().max(1)).clamp(fewest_epochs, MOST_EPOCHS);
+        let resumes = lessons.earlier.is_some_and(|earlier| earlier.size() == size);
+        Self { size, epochs: if resumes { epochs.div_ceil(2) } else { epochs } }
     }
 }

@@ -59,7 +59,7 @@ pub(super) fn figures(
          to the transformer)\n\n\
          These figures come from this small sample of plain sentences. The cascade was learned \
          from {learned_from} others,\nand certified for {}. For your own traffic, run \
-         `emb-gam learn`.",
+         `emb-gam serve --model MODEL`.",
         share(answered),
         share(trial.agreeing),
         transformer / cascade,

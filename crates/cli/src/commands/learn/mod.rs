@@ -213,9 +213,7 @@ fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<Option<Teacher
         ),
     }
     let Some(teacher) = site.teacher_with(&args.options)? else { return Ok(None) };
-    let folder = |model: &str| Path::new(model).canonicalize().unwrap_or(model.into());
-    let is_it =
-        |model: &str| teacher.local().is_some_and(|own| folder(&own.model) == folder(model));
+    let is_it = |model: &str| teacher.local().is_some_and(|own| own.is_of(model));
     if args.model.as_deref().is_some_and(|model| !is_it(model)) {
         eprintln!("warning: --model is not used: the teacher is the fallback in {shown}");
     }
