@@ -5,6 +5,7 @@ from embgam._explanation import Explanation, Reason
 from embgam._learn import learn
 from embgam._native import Error, __version__
 from embgam._predictions import Prediction, Predictions
+from embgam._table import classify
 
 __all__ = [
     "Cascade",
@@ -15,5 +16,6 @@ __all__ = [
     "Predictions",
     "Reason",
     "__version__",
+    "classify",
     "learn",
 ]

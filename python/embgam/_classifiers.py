@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from embgam import _native
-from embgam._columns import Column, Path, native_texts
+from embgam._columns import Column, Path, index_of, native_texts
 from embgam._predictions import Predictions
 
 
@@ -85,8 +85,7 @@ class _Classifier:
         answers = engine.classify(native_texts(texts), explain, threshold)
         if warning := answers.warning():
             warnings.warn(warning, RuntimeWarning, stacklevel=2)
-        index = getattr(texts, "index", None)
-        return Predictions(answers, engine.labels, None if callable(index) else index)
+        return Predictions(answers, engine.labels, index_of(texts))
 
 
 class Cascade(_Classifier):

@@ -20,6 +20,12 @@ Column: TypeAlias = Iterable[str | None] | ArrowStream | ArrowArray
 Path: TypeAlias = str | os.PathLike[str]
 
 
+def index_of(texts: Column) -> Any:
+    """That of a pandas column. A list's is a method."""
+    index = getattr(texts, "index", None)
+    return None if callable(index) else index
+
+
 def native_texts(texts: Any) -> _native.Texts:
     if isinstance(texts, str | bytes):
         raise TypeError("give several texts, such as [text]")

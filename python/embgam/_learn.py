@@ -37,7 +37,7 @@ def learn(
         rows, flags["data"] = _rows(data, labels), "<column>"
         if labels is not None:
             flags["logged_labels"] = True
-    outcome: dict[str, Any] = json.loads(_native.learn(list(_arguments(flags)), rows))
+    outcome: dict[str, Any] = json.loads(_native.learn(list(arguments(flags)), rows))
     return outcome
 
 
@@ -65,7 +65,7 @@ def _cell(label: Any) -> str:
     return str(label)
 
 
-def _arguments(flags: Mapping[str, object]) -> Iterator[str]:
+def arguments(flags: Mapping[str, object]) -> Iterator[str]:
     for name, value in flags.items():
         flag = "--" + name.replace("_", "-")
         if isinstance(value, Mapping):

@@ -2,6 +2,7 @@
 
 mod answers;
 mod engine;
+mod table;
 mod texts;
 mod threads;
 
@@ -53,6 +54,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<answers::Answers>()?;
     module.add_class::<engine::Engine>()?;
     module.add_class::<texts::Texts>()?;
+    module.add_function(wrap_pyfunction!(table::classify, module)?)?;
     module.add_function(wrap_pyfunction!(learn, module)?)?;
     module.add_function(wrap_pyfunction!(run, module)?)
 }

@@ -230,3 +230,23 @@ def test_a_multi_label_cascade_gives_each_texts_set(emb_gam, sentences):
     answers = embgam.Cascade.load(config).classify([*texts, None])
     assert [list(one.labels) for one in answers[:-1]] == expected
     assert answers.to_arrow()["labels"].to_pylist() == [*expected, None]
+
+
+def test_a_column_is_learned_from_as_the_command_learns_from_a_file(emb_gam, tmp_path):
+    model = ROOT / "tests/fixtures/checkpoints/electra"
+    words = np.random.default_rng(0).choice(["the", "a", "film", "good", "bad", "not"], (1500, 6))
+    column = pd.Series([None, *map(" ".join, words)], index=range(7, 1508))
+    flags = {"model": model, "max_disagreement": 0.1, "cache_dir": tmp_path / "cache"}
+    with pytest.raises(embgam.Error, match="max-calls"):
+        embgam.classify(column, max_calls=10, **flags)
+    answers = embgam.classify(column, **flags)
+    assert {answer.route for answer in answers} == {None, "student", "fallback"}
+    assert answers.to_pandas().index.equals(column.index)
+
+    table = tmp_path / "table.jsonl"
+    table.write_text("".join(json.dumps({"text": text}) + "\n" for text in [None, *column.iloc[1:]]))
+    command = [emb_gam, "classify", "--model", model, "--input", table, "--json"]
+    command += ["--max-disagreement", "0.1", "--cache-dir", tmp_path / "cache"]
+    assert brief(answers) == brief(map(json.loads, subprocess.check_output(command).splitlines()))
+    with pytest.raises(TypeError, match="either"):
+        embgam.classify(column)

@@ -14,6 +14,12 @@ use crate::{Asked, Brief, Counts, Input, Source, texts_in};
 #[error("{0:#}. The answers so far are kept")]
 pub struct Unfinished(anyhow::Error);
 
+impl Unfinished {
+    pub fn cause(&self) -> &anyhow::Error {
+        &self.0
+    }
+}
+
 pub struct Job<'a> {
     pub source: &'a dyn Source,
     pub at_least: f64,
@@ -82,7 +88,8 @@ impl Job<'_> {
         let unrecorded: Vec<usize> = (0..rows.len()).filter(|&row| briefs[row].is_none()).collect();
         let (mut open, mut texts) = (Vec::new(), Vec::new());
         for (row, text) in rows.iter().enumerate().filter_map(|(row, text)| Some((row, (*text)?))) {
-            if briefs[row].as_ref().is_none_or(Brief::is_degraded) {
+            if self.source.is_learned_anew() || briefs[row].as_ref().is_none_or(Brief::is_degraded)
+            {
                 briefs[row] = paid.get(text);
             }
             if briefs[row].is_none() {

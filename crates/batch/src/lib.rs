@@ -11,6 +11,7 @@ mod pipeline;
 mod record;
 mod remote;
 mod source;
+mod table;
 
 pub use answer::Answer;
 pub use brief::{Brief, Counts};

@@ -16,6 +16,11 @@ pub trait Source {
     /// Changes with anything that could change an answer.
     fn identity(&self) -> String;
 
+    /// Its cheap answers are certified only together, so those of an earlier run cannot be kept.
+    fn is_learned_anew(&self) -> bool {
+        false
+    }
+
     /// The texts that a teacher was paid for before [`Self::answer`] failed. They now cost nothing.
     fn undelivered(&self) -> Vec<String> {
         Vec::new()

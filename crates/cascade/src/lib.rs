@@ -14,6 +14,7 @@ mod patient;
 pub mod promise;
 pub mod reasons;
 mod sift;
+pub mod table;
 pub mod teacher;
 #[cfg(test)]
 mod testing;

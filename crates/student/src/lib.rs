@@ -12,7 +12,7 @@ mod tests;
 pub mod train;
 mod vocabulary;
 
-pub use encoder::{EncoderHead, EncoderScorer, EncoderStudent, HeadTrainer};
+pub use encoder::{EncoderHead, EncoderScorer, EncoderStudent, HeadTrainer, text_vectors};
 pub use file::StudentError;
 pub use network::Size;
 pub use scorer::Scorer;

@@ -11,6 +11,7 @@ mod head;
 mod minimize;
 mod options;
 mod paper;
+mod probe;
 mod progress;
 mod regression;
 mod served;
@@ -24,6 +25,7 @@ pub use examples::Examples;
 pub use extend::extend;
 pub use head::HeadSearch;
 pub use options::Options;
+pub use probe::{Probe, Readings};
 pub use progress::Progress;
 
 use crate::dictionary::sketch::Sketch;

@@ -91,7 +91,7 @@ impl Search {
     }
 }
 
-fn descend(
+pub(super) fn descend(
     features: &impl Features,
     targets: &Array2<f32>,
     head: Head,

@@ -32,3 +32,4 @@ mod soak;
 mod start;
 mod stream;
 mod student;
+mod table;

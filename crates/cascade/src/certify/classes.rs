@@ -20,7 +20,7 @@ type Sample<'a> = [(&'a Row, Option<usize>)];
 
 /// Sets the cascade's levels, and says what they prove. The tiers share them, so one overconfident
 /// miss by an early tier could cost the last tier dear; then the early ones answer nothing.
-pub(super) fn protect(
+pub(crate) fn protect(
     promise: &Promise,
     cascade: &mut Cascade,
     sample: &Sample<'_>,

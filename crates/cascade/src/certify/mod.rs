@@ -11,6 +11,7 @@ mod tests;
 use emb_gam_core::curve::{Curve, answers};
 use emb_gam_core::threshold::grid;
 
+pub(crate) use self::classes::protect;
 use crate::cascade::{Bar, Cascade};
 use crate::certificate::{Certificate, CertifiedClass, CertifiedTier};
 use crate::evaluation::{Evaluation, Row};
@@ -119,7 +120,7 @@ fn keep(
         cascade.stages_mut()[tier].threshold = cascade.needed(tier, None, Bar::moved_to(threshold));
     }
 
-    let proven = classes::protect(promise, cascade, &different);
+    let proven = protect(promise, cascade, &different);
     let classes = cascade.labels().len();
     for Row { guesses, probabilities, .. } in rows {
         for (guess, scores) in guesses.iter_mut().zip(std::mem::take(probabilities).chunks(classes))

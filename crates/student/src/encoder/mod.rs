@@ -14,4 +14,4 @@ mod train;
 
 pub use file::EncoderHead;
 pub use student::{EncoderScorer, EncoderStudent};
-pub use train::HeadTrainer;
+pub use train::{HeadTrainer, text_vectors};

@@ -117,6 +117,19 @@ impl HeadTrainer {
     }
 }
 
+/// For each text, the sum of its tokens' vectors, scaled to a length of one.
+pub fn text_vectors(
+    texts: &[&str],
+    encoder: &dyn TokenEncoder,
+    progress: &dyn Progress,
+) -> Result<Vec<Vec<f32>>, FitError> {
+    let mut sums = Vec::with_capacity(texts.len());
+    for texts in texts.chunks(TEXTS_PER_STEP) {
+        sums.extend(encode(texts, encoder, progress)?.into_iter().map(|(sum, _)| sum));
+    }
+    Ok(sums)
+}
+
 type SumAndExtremes = (Vec<f32>, Vec<f32>);
 
 fn encode<T: AsRef<str> + Sync>(

@@ -3,6 +3,7 @@
 mod explainer;
 mod printer;
 mod source;
+mod table;
 mod terminal;
 
 use std::io::{self, IsTerminal};
@@ -14,22 +15,34 @@ use bert_fallback::ModelOptions;
 use clap::{ArgGroup, ColorChoice};
 use emb_gam_batch::output::Format;
 use emb_gam_batch::{Asked, Counts, Input, Job, Source, Unfinished, texts_in};
+use emb_gam_cascade::table::TooManyCalls;
 use emb_gam_data::{Reader, Rows, Wanted};
 
 use crate::cascade::parse_threshold;
 use crate::client::ClientArgs;
+use crate::commands::learn::NEVER_CANCELLED;
 use crate::input::InputArgs;
 use crate::output::{check_writable, printable, readers_of, write_json};
 use crate::progress::Progress;
 use printer::Printer;
+use table::TableArgs;
+pub use table::classify_column;
 
 /// Explanations are slow and large, so they are printed in small steps.
 const EXPLAINED_PER_STEP: usize = 512;
 const LOCAL_SOURCES: [&str; 3] = ["dictionary", "model", "rules"];
+const NOT_FOR_LEARNING: [&str; 6] =
+    ["texts", "dictionary", "rules", "addr", "threshold", "explain"];
+const ONLY_FOR_LEARNING: [&str; 5] =
+    ["max_miss", "confidence", "max_calls", "embedder", "cache_dir"];
+const LEARNING_HELP: &str = "Learn from the table, and let this share of its rows get another label \
+                             than the teacher's, such as 0.02 or 2%";
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("source").required(true).multiple(true).args(LOCAL_SOURCES).args(["addr", "config"])))]
 #[command(mut_group("ClientArgs", |flags| flags.conflicts_with_all(LOCAL_SOURCES)))]
+#[command(group(ArgGroup::new("learning").multiple(true).args(ONLY_FOR_LEARNING).requires("max_disagreement")))]
+#[command(mut_arg("max_disagreement", |flag| flag.help(LEARNING_HELP).conflicts_with_all(NOT_FOR_LEARNING)))]
 pub(crate) struct Args {
     /// The texts [default: --input, or standard input]
     #[arg(value_name = "TEXT", conflicts_with = "input")]
@@ -92,6 +105,9 @@ pub(crate) struct Args {
     client: ClientArgs,
 
     #[command(flatten)]
+    table: TableArgs,
+
+    #[command(flatten)]
     reading: InputArgs,
 
     #[command(flatten)]
@@ -109,24 +125,63 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(output) = &args.output {
         check_output(output, &args)?;
     }
-    let (started, input) = (Instant::now(), input(&args)?);
+    let started = Instant::now();
+    if args.table.promise.terms().max_disagreement.is_some() {
+        return learn_and_answer(&args, started);
+    }
+    let input = input(&args)?;
     let (source, asked) = source::open(&args)?;
+    answer(input, (&*source, asked), &args, started)
+}
+
+fn learn_and_answer(args: &Args, started: Instant) -> anyhow::Result<()> {
+    let path = input_path(args);
+    let is_stream = path == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+    ensure!(
+        !is_stream,
+        "--max-disagreement reads the table three times, so --input must be a file or a folder"
+    );
+    let input = input(args)?;
+    let scan = |take: &mut dyn FnMut(&str)| {
+        let wanted = Wanted { keep: Vec::new(), labels: false, eagerly: false };
+        for rows in Reader::open(path, &args.reading.options(), wanted)? {
+            texts_in(&rows?).into_iter().flatten().for_each(&mut *take);
+        }
+        Ok(())
+    };
+    let Args { config, client, model, options, .. } = args;
+    let assembly =
+        table::assembly(config.as_deref(), client.classifier(), model.as_deref(), options)?;
+    args.table.learn((assembly, options), &scan, &NEVER_CANCELLED, |source| {
+        answer(input, (source, Asked::default()), args, started)
+    })
+}
+
+fn answer(
+    input: Input,
+    (source, asked): (&dyn Source, Asked),
+    args: &Args,
+    started: Instant,
+) -> anyhow::Result<()> {
     let counts = match &args.output {
         Some(output) => {
             let progress = Progress::counting("Classifying");
             let (at_least, resume, progress) =
                 (asked.at_least, args.resume, &|rows| progress.advance(rows));
-            let readers = &readers_of(args.texts.is_empty().then(|| input_path(&args)));
-            Job { source: &*source, at_least, output, readers, resume, progress, note: &note }
+            let readers = &readers_of(args.texts.is_empty().then(|| input_path(args)));
+            Job { source, at_least, output, readers, resume, progress, note: &note }
                 .run(input)
-                .map_err(|error| match error.is::<Unfinished>() {
-                    true => {
-                        anyhow!("{error}, and the same command goes on, with or without --resume")
-                    }
-                    false => error,
+                .map_err(|error| match error.downcast_ref().map(Unfinished::cause) {
+                    Some(cause) => match cause.downcast_ref() {
+                        Some(&TooManyCalls(calls)) => TooManyCalls(calls).into(),
+                        None => anyhow!(
+                            "{error}, and the same command goes on, with or without --resume"
+                        ),
+                    },
+                    None => error,
                 })?
         }
-        None => print(input, &*source, asked, &args)?,
+        None => print(input, source, asked, args)?,
     };
     if args.texts.is_empty() {
         eprintln!("In {:.1} s, {counts}", started.elapsed().as_secs_f64());

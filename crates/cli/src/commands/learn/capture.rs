@@ -26,7 +26,7 @@ pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
         }
         let watch = Watch::new(args.max_calls, &NEVER_CANCELLED);
         let round = rounds.run(workshop, &watch);
-        watch.finish(workshop);
+        watch.finish(workshop.teacher.as_ref());
         let (learned, rival) = round?;
         outcome::show(
             &mut std::io::stdout(),

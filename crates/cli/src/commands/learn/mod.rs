@@ -22,14 +22,14 @@ use emb_gam_site::learning::{Recipe, Workshop};
 use emb_gam_site::{Publisher, Site};
 use emb_gam_teachers::{LocalConfig, TeacherConfig};
 
-use self::watch::Watch;
+pub(crate) use self::watch::Watch;
 use crate::fitting::CacheArgs;
 use crate::input::InputArgs;
 use crate::output::check_writable;
 use crate::promise::PromiseArgs;
 
 /// For the command, which a signal ends.
-static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
+pub(crate) static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
 #[derive(clap::Parser)]
 #[command(group(ArgGroup::new("texts").required(true).args(["data", "from_capture"])))]
@@ -112,16 +112,20 @@ pub fn learn(
     rows: Option<Vec<(String, String)>>,
     is_cancelled: &AtomicBool,
 ) -> anyhow::Result<String> {
-    let args =
-        Args::try_parse_from(["learn".into()].into_iter().chain(flags)).map_err(|error| {
-            let message = error.to_string();
-            let problem = message.split("\n\n").next().unwrap_or_default();
-            anyhow!("{}", problem.trim_start_matches("error: "))
-        })?;
+    let args: Args = parse_flags(flags)?;
     let table = rows.map(|rows| Table::of_rows("the column", rows, &args.input.options()));
     let mut printed = Vec::new();
     run_with(&args, table, is_cancelled, &mut printed)?;
     Ok(String::from_utf8(printed)?)
+}
+
+/// For a caller that is no shell, so an error has no usage after it.
+pub(crate) fn parse_flags<T: Parser>(flags: Vec<OsString>) -> anyhow::Result<T> {
+    T::try_parse_from(["emb-gam".into()].into_iter().chain(flags)).map_err(|error| {
+        let message = error.to_string();
+        let problem = message.split("\n\n").next().unwrap_or_default();
+        anyhow!("{}", problem.trim_start_matches("error: "))
+    })
 }
 
 fn run_with(
@@ -182,7 +186,7 @@ fn from_file(
         Some(classes) => learner.learn_from_logged(&texts, classes),
         None => learner.learn_from_traffic(&texts),
     });
-    watch.finish(&workshop);
+    watch.finish(workshop.teacher.as_ref());
     let learned = learned?;
     watch.check()?;
     site.publish(&learned, Readers::of(data), Publisher::Operator(&asked))?;

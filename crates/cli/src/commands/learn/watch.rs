@@ -6,26 +6,31 @@ use anyhow::ensure;
 use emb_gam_cascade::PatientTeacher;
 use emb_gam_cascade::teacher::Facts;
 use emb_gam_core::fit::Progress;
-use emb_gam_site::learning::{Observer, Workshop};
+use emb_gam_site::learning::Observer;
 
 use crate::output::thousands;
 use crate::progress::Stages;
 use crate::summary::bill_in_words;
 
-pub(super) struct Watch<'a> {
+pub(crate) struct Watch<'a> {
     is_cancelled: &'a AtomicBool,
     stages: Stages,
     max_calls: Option<usize>,
 }
 
 impl<'a> Watch<'a> {
-    pub(super) fn new(max_calls: Option<usize>, is_cancelled: &'a AtomicBool) -> Self {
+    pub(crate) fn new(max_calls: Option<usize>, is_cancelled: &'a AtomicBool) -> Self {
         Self { stages: Stages::default(), max_calls, is_cancelled }
     }
 
-    pub(super) fn finish(&self, workshop: &Workshop) {
+    /// Clears the bar, so that something else can be printed.
+    pub(crate) fn pause(&self) {
         self.stages.finish();
-        if let Some(bill) = workshop.teacher.as_ref().and_then(PatientTeacher::billed) {
+    }
+
+    pub(crate) fn finish(&self, teacher: Option<&PatientTeacher>) {
+        self.pause();
+        if let Some(bill) = teacher.and_then(PatientTeacher::billed) {
             eprintln!("The teacher has reported {}.", bill_in_words(bill));
         }
     }

@@ -1,0 +1,112 @@
+//! Asks about the texts that the student is least sure of, for as long as it would have to anyway.
+//!
+//! Nothing here is promised, so it may look at the answers as often as it likes.
+
+use emb_gam_core::fit::{Progress, Readings};
+
+use super::answers::Answers;
+use super::student::Student;
+use crate::cascade::Guess;
+use crate::teacher::Reply;
+
+/// The first lessons are random: this share of the pool, or this many, or this many for each class.
+const FIRST: (f64, usize, usize) = (0.03, 100, 3);
+/// The gauge is other random texts, which show how many are still too unsure. It is large enough
+/// for the budget to allow this many losses, unless that is more than this share of the pool.
+const GAUGE: (f64, f64) = (8.0, 0.1);
+/// A certificate can spend about this share of the budget.
+const SPENDABLE: f64 = 0.7;
+const MOST_ROUNDS: usize = 10;
+/// Of the pool. Fewer unsure texts are not worth another fit.
+const FEWEST_UNSURE: f64 = 0.02;
+
+pub(super) struct Rounds<'a> {
+    /// In a random order.
+    pub(super) texts: &'a [&'a str],
+    /// How many rows have each.
+    pub(super) copies: &'a [usize],
+    pub(super) budget: f64,
+    pub(super) answers: &'a Answers<'a>,
+    pub(super) progress: &'a dyn Progress,
+}
+
+pub(super) struct Taught {
+    /// For each text that was asked about.
+    pub(super) replies: Vec<Option<Reply>>,
+    /// The share of the texts that the student seems able to answer.
+    pub(super) coverage: f64,
+}
+
+impl Rounds<'_> {
+    /// How many of the first texts are the gauge, and how many are asked about with them.
+    pub(super) fn random_texts(&self) -> (usize, usize) {
+        let (texts, classes) = (self.texts.len() as f64, self.answers.teacher.facts().labels.len());
+        let gauge = (GAUGE.0 / self.budget).min(GAUGE.1 * texts) as usize;
+        (gauge, gauge + ((FIRST.0 * texts) as usize).max(FIRST.1).max(FIRST.2 * classes))
+    }
+
+    /// `tell` hears of the coverage after each round.
+    pub(super) fn teach(
+        &self,
+        student: &mut Student,
+        tell: impl Fn(f64),
+    ) -> anyhow::Result<Taught> {
+        let (readings, all) = (student.read(self.texts)?, self.texts.len());
+        let (gauge, random) = self.random_texts();
+        let mut taught = Taught { replies: vec![None; all], coverage: 0.0 };
+        let mut next = Vec::from_iter(0..random);
+        for _ in 0..MOST_ROUNDS {
+            let texts = Vec::from_iter(next.iter().map(|&at| self.texts[at]));
+            for (&at, reply) in next.iter().zip(self.answers.ask(&texts, self.progress)?) {
+                taught.replies[at] = Some(reply);
+            }
+            self.fit(student, &readings, &taught.replies, gauge)?;
+            let guesses = Vec::from_iter(student.judge(&readings).iter().map(|row| row.guesses[0]));
+            let threshold = self.threshold(&guesses, &taught.replies[..gauge]);
+            next = (0..all).filter(|&at| taught.replies[at].is_none()).collect();
+            let unsure = next.iter().filter(|&&at| guesses[at].sureness <= threshold).count();
+            taught.coverage = (next.len() - unsure) as f64 / all as f64;
+            tell(taught.coverage);
+            if (unsure as f64) < FEWEST_UNSURE * all as f64 {
+                break;
+            }
+            // One call settles every copy of a text.
+            let at_stake = |at: usize| self.copies[at] as f32 * (1.0 - guesses[at].sureness);
+            next.sort_by(|&a, &b| at_stake(b).total_cmp(&at_stake(a)));
+            // The next student will be sure of some of the unsure texts.
+            next.truncate((unsure / 3).min((all - next.len()) / 2));
+        }
+        self.fit(student, &readings, &taught.replies, 0)?;
+        Ok(taught)
+    }
+
+    /// On the texts from `first` on.
+    fn fit(
+        &self,
+        student: &mut Student,
+        readings: &Readings,
+        replies: &[Option<Reply>],
+        first: usize,
+    ) -> anyhow::Result<()> {
+        self.progress.start("Learning", 1);
+        let (mut rows, mut targets) = (Vec::new(), Vec::new());
+        for (at, reply) in replies.iter().enumerate().skip(first) {
+            if let Some(answer) = reply.as_ref().and_then(Reply::answer) {
+                let mut target = answer.logits.clone();
+                self.answers.teacher.facts().head.activate(&mut target);
+                rows.push(at);
+                targets.extend(target);
+            }
+        }
+        anyhow::ensure!(!rows.is_empty(), "the teacher gave no label to any of the first texts");
+        Ok(student.probe.fit((readings, &rows), &targets, self.progress)?)
+    }
+
+    /// Where the gauge suggests that the certificate will put it.
+    fn threshold(&self, guesses: &[Guess], gauge: &[Option<Reply>]) -> f32 {
+        let head = self.answers.teacher.facts().head;
+        let answers = gauge.iter().flatten().map(|reply| reply.under(head));
+        let allowed = (SPENDABLE * self.budget * gauge.len() as f64) as usize;
+        super::proof::threshold(guesses.iter().copied().zip(answers), allowed)
+    }
+}

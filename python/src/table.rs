@@ -1,0 +1,45 @@
+//! A column that is answered by what is learned from it.
+
+use std::ffi::OsString;
+use std::sync::atomic::Ordering;
+
+use emb_gam_batch::{Asked, Source};
+use pyo3::prelude::*;
+
+use crate::answers::Answers;
+use crate::raise;
+use crate::texts::{Texts, texts_in};
+use crate::threads::{interruptibly, refuse_after_fork};
+
+/// Gives the answers of `emb-gam classify --max-disagreement`, and the teacher's labels.
+#[pyfunction]
+pub(crate) fn classify(
+    py: Python<'_>,
+    flags: Vec<OsString>,
+    texts: &Texts,
+) -> PyResult<(Answers, Vec<String>)> {
+    let chunks = texts.0.clone();
+    interruptibly(py, move |is_cancelled| {
+        refuse_after_fork().map_err(raise)?;
+        let rows = chunks.iter().map(|chunk| texts_in(chunk)).collect::<PyResult<Vec<_>>>()?;
+        let scan = |take: &mut dyn FnMut(&str)| {
+            rows.iter().flatten().flatten().for_each(|text| take(text));
+            Ok(())
+        };
+        let answer = |source: &dyn Source| {
+            let mut answers = Answers::new(source.head());
+            for part in rows.iter().flat_map(|chunk| chunk.chunks(source.step())) {
+                anyhow::ensure!(!is_cancelled.load(Ordering::Relaxed), "it was cancelled");
+                answers.add(
+                    source.answer_rows(part, Asked::default())?,
+                    source.labels().len(),
+                    None,
+                )?;
+            }
+            Ok((answers, source.labels().to_vec()))
+        };
+        let pool = rayon::ThreadPoolBuilder::new().build().map_err(raise)?;
+        pool.install(|| emb_gam_cli::classify_column(flags, &scan, is_cancelled, answer))
+            .map_err(raise)
+    })
+}
