@@ -9,10 +9,16 @@ use super::harness::*;
 const CLASSIFY: &str = "classify --config router.yaml --input table.txt --output out.jsonl \
                         --cache-dir cache --max-disagreement 0.02";
 
-/// No student can follow the teacher on the texts that are "reversed". The last rows are copies.
+/// No student can follow it on the texts that are "reversed".
+fn is_negative(text: &str) -> bool {
+    text.contains("bad") || (text.contains("reversed") && text.len().is_multiple_of(2))
+}
+
+/// The last rows are copies.
 fn table(rows: usize) -> (Site, Fake, Vec<String>) {
     let (site, fake) = (Site::new(), Fake::start());
-    let mut texts = sentences(rows, &[("bad", 0.4), ("twist", 0.05), ("reversed", 0.06)], 1);
+    fake.change_to(is_negative);
+    let mut texts = sentences(rows, &[("bad", 0.4), ("reversed", 0.15)], 1);
     texts.extend_from_within(..rows / 4);
     site.write("table.txt", &texts.join("\n"));
     site.configure(&format!("fallback:\n  endpoints: [{:?}]\n", fake.url));
@@ -28,7 +34,7 @@ fn answers(site: &Site) -> Vec<Value> {
 }
 
 fn is_wrong((text, answer): &(&String, &Value)) -> bool {
-    (answer["label"] == "NEGATIVE") != Fake::is_negative(text)
+    (answer["label"] == "NEGATIVE") != is_negative(text)
 }
 
 #[test]
@@ -52,7 +58,7 @@ fn few_rows_are_asked_about_once_each_and_the_rest_keep_the_budget() {
 }
 
 #[test]
-fn a_run_stops_within_its_calls_and_the_next_pays_only_for_a_check_and_the_rest() {
+fn a_run_stops_within_its_calls_and_the_next_pays_only_for_the_rest() {
     let (site, fake, _) = table(4000);
     site.run(&CLASSIFY.replace("dir cache", "dir other"));
     let (unbroken, needed) = (site.read("out.jsonl"), asked(&fake).len());
@@ -62,8 +68,23 @@ fn a_run_stops_within_its_calls_and_the_next_pays_only_for_a_check_and_the_rest(
     let first = asked(&fake).len() - needed;
     assert!((needed / 3..needed).contains(&first) && !site.path("out.jsonl").exists());
     site.run(CLASSIFY);
-    assert_eq!(asked(&fake).len(), 2 * needed + (first / 12).clamp(30, 100));
+    assert_eq!(asked(&fake).len(), 2 * needed);
     assert_eq!(site.read("out.jsonl"), unbroken);
+}
+
+#[test]
+fn an_llms_cached_answers_are_checked_once_and_a_text_with_no_label_is_unanswered() {
+    let ((site, _, mut texts), llm) = (table(1000), Llm::start());
+    texts.push("ramble".into());
+    site.write("table.txt", &texts.join("\n"));
+    site.configure(&llm.settings());
+    let classify = format!("{} --embedder tiny-model", CLASSIFY.replace("0.02", "0.1"));
+    assert_mentions(&site.run(&classify).1, &["Certified for this table", "tokens"]);
+    let (first, calls) = (answers(&site), llm.texts().len());
+    assert_eq!(first.last().unwrap()["route"], "unanswered");
+    site.run(&classify);
+    let checks = llm.texts().len() - calls;
+    assert_eq!((checks, answers(&site)), ((calls / 12).clamp(30, 100), first));
 }
 
 #[test]

@@ -41,7 +41,7 @@ const LEARNING_HELP: &str = "Learn from the table, and let this share of its row
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("source").required(true).multiple(true).args(LOCAL_SOURCES).args(["addr", "config"])))]
 #[command(mut_group("ClientArgs", |flags| flags.conflicts_with_all(LOCAL_SOURCES)))]
-#[command(group(ArgGroup::new("learning").multiple(true).args(ONLY_FOR_LEARNING).requires("max_disagreement")))]
+#[command(group(ArgGroup::new("learning").multiple(true).args(ONLY_FOR_LEARNING).requires("max_disagreement").conflicts_with_all(NOT_FOR_LEARNING)))]
 #[command(mut_arg("max_disagreement", |flag| flag.help(LEARNING_HELP).conflicts_with_all(NOT_FOR_LEARNING)))]
 pub(crate) struct Args {
     /// The texts [default: --input, or standard input]

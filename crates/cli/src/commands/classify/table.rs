@@ -143,7 +143,7 @@ fn describe(table: &Table<'_>, promise: &Promise) {
     let Some(classes) = table.classes() else {
         return eprintln!("Learning would not pay here, so the teacher answers every row.");
     };
-    eprintln!("Certified for this table: {promise}.");
+    eprintln!("Certified for this table, after {} calls: {promise}.", thousands(table.calls()));
     let thin = classes.iter().filter(|class| class.proof == Proof::TooFewTexts).count();
     if thin > 0 {
         eprintln!(
