@@ -20,7 +20,9 @@ Labels = dict[str, str | None]
 
 def read_rows(folder: Path) -> list[dict[str, Any]]:
     files = sorted(folder.glob("*.jsonl*"))
-    contents = (gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files)
+    contents = (
+        gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files
+    )
     return [json.loads(line) for content in contents for line in content.splitlines()]
 
 

@@ -244,7 +244,9 @@ def test_a_column_is_learned_from_as_the_command_learns_from_a_file(emb_gam, tmp
     assert answers.to_pandas().index.equals(column.index)
 
     table = tmp_path / "table.jsonl"
-    table.write_text("".join(json.dumps({"text": text}) + "\n" for text in [None, *column.iloc[1:]]))
+    table.write_text(
+        "".join(json.dumps({"text": text}) + "\n" for text in [None, *column.iloc[1:]])
+    )
     command = [emb_gam, "classify", "--model", model, "--input", table, "--json"]
     command += ["--max-disagreement", "0.1", "--cache-dir", tmp_path / "cache"]
     assert brief(answers) == brief(map(json.loads, subprocess.check_output(command).splitlines()))

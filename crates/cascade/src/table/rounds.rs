@@ -55,6 +55,8 @@ impl Rounds<'_> {
         let (gauge, random) = self.random_texts();
         let mut taught = Taught { replies: vec![None; all], coverage: 0.0 };
         let mut next = Vec::from_iter(0..random);
+        // A text of the gauge that a round would have taken can no longer be lost.
+        let mut is_taken = vec![false; gauge];
         for _ in 0..MOST_ROUNDS {
             let texts = Vec::from_iter(next.iter().map(|&at| self.texts[at]));
             for (&at, reply) in next.iter().zip(self.answers.ask(&texts, self.progress)?) {
@@ -62,7 +64,7 @@ impl Rounds<'_> {
             }
             self.fit(student, &readings, &taught.replies, gauge)?;
             let guesses = Vec::from_iter(student.judge(&readings).iter().map(|row| row.guesses[0]));
-            let threshold = self.threshold(&guesses, &taught.replies[..gauge]);
+            let threshold = self.threshold(&guesses, &taught.replies[..gauge], &is_taken);
             next = (0..all).filter(|&at| taught.replies[at].is_none()).collect();
             let unsure = next.iter().filter(|&&at| guesses[at].sureness <= threshold).count();
             taught.coverage = (next.len() - unsure) as f64 / all as f64;
@@ -75,6 +77,8 @@ impl Rounds<'_> {
             next.sort_by(|&a, &b| at_stake(b).total_cmp(&at_stake(a)));
             // The next student will be sure of some of the unsure texts.
             next.truncate((unsure / 3).min((all - next.len()) / 2));
+            let least = next.last().map_or(f32::INFINITY, |&at| at_stake(at));
+            is_taken.iter_mut().enumerate().for_each(|(at, is)| *is |= at_stake(at) > least);
         }
         self.fit(student, &readings, &taught.replies, 0)?;
         Ok(taught)
@@ -103,10 +107,11 @@ impl Rounds<'_> {
     }
 
     /// Where the gauge suggests that the certificate will put it.
-    fn threshold(&self, guesses: &[Guess], gauge: &[Option<Reply>]) -> f32 {
+    fn threshold(&self, guesses: &[Guess], gauge: &[Option<Reply>], is_taken: &[bool]) -> f32 {
         let head = self.answers.teacher.facts().head;
         let answers = gauge.iter().flatten().map(|reply| reply.under(head));
         let allowed = (SPENDABLE * self.budget * gauge.len() as f64) as usize;
-        super::proof::threshold(guesses.iter().copied().zip(answers), allowed)
+        let all = guesses.iter().copied().zip(answers).zip(is_taken);
+        super::proof::threshold(all.filter_map(|(text, is)| (!is).then_some(text)), allowed)
     }
 }
