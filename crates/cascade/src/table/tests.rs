@@ -48,12 +48,13 @@ fn losses(promise: &Promise, rare_share: f64) -> Vec<(f64, f64)> {
 }
 
 #[test]
-fn the_budget_is_passed_no_more_often_than_the_risk_and_half_of_it_is_spent() {
+fn the_budget_is_passed_no_more_often_than_the_risk_and_much_of_it_is_spent() {
     let losses = losses(&promise(0.02, &[("usual", 1.0), ("rare", 1.0)]), 0.0);
     let broken = losses.iter().filter(|lost| lost.0 > 0.02).count();
     assert!((1..=RUNS / 20 + 5).contains(&broken), "{broken} of {RUNS}");
     let spent = losses.iter().map(|lost| lost.0).sum::<f64>() / RUNS as f64;
-    assert!(spent > 0.009, "{spent}");
+    // The test allows 3 sampled losses here, so 4 gaps of 8.6 unsampled ones are expected: 0.86%.
+    assert!((0.008..0.0095).contains(&spent), "{spent}");
 }
 
 #[test]
