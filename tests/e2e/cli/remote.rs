@@ -17,7 +17,7 @@ struct Running {
 impl Running {
     fn start(folder: &Folder, settings: &str) -> Self {
         let yaml = format!("listen: {{ grpc: '127.0.0.1:0', http: '127.0.0.1:0' }}\n{settings}");
-        let config = Config::parse(&yaml, folder.0.path()).unwrap();
+        let config = Config::parse(&yaml, &folder.path("router.yaml")).unwrap();
         let runtime = Runtime::new().unwrap();
         Self { router: runtime.block_on(Router::start(config)).unwrap(), _runtime: runtime }
     }

@@ -24,6 +24,8 @@ const FIRST_SAMPLE_SHARE: f64 = 0.4;
 /// against the coverage that a narrower margin gives.
 const SAMPLE_SCALE: f64 = 4.0;
 const LEAST_SAMPLE_SHARE: f64 = 0.02;
+/// Texts this near their age go with the first that reaches it, so that a file is seldom rewritten.
+const NEARLY_EXPIRED: f64 = 0.97;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CaptureConfig {
@@ -71,13 +73,15 @@ impl CaptureConfig {
     /// Deletes the texts that are past their age. One with no time goes with the first that follows it.
     pub fn expire(&self, classifier: &str) -> anyhow::Result<()> {
         let Some(max_age) = self.max_age else { return Ok(()) };
-        let is_old = |at: u64| Duration::from_secs(seconds_now().saturating_sub(at)) >= max_age;
+        let is_past = |share: f64, at: u64| {
+            seconds_now().saturating_sub(at) as f64 >= share * max_age.as_secs_f64()
+        };
         let time_of = |line: &[u8]| from_lines(line).next().and_then(|row: Sampled| row.at);
         for file in self.files(classifier).all().into_iter().filter(|file| file.path.exists()) {
             let mut first = None;
             file.first(|line| first.insert(time_of(line)).is_some())?;
-            let Some(first) = first.flatten().filter(|&at| is_old(at)) else { continue };
-            file.retain(|line| !is_old(time_of(line).unwrap_or(first)))?;
+            let Some(first) = first.flatten().filter(|&at| is_past(1.0, at)) else { continue };
+            file.retain(|line| !is_past(NEARLY_EXPIRED, time_of(line).unwrap_or(first)))?;
         }
         Ok(())
     }
