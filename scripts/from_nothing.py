@@ -165,7 +165,16 @@ def main() -> None:
                 print(log.read_text())
         asked = sum(teacher.asked)
         texts.write_text("".join(json.dumps({"text": text}) + "\n" for text, _ in validation))
-        measure = ["eval", "--config", config, "--data", texts, "--cache-dir", name, "--json"]
+        measure = [
+            "eval",
+            "--config",
+            str(config),
+            "--data",
+            str(texts),
+            "--cache-dir",
+            name,
+            "--json",
+        ]
         end = json.loads(subprocess.check_output([args.emb_gam, *measure]))
 
     idle, busy = (statistics.quantiles(replay.seconds[it], n=100)[98] for it in [False, True])

@@ -20,8 +20,11 @@ struct View {
 }
 
 impl View {
-    fn student(&self) -> &TierTally {
-        &self.tally.tiers[1]
+    /// The dashboard draws the student's curve wherever there is one, so others must have none.
+    fn student(&self) -> Option<&TierTally> {
+        let tally = &self.tally.tiers[1];
+        let has_one = self.snapshot.cascade.stages().len() > 1;
+        (has_one || tally.scored.iter().any(|&count| count > 0)).then_some(tally)
     }
 
     fn dictionary(&self) -> &TierTally {
@@ -124,13 +127,16 @@ const FAMILIES: &[Family] = &[
         "embgam_student_curve_texts_total",
         "counter",
         "Texts that reached the student and that it scored above a threshold",
-        |view, out| out.put_above(view.student().scored),
+        |view, out| view.student().into_iter().for_each(|tier| out.put_above(tier.scored)),
     ),
     (
         "embgam_student_curve_disagreements_total",
         "counter",
         "Estimated texts among those that the fallback would label otherwise",
-        |view, out| out.put_above(view.student().agreement.map(|[disagreed, _]| disagreed)),
+        |view, out| {
+            view.student()
+                .inspect(|tier| out.put_above(tier.agreement.map(|[disagreed, _]| disagreed)));
+        },
     ),
     ("embgam_shadow", "gauge", "1 while the fallback answers every text", |view, out| {
         out.put(&[], u8::from(view.snapshot.settings.shadow))

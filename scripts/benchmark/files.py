@@ -1,5 +1,6 @@
 """The benchmark's texts and settings, and what Linux says of a process's memory."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,12 @@ def student_alone(config: Path) -> dict[str, Any]:
     """Settings under which the student answers every text that has a word it knows."""
     settings = learned(config)
     settings["student"]["threshold"] = 0
+    # Under another name the dictionary has no certificate, and so no gate.
+    bare = Path(tempfile.mkdtemp()) / "dictionary.egam"
+    bare.symlink_to(settings["dictionary"])
+    settings["dictionary"] = str(bare)
+    for key in ["max_disagreement", "rule_out"]:
+        settings.pop(key, None)
     return settings | {"threshold": 1, "require_certificate": False, "audit": {"share": 0}}
 
 

@@ -220,8 +220,9 @@ def test_shares_and_accuracy_are_those_of_the_answers(live):
     def by_route(title):
         return {row["route"]: value for row, value in live.prometheus.panel(title)[0]}
 
-    shares = {route: len(rows) / TEXTS for route, rows in right.items()} | {"degraded": 0}
-    assert by_route("Routing share") == pytest.approx(shares)
+    shares = {route: len(rows) / TEXTS for route, rows in right.items()}
+    taken = {route: share for route, share in by_route("Routing share").items() if share > 0}
+    assert taken == pytest.approx(shares)
     accuracy = {route: sum(rows) / len(rows) for route, rows in right.items()}
     assert by_route("Accuracy by route") == pytest.approx(accuracy)
     # With every answer audited, the model sees every text.

@@ -34,6 +34,8 @@ use crate::options::ModelOptions;
 pub(crate) enum Use {
     Classify,
     Embed,
+    /// A folder then needs nothing but the labels in its `config.json`.
+    ReadLabels,
 }
 
 pub(crate) struct Checkpoint {
@@ -46,7 +48,7 @@ pub(crate) struct Checkpoint {
 
 /// A classifier's labels and head, without loading it.
 pub fn model_labels(model: &str, options: &ModelOptions) -> Result<(Vec<String>, Head), Error> {
-    let classes = Checkpoint::open(model, options, Use::Classify)?.classes()?;
+    let classes = Checkpoint::open(model, options, Use::ReadLabels)?.classes()?;
     Ok((classes.labels.clone(), classes.head()))
 }
 
@@ -75,13 +77,13 @@ impl Checkpoint {
         let config = ModelConfig::new(JsonSettings::read(&folder.join(CONFIG))?).map_err(refuse)?;
         let commit = snapshot.as_ref().map(|snapshot| snapshot.commit.clone());
         let checkpoint = Self { name: model.to_owned(), folder, config, commit };
-        if purpose == Use::Classify {
+        if purpose != Use::Embed {
             checkpoint.classes()?;
         }
         if let Some(snapshot) = snapshot {
             checkpoint.download(&snapshot, purpose)?;
         }
-        if purpose == Use::Embed || checkpoint.own_graph().is_none() {
+        if purpose == Use::Embed || (purpose == Use::Classify && checkpoint.own_graph().is_none()) {
             checkpoint.architecture()?;
         }
         Ok(checkpoint)

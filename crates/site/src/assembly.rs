@@ -4,14 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use emb_gam_cascade::certificate::{Certificate, Cover};
+use emb_gam_cascade::certificate::{Certificate, Cover, read_beside};
 use emb_gam_cascade::teacher::{Expected, Facts};
 use emb_gam_cascade::{Bar, Cascade, Head, PatientTeacher, Promise, Tier};
 use emb_gam_core::Dictionary;
 use emb_gam_core::labels::ClassOrder;
 use emb_gam_teachers::{ModelOptions, TeacherConfig};
 
-use crate::config::{Config, DEFAULT_CLASSIFIER, Settings, terms_over};
+use crate::config::{Config, DEFAULT_CLASSIFIER, Settings, TierConfig, terms_over};
 use crate::stamp::{Stamps, stamps};
 use crate::tiers::open_tier;
 
@@ -52,7 +52,7 @@ impl Assembly {
     /// Reads the tiers, but for those that have not changed since `previous`. Writes nothing.
     pub fn load(config: &Config, name: &str, previous: Option<&Self>) -> anyhow::Result<Self> {
         let classifier = &config.classifiers[name];
-        let (settings, teacher) = (classifier.settings.clone(), config.teacher(name));
+        let (mut settings, teacher) = (classifier.settings.clone(), config.teacher(name));
         let stamps = stamps(settings.files().iter());
         let unchanged = |file: &Path| {
             let old = previous.filter(|old| old.stamps.get(file) == stamps.get(file))?;
@@ -82,6 +82,19 @@ impl Assembly {
             cascade = cascade.abstaining();
         }
 
+        // Beside such a certificate, `max_disagreement` is the promise that `learn` wrote, and no
+        // leave to go below the thresholds.
+        let states_classes = |first: &TierConfig| {
+            read_beside(&first.file).is_ok_and(|all| all.iter().any(|it| !it.classes.is_empty()))
+        };
+        let has_bounds = settings.has_bounds;
+        settings
+            .steering
+            .take_if(|_| !has_bounds && settings.tiers.first().is_some_and(states_classes));
+        ensure!(
+            settings.steering.is_none() || settings.audit.share > 0.0,
+            "max_disagreement needs a fallback and an audit.share above 0"
+        );
         let loosest = settings.steering.map(|(least, _)| Bar::moved_to(least.into()));
         let cover = match settings.tiers.first().filter(|_| !config.is_from_flags) {
             Some(first) => Cover::of(&mut cascade, loosest.unwrap_or_default(), &first.file),

@@ -88,6 +88,20 @@ fn it_lives_in_the_yaml_and_only_changes_when_asked() {
 }
 
 #[test]
+fn it_is_no_leave_to_go_below_the_certificate_when_that_is_not_required() {
+    let setting = Setting::new(&usual(2000, 1), QUICK_AUDITS);
+    let threshold = setting.learn("")["tiers"][0]["threshold"].as_f64().unwrap() as f32;
+    let yaml = setting.site.read("router.yaml").replace("require_certificate: true\n", "");
+    setting.site.write("router.yaml", &yaml);
+    let router = setting.site.serve();
+    serve(&router, &usual(3000, 2), Fake::is_negative);
+    assert_eq!((router.describe().threshold, router.metric("certified")), (threshold, 1.0));
+
+    setting.site.configure(&format!("max_disagreement: 0.02\naudit: {{ share: 0 }}\n{IN_PROCESS}"));
+    setting.site.assert_refuses("check --config router.yaml", &["audit.share above 0"]);
+}
+
+#[test]
 fn a_rare_class_is_protected_unasked_and_a_thin_one_stops_nothing() {
     // "dull" is the only sign of the class that a tier can see, and most texts with it are not in it.
     let traffic = |seed| {

@@ -120,9 +120,9 @@ fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig>
         has_budget || (raw.threshold_bounds.is_none() && audit.window_texts.is_none()),
         "`threshold_bounds` and `audit.window_texts` do nothing without `max_disagreement`"
     );
-    let steers = has_budget && (!require_certificate || raw.threshold_bounds.is_some());
+    let has_bounds = raw.threshold_bounds.is_some();
+    let steers = has_budget && (!require_certificate || has_bounds);
     let steering = tiers.last().filter(|_| steers).map(|last| {
-        ensure!(audit.share > 0.0, "max_disagreement needs a fallback and an audit.share above 0");
         // What the certificate promises holds for stricter thresholds only.
         let floor = if require_certificate { last.thresholds.threshold } else { 0.0 };
         let raw::Bounds { min, max } = raw.threshold_bounds.unwrap_or_default();
@@ -132,6 +132,7 @@ fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig>
     });
     let settings = Settings {
         steering: steering.transpose()?,
+        has_bounds,
         tiers,
         rule_out: shares("rule_out", raw.rule_out)?,
         require_certificate,

@@ -76,6 +76,7 @@ pub struct Settings {
     pub terms: Terms,
     /// See [`HoldSettings::steering`].
     pub steering: Option<(f32, f32)>,
+    pub(crate) has_bounds: bool,
     pub audit: AuditConfig,
     pub capture: Option<CaptureConfig>,
     pub keep_learning: bool,

@@ -54,7 +54,6 @@ fn each_mistake_is_named() {
         (with("student: {file: s, threshold: 2}"), "student.threshold is 2"),
         ("dictionary: d\nthreshold: 0\nshadow: true".into(), "`fallback` is missing"),
         (with("max_disagreement: 2"), "0.02 means 2%"),
-        (with("max_disagreement: 0.02\naudit: {share: 0}"), "audit.share above 0"),
         (with("max_disagreement: 0.02\naudit: {window_texts: 9}"), "at least 12500"),
         (with("max_disagreement: 0.1\nthreshold_bounds: {min: 0.9, max: 0.8}"), "bounds.max"),
         (with("threshold_bounds: {min: 0.9}"), "without `max_disagreement`"),

@@ -77,8 +77,8 @@ impl ConfigFile {
         if !self.is_own && !switches {
             warn("names another dictionary; the guarantee holds only for the one tuned here");
         }
-        if !self.keys["max_disagreement"].is_null() && !is_required {
-            warn("has max_disagreement, so the router starts at this threshold and then moves it");
+        if !self.keys["threshold_bounds"].is_null() && !is_required {
+            warn("has threshold_bounds, so the router starts at this threshold and then moves it");
         }
         certificate.save_beside(&self.tuned, &readers)?;
         self.site.set_certified(
