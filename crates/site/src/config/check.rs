@@ -128,7 +128,7 @@ fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig>
         let raw::Bounds { min, max } = raw.threshold_bounds.unwrap_or_default();
         let min = share("threshold_bounds.min", min.unwrap_or(THRESHOLD_BOUNDS.0))?;
         let max = within("threshold_bounds.max", max.unwrap_or(THRESHOLD_BOUNDS.1), min..=1.0)?;
-        Ok((min.max(floor) as f32, max.max(floor) as f32))
+        anyhow::Ok((min.max(floor) as f32, max.max(floor) as f32))
     });
     let settings = Settings {
         steering: steering.transpose()?,
