@@ -45,7 +45,7 @@ pub(crate) fn refuse_if_labelled(content: &str) -> Result<()> {
 /// Such as `|||`, `::` or a dash between spaces, near either end of the line.
 fn long_separators(line: &str) -> impl Iterator<Item = &str> {
     let gaps = line.split(char::is_alphanumeric).filter(|gap| !gap.contains(['\t', '"']));
-    let marks = gaps.filter_map(|gap| match gap.trim() {
+    let marks = gaps.map(after_sentence).filter_map(|gap| match gap.trim() {
         "" => None,
         mark if mark.len() > 1 => {
             Some(mark.rsplit(' ').next().filter(|m| m.len() > 1).unwrap_or(mark))
@@ -54,6 +54,12 @@ fn long_separators(line: &str) -> impl Iterator<Item = &str> {
         _ => None,
     });
     marks.clone().take(2).chain(marks.rev().take(1))
+}
+
+/// The full stop in `good.@positive` belongs to the text, however many lines have one.
+fn after_sentence(gap: &str) -> &str {
+    let rest = gap.trim_start_matches(['.', '!', '?', ')', '\'', ' ']);
+    if rest.is_empty() || rest.len() == gap.trim_start().len() { gap } else { rest }
 }
 
 struct Cells<'a> {

@@ -56,6 +56,16 @@ fn lines_that_carry_labels_are_refused_until_the_separator_is_named() {
 }
 
 #[test]
+fn the_end_of_a_sentence_is_no_part_of_a_separator() {
+    for (between, flag) in
+        [(" .@", "@ if"), (".)@", "@ if"), ("!;", "';' if"), (".|||", "'|||' if")]
+    {
+        let content = format!("It rose{between}positive\nIt fell{between}negative\n").repeat(3);
+        assert_refused("a.txt", content, &[&format!("--separator {flag}")]);
+    }
+}
+
+#[test]
 fn other_encodings_need_a_mark_or_the_flag() {
     let latin1 = b"text\tlabel\nfine\tpos\ncaf\xe9\tneg\n";
     assert_refused("a.tsv", latin1, &["line 3", "--encoding"]);
