@@ -21,7 +21,7 @@ use metrics::{counter, gauge};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use crate::classifier::Classifier;
+use crate::classifier::{Activity, Classifier};
 use crate::service::Service;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -51,6 +51,12 @@ struct Pupil {
     rest: Option<(Instant, Duration)>,
 }
 
+/// A round in progress, which the classifier's status shows.
+struct Round<'a> {
+    classifier: &'a Classifier,
+    lifecycle: &'a Lifecycle,
+}
+
 /// It ends when the router begins to drain. `reload` is told of each cascade that it publishes.
 pub(crate) fn start(
     service: &Arc<Service>,
@@ -66,8 +72,10 @@ pub(crate) fn start(
     let pool = pool.thread_name(|_| "learner".into()).build()?;
     let run = move || {
         let (_vital, mut pupils) = (Vital::new("the learner"), HashMap::new());
-        while let Some(classifiers) =
-            service.upgrade().map(|it| it.classifiers()).filter(|_| !learner.is_cancelled())
+        while let Some(classifiers) = service
+            .upgrade()
+            .map(|it| it.classifiers())
+            .filter(|_| !learner.lifecycle.is_stopping())
         {
             for classifier in classifiers {
                 pool.install(|| learner.look_after(&classifier, &mut pupils));
@@ -90,7 +98,10 @@ fn yield_to_serving() {
 impl Learner {
     fn look_after(&self, classifier: &Arc<Classifier>, pupils: &mut HashMap<String, Pupil>) {
         let (name, snapshot) = (classifier.name(), classifier.snapshot());
-        let Some(capture) = &snapshot.settings.capture else { return drop(pupils.remove(name)) };
+        let Some(capture) = &snapshot.settings.capture else {
+            classifier.ledger().activity = Activity::Off;
+            return drop(pupils.remove(name));
+        };
         let is_the_same = |it: &Pupil| {
             it.capture == *capture && it.classifier.as_ptr() == Arc::as_ptr(classifier)
         };
@@ -108,13 +119,17 @@ impl Learner {
             return;
         }
         match capture.expire(name).and_then(|()| self.teach(classifier, pupil)) {
-            Err(error) if !self.is_cancelled() => {
+            Err(error) if !self.lifecycle.is_stopping() => {
                 let rest = pupil.rest.map_or(RESTS.0, |(_, rest)| (2 * rest).min(RESTS.1));
                 tracing::warn!(
                     classifier = name,
                     "learning failed, and is tried again in {rest:?}: {error:#}"
                 );
                 count_round(name, "failed");
+                // What it quotes may be a teacher's reply, and so hold a caller's text.
+                let why = format!("{error:#}");
+                let why = why.split_once('"').map_or(why.clone(), |(start, _)| format!("{start}…"));
+                classifier.ledger().activity = Activity::Failed { why };
                 (pupil.rest, pupil.workshop) = (Some((Instant::now(), rest)), None);
             }
             _ => pupil.rest = None,
@@ -127,11 +142,13 @@ impl Learner {
         if !snapshot.settings.keep_learning {
             (pupil.rounds, pupil.workshop) = (None, None);
             leads.set(0);
+            classifier.ledger().activity = Activity::Off;
             return Ok(());
         }
         let (Some(facts), Status::Ready(_)) =
             (&snapshot.teacher_facts, classifier.fallback().status())
         else {
+            classifier.ledger().activity = Activity::WaitingForTeacher;
             return Ok(());
         };
         let rounds = match &mut pupil.rounds {
@@ -140,6 +157,14 @@ impl Learner {
         };
         let wait = rounds.wait(facts, Pace::WhenWorthIt)?;
         leads.set(u8::from(wait != Some(Wait::ForLead)));
+        classifier.ledger().activity = match wait {
+            Some(Wait::ForSample { texts, wanted, .. }) => {
+                Activity::WaitingForSample { texts, wanted }
+            }
+            Some(Wait::ForLead) => Activity::Following,
+            Some(Wait::ForOperator) => Activity::Paused,
+            None => Activity::Starting,
+        };
         let is_news =
             std::mem::replace(&mut pupil.last_wait, wait.as_ref().map(std::mem::discriminant))
                 != pupil.last_wait;
@@ -163,9 +188,24 @@ impl Learner {
             pupil.workshop = Some(workshop);
             return Ok(());
         }
-        let started = Instant::now();
+        self.learn(classifier, rounds, &workshop)
+    }
+
+    fn learn(
+        &self,
+        classifier: &Classifier,
+        rounds: &mut Rounds,
+        workshop: &Workshop,
+    ) -> anyhow::Result<()> {
+        let (name, started) = (classifier.name(), Instant::now());
         tracing::info!(classifier = name, "learning");
-        let (learned, rival) = rounds.run(&workshop, self)?;
+        let round = rounds.run(workshop, &Round { classifier, lifecycle: &self.lifecycle });
+        let mut ledger = classifier.ledger();
+        ledger.learning_seconds += self.threads as f64 * started.elapsed().as_secs_f64();
+        ledger.learner_calls += workshop.teacher.as_ref().map_or(0, PatientTeacher::asked) as u64;
+        ledger.activity = Activity::Starting;
+        drop(ledger);
+        let (learned, rival) = round?;
         let (certificate, seconds) = (&learned.certificate, started.elapsed().as_secs());
         let found = format!(
             "a cascade from {} texts that covers {:.1}%, certified on {} others for {}",
@@ -174,6 +214,8 @@ impl Learner {
             certificate.texts,
             certificate.promise
         );
+        classifier.ledger().last_round = (rival == Rival::NoDearer)
+            .then(|| format!("it found {found}, which would save no more than what is served"));
         if rival == Rival::NoDearer {
             tracing::info!(classifier = name, seconds, "what is served costs no more than {found}");
             count_round(name, "kept");
@@ -197,19 +239,25 @@ impl Learner {
     }
 }
 
-impl Progress for Learner {
+impl Progress for Round<'_> {
     fn start(&self, stage: &str, steps: usize) {
         tracing::debug!(steps, "{stage}");
+        self.classifier.ledger().activity =
+            Activity::Learning { stage: stage.into(), done: 0, steps };
     }
 
-    fn advance(&self, _: usize) {}
+    fn advance(&self, steps: usize) {
+        if let Activity::Learning { done, .. } = &mut self.classifier.ledger().activity {
+            *done += steps;
+        }
+    }
 
     fn is_cancelled(&self) -> bool {
         self.lifecycle.is_stopping()
     }
 }
 
-impl Observer for Learner {}
+impl Observer for Round<'_> {}
 
 fn in_words(wait: &Wait, config: &Path) -> String {
     match wait {

@@ -13,7 +13,9 @@ mod reload;
 mod router;
 mod scrape;
 mod service;
+mod status;
 mod threads;
 
 pub use fronts::explained::reasons;
 pub use router::{Router, check, serve};
+pub use status::{Answer, Level};

@@ -113,6 +113,7 @@ impl Reloader {
             return false;
         }
         self.tried = read;
+        self.service.note_reload(credentials.is_err() || prepared.is_err());
         match credentials.and(prepared) {
             Ok(prepared) => {
                 self.publish(prepared);

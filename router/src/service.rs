@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
@@ -23,6 +24,7 @@ pub(crate) struct Service {
     pub(crate) limits: Limits,
     pub(crate) security: Security,
     pub(crate) lifecycle: Lifecycle,
+    has_rejected_reload: AtomicBool,
 }
 
 impl Service {
@@ -35,6 +37,7 @@ impl Service {
             limits,
             security,
             lifecycle,
+            has_rejected_reload: false.into(),
         };
         let config = config.clone();
         for (name, assembly) in blocking(move || assemble(&config, |_| None)).await? {
@@ -88,6 +91,15 @@ impl Service {
     ) -> Result<ClassifyResponse, Refusal> {
         let _working = self.lifecycle.working();
         self.classifier(name)?.classify(batch).await
+    }
+
+    /// Whether the files on disk are not in force.
+    pub(crate) fn has_rejected_reload(&self) -> bool {
+        self.has_rejected_reload.load(Relaxed)
+    }
+
+    pub(crate) fn note_reload(&self, is_rejected: bool) {
+        self.has_rejected_reload.store(is_rejected, Relaxed);
     }
 
     pub(crate) fn names(&self) -> Vec<String> {

@@ -193,6 +193,11 @@ impl PatientTeacher {
         self.runtime.block_on(self.teacher.explain(call))
     }
 
+    /// How many texts it has answered so far.
+    pub fn asked(&self) -> usize {
+        self.spent().texts
+    }
+
     pub(crate) fn spent(&self) -> Spent {
         *locked(&self.spent)
     }

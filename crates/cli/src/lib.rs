@@ -5,12 +5,11 @@ mod cascade;
 mod client;
 mod commands;
 mod fitting;
-mod highlight;
 mod input;
 mod output;
-mod pages;
 mod progress;
 mod promise;
+mod report;
 mod sheet;
 mod strongest;
 mod summary;
@@ -55,6 +54,8 @@ enum Command {
     Edit(commands::edit::Args),
     /// Run the router: gRPC, HTTP and metrics
     Serve(commands::serve::Args),
+    /// Say what a running router saves, whether its promise holds, and what it is learning
+    Status(commands::status::Args),
     /// Measure a router's speed, coverage and accuracy on your own texts
     Bench(commands::bench::Args),
     /// Validate a router's configuration without starting it
@@ -84,6 +85,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Inspect(args) => commands::inspect::run(args),
         Command::Edit(args) => commands::edit::run(args),
         Command::Serve(args) => commands::serve::run(args),
+        Command::Status(args) => commands::status::run(args),
         Command::Bench(args) => commands::bench::run(args),
         Command::Check(args) => commands::check::run(args),
         Command::Rules(args) => commands::rules::run(args),

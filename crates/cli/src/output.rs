@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use emb_gam_cascade::certificate::path_beside;
 use emb_gam_core::{Dictionary, Readers};
+pub(crate) use emb_gam_pages::thousands;
 use serde::{Serialize, Serializer};
 
 /// Fails now if `path` could not be written later, or if writing it would destroy an input.
@@ -83,9 +84,4 @@ impl<T: Serialize> Serialize for ByLabel<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().zip(self.1))
     }
-}
-
-/// 1234567 as `1,234,567`.
-pub(crate) fn thousands(count: usize) -> String {
-    indicatif::HumanCount(count as u64).to_string()
 }

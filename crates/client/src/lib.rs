@@ -1,5 +1,7 @@
 //! A client of a running router.
 
+mod status;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
@@ -14,6 +16,8 @@ use emb_gam_serving::{ClientTls, Tokens};
 use tonic::Status;
 use tonic::codegen::http::header::{AUTHORIZATION, HeaderValue};
 use tonic::transport::Channel;
+
+pub use self::status::status;
 
 /// Large enough to be efficient, and small enough to leave other callers room in the queue.
 const TEXTS_PER_REQUEST: usize = 256;

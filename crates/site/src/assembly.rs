@@ -1,6 +1,6 @@
 //! One classifier's cascade, as its configuration and its files have it now.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -19,6 +19,8 @@ use crate::tiers::open_tier;
 pub struct Assembly {
     /// The same wherever the files are the same.
     pub version: String,
+    /// The YAML, if its configuration was read from one.
+    pub source: Option<PathBuf>,
     /// Its labels are sorted, so that they are the same on every router and after every reload.
     /// With no tiers, it has none until it is [`Self::under`] its teacher.
     pub cascade: Cascade,
@@ -110,6 +112,7 @@ impl Assembly {
         let version = format!("{:08x}{}", config.checksum, String::from_iter(versions));
         Ok(Self {
             version,
+            source: config.source.as_ref().map(|(path, _)| path.clone()),
             cascade,
             labels,
             dictionary,

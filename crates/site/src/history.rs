@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde_yaml::Mapping;
 
 const FORMAT: u32 = 1;
 const MOST_KEPT: usize = 10;
+const MOST_EVENTS: usize = 50;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct History {
@@ -18,6 +20,9 @@ pub(crate) struct History {
     classifiers: BTreeMap<String, Vec<Mapping>>,
     #[serde(default)]
     learning: BTreeMap<String, Course>,
+    /// Oldest first.
+    #[serde(default)]
+    events: BTreeMap<String, Vec<Event>>,
     #[serde(skip)]
     path: PathBuf,
 }
@@ -35,6 +40,40 @@ pub(crate) struct Course {
     pub(crate) is_paused: bool,
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// In seconds since 1970.
+    pub at: u64,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "change", rename_all = "snake_case")]
+pub enum Change {
+    /// With the coverage that its certificate found, and on how many texts.
+    Published {
+        by_learner: bool,
+        tiers: Vec<String>,
+        coverage: f64,
+        texts: usize,
+    },
+    RolledBack,
+}
+
+/// What an operator may want to know of one classifier's history.
+#[derive(Default)]
+pub struct Record {
+    pub events: Vec<Event>,
+    pub can_roll_back: bool,
+    /// By a rollback.
+    pub is_paused: bool,
+}
+
+pub fn seconds_now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}
+
 impl History {
     pub(crate) fn path_beside(config: &Path) -> PathBuf {
         config.with_extension("history.json")
@@ -44,8 +83,8 @@ impl History {
         let path = Self::path_beside(config);
         let read = || match std::fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let (classifiers, learning) = Default::default();
-                Ok(Self { format: FORMAT, classifiers, learning, path: path.clone() })
+                let (classifiers, learning, events) = Default::default();
+                Ok(Self { format: FORMAT, classifiers, learning, events, path: path.clone() })
             }
             bytes => {
                 let history: Self = serde_json::from_slice(&bytes?)?;
@@ -71,6 +110,20 @@ impl History {
 
     pub(crate) fn pop(&mut self, classifier: &str) -> Option<Mapping> {
         self.classifiers.get_mut(classifier)?.pop()
+    }
+
+    pub(crate) fn note(&mut self, classifier: &str, change: Change) {
+        let events = self.events.entry(classifier.to_owned()).or_default();
+        events.push(Event { at: seconds_now(), change });
+        events.drain(..events.len().saturating_sub(MOST_EVENTS));
+    }
+
+    pub(crate) fn record(mut self, classifier: &str) -> Record {
+        Record {
+            events: self.events.remove(classifier).unwrap_or_default(),
+            can_roll_back: self.pop(classifier).is_some(),
+            is_paused: self.course(classifier).is_paused,
+        }
     }
 
     pub(crate) fn course(&mut self, classifier: &str) -> &mut Course {

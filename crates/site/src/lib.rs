@@ -4,7 +4,7 @@
 mod assembly;
 pub mod capture;
 pub mod config;
-mod history;
+pub mod history;
 pub mod learning;
 mod publish;
 mod site;

@@ -15,7 +15,7 @@ use emb_gam_core::Readers;
 use serde_yaml::{Mapping, Value};
 
 use crate::assembly::Assembly;
-use crate::history::History;
+use crate::history::{Change, History};
 use crate::site::{CASCADE_KEYS, Keys, PROMISE_KEYS, Site, tier_files};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,7 +54,7 @@ impl Site {
         learned.certificate.save_beside(&self.file(&files[0]).expect("it is a name"), &readers)?;
         let mut keys = cascade_keys(&learned.certificate, &files)?;
         keys.push(("require_certificate", true.into()));
-        self.set(keys, Some(&learned.certificate), by)
+        self.set(keys, &learned.certificate, true, by)
     }
 
     /// Puts in force the thresholds of a certificate for the file's own tiers, with `dictionary` in
@@ -70,7 +70,7 @@ impl Site {
         files[0] = dictionary.map_or(Ok(files[0].clone()), |file| self.name_for(file))?;
         // Where the file states none, the certificate's promise is the one that counts.
         let states_promise = !keys["max_disagreement"].is_null();
-        self.set(cascade_keys(certificate, &files)?, states_promise.then_some(certificate), by)
+        self.set(cascade_keys(certificate, &files)?, certificate, states_promise, by)
     }
 
     /// Returns to the keys before the last change, and pauses any learner. Says why those keys are
@@ -101,6 +101,7 @@ impl Site {
         let certified =
             check().context("the earlier cascade cannot be served, so nothing was changed")?;
         history.course(self.name()).is_paused = true;
+        history.note(self.name(), Change::RolledBack);
         self.write_both(&text, &history)?;
         Ok(certified)
     }
@@ -120,7 +121,8 @@ impl Site {
     fn set(
         &self,
         mut keys: Keys,
-        promised: Option<&Certificate>,
+        certificate: &Certificate,
+        states_promise: bool,
         by: Publisher<'_>,
     ) -> anyhow::Result<()> {
         let _turn = self.take_turn()?;
@@ -131,7 +133,8 @@ impl Site {
             Publisher::Learner => history.course(self.name()).is_paused,
         };
         ensure!(!was_paused || by != Publisher::Learner, "the cascade was rolled back meanwhile");
-        if let Some(Certificate { promise, classes, .. }) = promised {
+        let Certificate { promise, classes, tiers, coverage, texts, .. } = certificate;
+        if states_promise {
             let labels: Vec<String> = classes.iter().map(|class| class.label.clone()).collect();
             let asked = if let Publisher::Operator(asked) = by { asked } else { &Terms::default() };
             let now = asked.over(&self.stated_terms()?.over(&promise.terms())).promise(&labels)?;
@@ -157,6 +160,12 @@ impl Site {
             let promise = changed.map(|&(key, _)| (key.into(), before[key].clone()));
             forgotten = history.push(self.name(), cascade.chain(promise).collect());
         }
+        let (by_learner, tiers) =
+            (by == Publisher::Learner, tiers.iter().map(|tier| tier.name.clone()).collect());
+        // More digits would not all come back from JSON.
+        let coverage = (coverage * 1e4).round() / 1e4;
+        let change = Change::Published { by_learner, tiers, coverage, texts: *texts };
+        history.note(self.name(), change);
         self.write_both(&text, &history)?;
         self.remove_files(forgotten, &(history.text() + &text));
         Ok(())
@@ -181,11 +190,7 @@ impl Site {
 
     /// The history goes first, since an entry too many does no harm, and back if the YAML fails.
     fn write_both(&self, text: &str, history: &History) -> anyhow::Result<()> {
-        let mut before = History::beside(self.path())?;
-        before.course(self.name());
-        if *history == before {
-            return self.write(text);
-        }
+        let before = History::beside(self.path())?;
         history.save()?;
         self.write(text).inspect_err(|_| drop(before.save()))
     }

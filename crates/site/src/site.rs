@@ -11,7 +11,7 @@ use serde_yaml::{Mapping, Value};
 
 use crate::assembly::Assembly;
 use crate::config::{self, Config, DEFAULT_CLASSIFIER};
-use crate::history::{Course, History};
+use crate::history::{Course, History, Record};
 use crate::yaml;
 
 /// What `learn` sets, and `rollback` restores.
@@ -214,6 +214,10 @@ impl Site {
 
     pub(crate) fn stated_terms(&self) -> anyhow::Result<Terms> {
         config::terms_in(self.keys()?).with_context(|| self.path.display().to_string())
+    }
+
+    pub fn record(&self) -> anyhow::Result<Record> {
+        Ok(History::beside(&self.path)?.record(self.name()))
     }
 
     pub(crate) fn course(&self) -> anyhow::Result<Course> {

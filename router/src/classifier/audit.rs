@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::sampling::Picked;
-use super::{Classifier, Snapshot};
+use super::{Classifier, Snapshot, Standing};
 use crate::threads::locked;
 
 /// A round holds this many seconds of audits at the highest rate, so that a burst is not shed.
@@ -44,6 +44,7 @@ struct Audit {
     verdict: Verdict,
     /// That of the tiers which guessed, unless a reload has replaced it.
     hold: Weak<Hold>,
+    standing: Weak<Mutex<Standing>>,
     is_sampled: bool,
 }
 
@@ -100,8 +101,7 @@ impl AuditQueue {
         sampled: &Picked,
     ) {
         let AuditConfig { share, close_share, per_second, .. } = snapshot.settings.audit;
-        let is_in_doubt = snapshot.hold.as_ref().is_some_and(|hold| hold.is_suspicious());
-        let share = if is_in_doubt { close_share } else { share };
+        let share = if snapshot.is_in_doubt() { close_share } else { share };
         if share == 0.0 {
             return;
         }
@@ -117,6 +117,7 @@ impl AuditQueue {
                 text: texts[index].clone(),
                 verdict: verdicts[index].clone(),
                 hold: snapshot.hold.as_ref().map(Arc::downgrade).unwrap_or_default(),
+                standing: Arc::downgrade(&snapshot.standing),
                 is_sampled: sampled.has(index),
             });
             self.shed.increment(shed.into());
@@ -155,7 +156,10 @@ impl Classifier {
         let headers = &Default::default();
         let call = Call { texts: &texts, priority: Priority::Background, deadline: None, headers };
         loop {
-            match self.fallback.teacher().ok()?.classify_whole(call).await {
+            let calling = self.calling(texts.len());
+            let answers = self.fallback.teacher().ok()?.classify_whole(call).await;
+            calling.answered(answers.as_ref().map_or(0, Vec::len));
+            match answers {
                 Ok(answers) => {
                     *refusals = 0;
                     return Some(answers);
@@ -173,10 +177,16 @@ impl Classifier {
 
     fn count_audits(&self, audits: &[Audit], answers: &[Reply], weight: f64) {
         let snapshot = self.snapshot();
-        for (Audit { text, verdict, hold, .. }, answer) in audits.iter().zip(answers) {
+        self.ledger().audit_calls += answers.len() as u64;
+        for (Audit { text, verdict, hold, standing, .. }, answer) in audits.iter().zip(answers) {
             let answer = answer.under(verdict.head);
             let agreed = answer == Some(verdict.answer);
             self.tally().add_audit(verdict, answer, weight);
+            if verdict.route != Route::Remembered
+                && standing.as_ptr() == Arc::as_ptr(&snapshot.standing)
+            {
+                snapshot.standing().add_audit(&snapshot.cascade, verdict, answer, weight);
+            }
             if let (Route::Remembered, Some(memory)) = (verdict.route, &snapshot.memory) {
                 let has_changed = memory.audit(text, agreed);
                 if has_changed {

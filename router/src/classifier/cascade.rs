@@ -1,7 +1,7 @@
 //! One request's way through the cascade: the cheap tiers, then the teacher for what is left.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
 use emb_gam_cascade::buckets::bucket_of;
@@ -139,9 +139,11 @@ impl Classifier {
     ) -> Vec<Verdict> {
         let (mut verdicts, scores) = (Vec::with_capacity(batch.texts.len()), batch.scores);
         let sift = move |sifter: &mut Sifter<'_>, texts: &[String]| {
-            (sifter.sift(texts, bar, scores), sifter.check())
+            let started = Instant::now();
+            (sifter.sift(texts, bar, scores), sifter.check(), started.elapsed())
         };
-        let take = |(some, checked): (Vec<Verdict>, anyhow::Result<()>)| {
+        let take = |(some, checked, time): (Vec<Verdict>, anyhow::Result<()>, Duration)| {
+            self.ledger().cheap_seconds += time.as_secs_f64();
             verdicts.extend(some);
             checked.unwrap_or_else(|error| self.requests.tier_failed(&error));
         };
@@ -182,6 +184,7 @@ impl Classifier {
     /// Counts the failure. With no tiers, there is no guess to give.
     pub(crate) fn may_degrade(&self, sifted: &Sifted, failure: Failure) -> bool {
         self.requests.fallback_failed(failure);
+        self.ledger().add_failure(failure);
         sifted.snapshot.settings.on_failure == OnFailure::Degrade
             && sifted.snapshot.dictionary.is_some()
     }
@@ -207,7 +210,11 @@ impl Classifier {
             sifted.unsure.iter().map(|&index| batch.texts[index].as_str()).collect();
         let (headers, deadline) = (&batch.caller.headers(), sifted.deadline(&batch.caller));
         let call = Call { texts: &texts, priority: Priority::Request, deadline, headers };
-        self.fallback.in_time(deadline, self.fallback.teacher()?.classify(call)).await
+        let calling = self.calling(texts.len());
+        let replies =
+            self.fallback.in_time(deadline, self.fallback.teacher()?.classify(call)).await?;
+        calling.answered(replies.iter().flatten().count());
+        Ok(replies)
     }
 
     fn prediction(&self, snapshot: &Snapshot, verdict: &Verdict) -> Prediction {
@@ -238,6 +245,10 @@ impl Classifier {
 
     fn record(&self, snapshot: &Snapshot, verdicts: &[Verdict]) {
         let degraded = self.tally().add_batch(verdicts, snapshot.settings.shadow);
+        let covered =
+            verdicts.iter().filter(|it| matches!(it.route, Route::Tier(_) | Route::Remembered));
+        self.ledger().growth.add(verdicts.len() as u64, covered.count() as u64);
+        snapshot.standing().add_batch(&snapshot.cascade, verdicts);
         let Some(hold) = &snapshot.hold else { return };
         let seen = verdicts.iter().filter(|verdict| verdict.route != Route::Remembered);
         let observed = seen.map(|verdict| match verdict.route {

@@ -4,21 +4,23 @@ mod audit;
 mod cascade;
 mod explain;
 mod feedback;
+mod ledger;
 mod memory;
 mod recorder;
 mod sampling;
 mod snapshot;
+mod standing;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
 use emb_gam_cascade::hold::News;
 use emb_gam_cascade::teacher::{Facts, Status, Teacher};
 use emb_gam_serving::Lifecycle;
-use emb_gam_site::Assembly;
 use emb_gam_site::capture::CaptureConfig;
+use emb_gam_site::{Assembly, Site};
 use emb_gam_teachers::LocalModels;
 use tokio_util::sync::CancellationToken;
 
@@ -26,7 +28,10 @@ use self::audit::AuditQueue;
 pub(crate) use self::cascade::{Batch, Caller, Sifted};
 pub(crate) use self::explain::MAX_SALIENCY_TEXTS;
 use self::feedback::Receipts;
+use self::ledger::Calling;
+pub(crate) use self::ledger::{Activity, Ledger};
 pub(crate) use self::snapshot::Snapshot;
+pub(crate) use self::standing::{CurvePoint, Estimate, Standing};
 use crate::fallback::Fallback;
 use crate::limits::{LimitChecks, Limits};
 use crate::metrics::{RequestMetrics, Tally};
@@ -44,6 +49,7 @@ pub(crate) struct Classifier {
     audits: AuditQueue,
     receipts: Receipts,
     tally: Mutex<Tally>,
+    ledger: Mutex<Ledger>,
     pub(crate) requests: RequestMetrics,
     /// Why the cascade was last said to be uncertified, so that only news is logged.
     last_warning: Mutex<Option<String>>,
@@ -86,6 +92,7 @@ impl Classifier {
             audits: AuditQueue::new(name),
             receipts: Receipts::new(name, &labels, head),
             tally: Mutex::new(Tally::new(labels.len())),
+            ledger: Mutex::new(Ledger::new()),
             requests: RequestMetrics::new(name),
             last_warning: Mutex::default(),
             retired: CancellationToken::new(),
@@ -199,6 +206,7 @@ impl Classifier {
             });
             if news == News::Mended(class) {
                 tracing::info!(classifier = self.name, "{bound} holds again");
+                self.snapshot().start_standing_anew();
                 continue;
             }
             self.requests.alarms.increment(1);
@@ -225,6 +233,25 @@ impl Classifier {
 
     pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
         locked(&self.tally)
+    }
+
+    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        locked(&self.ledger)
+    }
+
+    /// Times a call to the teacher.
+    fn calling(&self, texts: usize) -> Calling<'_> {
+        let cores = match self.fallback.status() {
+            Status::Ready(servers) => servers.iter().map(|server| server.cores).sum(),
+            _ => 0,
+        };
+        Calling::begin(&self.ledger, texts, cores)
+    }
+
+    /// Its part of the YAML, as the file is now.
+    pub(crate) fn site(&self) -> anyhow::Result<Site> {
+        let path = self.snapshot().source.clone().context("this router has no YAML file")?;
+        Site::open(&path, Some(&self.name), None)
     }
 }
 

@@ -1,7 +1,7 @@
 //! One version of a classifier's cascade, with what lives as long as it does.
 
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use emb_gam_cascade::hold::Hold;
 use emb_gam_cascade::teacher::{Facts, Reply};
@@ -12,7 +12,8 @@ use tokio::sync::Semaphore;
 
 use super::memory::Memory;
 use super::recorder::Recorder;
-use crate::threads::blocking;
+use super::standing::Standing;
+use crate::threads::{blocking, locked};
 
 /// Scoring gives other requests a turn after this many seconds, by the tiers' own estimates.
 const TURN_SECONDS: f64 = 1e-3;
@@ -29,6 +30,7 @@ static CORES: LazyLock<Semaphore> =
 pub(crate) struct Snapshot {
     assembly: Assembly,
     pub(super) hold: Option<Arc<Hold>>,
+    pub(super) standing: Arc<Mutex<Standing>>,
     pub(super) recorder: Option<Arc<Recorder>>,
     pub(super) memory: Option<Arc<Memory>>,
 }
@@ -52,6 +54,11 @@ impl Snapshot {
             Some(old) => old.hold.clone(),
             None => holding(&assembly)
                 .map(|(how, promise, _)| Hold::new(&promise, &assembly.cascade, how).into()),
+        };
+        let answering = |it: &Assembly| (it.cascade.identity(Bar::default()), it.settings.shadow);
+        let standing = match previous.filter(|old| answering(old) == answering(&assembly)) {
+            Some(old) => old.standing.clone(),
+            None => Mutex::new(Standing::new(assembly.cascade.labels().len())).into(),
         };
         // The teacher's logits come in the cascade's order.
         let teacher_of = |it: &Assembly| Facts {
@@ -81,6 +88,7 @@ impl Snapshot {
             return Self {
                 assembly,
                 hold,
+                standing,
                 recorder: old.recorder.clone(),
                 memory: old.memory.clone(),
             };
@@ -92,7 +100,7 @@ impl Snapshot {
             .as_ref()
             .filter(|_| assembly.settings.keep_learning)
             .map(|it| Arc::new(it.restore_memory()));
-        Self { assembly, hold, recorder, memory }
+        Self { assembly, hold, standing, recorder, memory }
     }
 
     /// Keeps the teacher's answers, if it has a capture. It takes whether each text is in the sample.
@@ -119,6 +127,23 @@ impl Snapshot {
 
     pub(crate) fn is_broken(&self) -> bool {
         self.hold.as_ref().is_some_and(|hold| hold.is_broken())
+    }
+
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.is_suspicious())
+    }
+
+    pub(crate) fn broken_classes(&self) -> Vec<usize> {
+        self.hold.as_ref().map(|hold| hold.broken_classes()).unwrap_or_default()
+    }
+
+    pub(crate) fn standing(&self) -> MutexGuard<'_, Standing> {
+        locked(&self.standing)
+    }
+
+    /// For when what was seen so far says nothing of what comes.
+    pub(super) fn start_standing_anew(&self) {
+        *self.standing() = Standing::new(self.cascade.labels().len());
     }
 
     /// The dictionary's, in force for classes that have none of their own.

@@ -7,6 +7,7 @@ mod grpc;
 mod http;
 mod hugging_face;
 mod inference;
+mod status;
 
 use std::sync::Arc;
 
@@ -36,6 +37,7 @@ pub(crate) fn http(service: &Arc<Service>) -> axum::Router {
     hugging_face::routes()
         .merge(inference::routes())
         .merge(chat::routes())
+        .merge(status::routes())
         .with_state(service.clone())
 }
 

@@ -30,6 +30,7 @@ mod servers;
 mod slow_callers;
 mod soak;
 mod start;
+mod status;
 mod stream;
 mod student;
 mod table;

@@ -166,6 +166,11 @@ impl Hold {
         self.is_broken.load(Relaxed)
     }
 
+    /// Those whose own bound is broken.
+    pub fn broken_classes(&self) -> Vec<usize> {
+        self.state().watches.iter().filter(|it| it.is_broken).filter_map(|it| it.class).collect()
+    }
+
     /// Whether more audits would soon tell.
     pub fn is_suspicious(&self) -> bool {
         self.is_suspicious.load(Relaxed)

@@ -13,4 +13,5 @@ pub(crate) mod learn;
 pub(crate) mod rollback;
 pub(crate) mod rules;
 pub(crate) mod serve;
+pub(crate) mod status;
 pub(crate) mod tune;

@@ -10,13 +10,14 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Context;
 use emb_gam_cascade::teacher::Facts;
 
 pub use self::file::{LatestRows, count_lines};
 pub use self::rows::{Labelled, Sampled, from_lines, to_lines};
+use crate::history::seconds_now;
 
 /// While there is no cascade to trust, the teacher answers everything, so a sample costs nothing.
 const FIRST_SAMPLE_SHARE: f64 = 0.4;
@@ -115,8 +116,4 @@ impl CaptureFiles {
     fn all(self) -> [LatestRows; 4] {
         [self.labelled, self.sample, self.sample_answers, self.remembered]
     }
-}
-
-fn seconds_now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
 }

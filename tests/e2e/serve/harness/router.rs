@@ -72,6 +72,11 @@ impl Router {
         self.http.get(self.process.url("HTTP") + path).send().unwrap()
     }
 
+    /// Of the default classifier.
+    pub(crate) fn status(&self) -> serde_json::Value {
+        self.get("/status").json::<serde_json::Value>().unwrap()["classifiers"]["default"].take()
+    }
+
     pub(crate) fn post(&self, path: &str) -> reqwest::blocking::RequestBuilder {
         self.http.post(self.process.url("HTTP") + path)
     }

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use emb_gam_batch::Answer;
 use emb_gam_cascade::reasons::Reasons;
+use emb_gam_pages::highlight::{self, Piece};
 
-use crate::highlight::{self, Piece};
 use crate::output::printable;
 
 /// A longer phrase is shown by its ends.

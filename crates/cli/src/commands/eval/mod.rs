@@ -23,8 +23,8 @@ use crate::cascade::{from_config, from_flags, parse_threshold};
 use crate::fitting::{CacheArgs, extend};
 use crate::input::{InputArgs, noted};
 use crate::output::{check_writable, thousands, write_json};
-use crate::pages::report::Report;
 use crate::progress::{Progress, Stages};
+use crate::report::Report;
 use crate::summary::{self, fitted_warning};
 
 /// Of a longer file, only a sample of about this many texts is held, for the other thresholds.

@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::Args;
 use crate::output::{percent, printable, thousands, write_json};
-use crate::pages::report::Report;
 use crate::promise::warn_if_useless;
+use crate::report::Report;
 use crate::summary::{savings_in_words, write_misses, write_tiers};
 
 #[derive(Serialize)]

@@ -31,7 +31,7 @@ pub(super) fn write(
         examples => examples(learned, corpus),
         chart => Chart::new(report),
     };
-    crate::pages::write(path, readers, include_str!("page.html"), context)
+    emb_gam_pages::write(path, readers, include_str!("page.html"), context)
 }
 
 #[derive(Serialize)]

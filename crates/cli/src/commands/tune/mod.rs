@@ -22,9 +22,9 @@ use self::config::ConfigFile;
 use crate::cascade::assemble;
 use crate::input::InputArgs;
 use crate::output::{check_writable, percent, thousands, write_json};
-use crate::pages::report::Report;
 use crate::progress::Stages;
 use crate::promise::{PromiseArgs, warn_if_useless};
+use crate::report::Report;
 use crate::summary::{fitted_warning, write_misses, write_tiers};
 
 /// Traffic repeats itself, but if this much of a sample was fitted on, it is the fit's own file.

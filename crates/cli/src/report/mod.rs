@@ -1,7 +1,5 @@
 //! The page that `--report` writes, for `learn`, `tune` and `eval`.
 
-mod chart;
-
 use std::path::Path;
 
 use emb_gam_cascade::evaluation::{Evaluation, Figures, Summary, share};
@@ -9,14 +7,14 @@ use emb_gam_cascade::learn::Savings;
 use emb_gam_cascade::{Guess, Promise};
 use emb_gam_core::Dictionary;
 use emb_gam_core::rare::CommonWords;
+use emb_gam_pages::chart::{Chart, Series};
+use emb_gam_pages::highlight;
 use minijinja::{Value, context};
 use serde::Serialize;
 
-use crate::highlight;
 use crate::output::readers_of;
 use crate::strongest::strongest;
 use crate::summary::{fitted_warning, savings_in_words};
-use chart::{Chart, Series};
 
 /// The slider moves by half a point of coverage, so the page's size does not grow with the data.
 const SLIDER_STEPS: usize = 200;
@@ -92,7 +90,12 @@ impl Report<'_> {
             steps,
             bins,
         };
-        super::write(path, &readers_of([self.name, self.data]), include_str!("report.html"), page)
+        emb_gam_pages::write(
+            path,
+            &readers_of([self.name, self.data]),
+            include_str!("report.html"),
+            page,
+        )
     }
 }
 

@@ -11,7 +11,7 @@ const BOTTOM: f64 = HEIGHT - 42.0;
 
 /// The horizontal axis runs from 0 to 1, and the vertical one between round numbers.
 #[derive(Serialize)]
-pub(super) struct Chart {
+pub struct Chart {
     width: f64,
     height: f64,
     left: f64,
@@ -37,16 +37,16 @@ struct Line {
     points: Vec<Option<[f64; 2]>>,
 }
 
-pub(super) struct Series {
-    pub(super) name: &'static str,
+pub struct Series {
+    pub name: &'static str,
     /// A class of the style sheet.
-    pub(super) colour: &'static str,
-    pub(super) points: Vec<(f64, Option<f64>)>,
+    pub colour: &'static str,
+    pub points: Vec<(f64, Option<f64>)>,
 }
 
 impl Chart {
     /// The vertical axis reaches 1, and down to `floor` or the lowest point.
-    pub(super) fn new(mut series: Vec<Series>, floor: f64) -> Self {
+    pub fn new(mut series: Vec<Series>, floor: f64) -> Self {
         series.retain(|series| series.points.iter().any(|(_, y)| y.is_some()));
         let values = series.iter().flat_map(|series| &series.points).filter_map(|point| point.1);
         let depth = 100.0 * (1.0 - values.fold(floor, f64::min));

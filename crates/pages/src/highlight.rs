@@ -6,14 +6,14 @@ use emb_gam_cascade::reasons::by_word;
 use serde::Serialize;
 
 #[derive(Debug, PartialEq, Serialize)]
-pub(crate) struct Piece<'a> {
-    pub(crate) text: &'a str,
+pub struct Piece<'a> {
+    pub text: &'a str,
     /// From −1, against the answer, to 1, for it. The text's strongest word has size 1.
-    pub(crate) strength: f32,
+    pub strength: f32,
 }
 
 /// The pieces join up to `text`. An n-gram's weight is shared equally among its words.
-pub(crate) fn pieces<'t>(text: &'t str, weights: &[(Range<usize>, f32)]) -> Vec<Piece<'t>> {
+pub fn pieces<'t>(text: &'t str, weights: &[(Range<usize>, f32)]) -> Vec<Piece<'t>> {
     let words = by_word(text, weights);
     let largest = words.iter().fold(f32::MIN_POSITIVE, |most, (_, total)| total.abs().max(most));
     let (mut pieces, mut done) = (Vec::new(), 0);
