@@ -105,7 +105,12 @@ fn a_learner_beside_the_router_restores_the_budget_after_a_drift() {
         (outcome["published"].clone(), site.read("router.yaml"))
     };
     let (_, yaml) = attempt();
-    serve(3);
+    // On texts that the served cascade answers, no other can be cheaper.
+    let texts = sentences(1500, &[("twist", 0.5)], 3);
+    site.write("new.txt", &texts.join("\n"));
+    let answers = site.json_lines("classify --config router.yaml --input new.txt");
+    let easy = texts.iter().zip(&answers).filter(|(_, answer)| answer["route"] != "fallback");
+    router.classify(&Vec::from_iter(easy.map(|(text, _)| text.clone())));
     assert_eq!(attempt(), (false.into(), yaml));
     site.assert_refuses(learn, &["has 0"]);
 }

@@ -3,13 +3,10 @@
 //! Forwarded texts show what a looser threshold would cost, and audits what the present one does.
 //! Each confidence bucket has a rate of its own, so it does not matter how many of either there are.
 
-use super::alarm::Alarm;
 use crate::buckets::{BUCKETS, EDGES, first_above};
 
 /// A rare bucket remembers at least this many comparisons.
 const SHORTEST_MEMORY: f64 = 10.0;
-/// It only costs one more look at all the texts.
-const RISK_OF_FALSE_RELIEF: f64 = 0.1;
 /// Loosening asks for more room than staying does, so that noise cannot rock the threshold.
 const DEVIATIONS_TO_LOOSEN: f64 = 2.0;
 /// Nothing is loosened before this many losses could have been seen within the bound, or so
@@ -25,9 +22,8 @@ pub(super) struct Evidence {
     texts: [f64; BUCKETS],
     compared: [f64; BUCKETS],
     lost: [f64; BUCKETS],
-    /// Rings when there are far fewer losses than these counts predict.
-    relief: Alarm,
-    pub(super) is_outdated: bool,
+    /// All the texts that it has seen.
+    pub(super) age: f64,
 }
 
 /// Shares of all texts.
@@ -49,27 +45,18 @@ impl Evidence {
             texts: [0.0; _],
             compared: [0.0; _],
             lost: [0.0; _],
-            relief: Alarm::new(RISK_OF_FALSE_RELIEF),
-            is_outdated: false,
+            age: 0.0,
         }
     }
 
     /// A text has no bucket if no threshold would give it a cheap answer.
     pub(super) fn add_text(&mut self, bucket: Option<usize>) {
-        self.all_texts += 1.0;
+        (self.age, self.all_texts) = (self.age + 1.0, self.all_texts + 1.0);
         bucket.inspect(|&bucket| self.texts[bucket] += 1.0);
         if self.all_texts > 2.0 * self.memory {
             self.all_texts /= 2.0;
             self.texts = self.texts.map(|texts| (texts / 2.0).floor());
         }
-    }
-
-    /// The comparisons that this hears of must be in random order.
-    pub(super) fn listen(&mut self, bucket: usize, is_lost: bool) {
-        // A deviation less, so that a rate which is high by chance is not then seen to fall.
-        let predicted =
-            (self.lost[bucket] - self.lost[bucket].sqrt()) / self.compared[bucket].max(1.0);
-        self.is_outdated |= predicted > 0.0 && self.relief.hear(!is_lost, 1.0 - predicted);
     }
 
     pub(super) fn compare(&mut self, bucket: usize, is_lost: bool) {

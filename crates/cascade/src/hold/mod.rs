@@ -32,7 +32,9 @@ const LOSSES_REMEMBERED: f64 = 20.0;
 /// A smaller share of all texts cannot be told from none, so a class that has gone would hold the
 /// threshold for ever.
 const LEAST_MEASURABLE: f64 = 2e-4;
-const HEARD_OF_A_BATCH: f64 = 8.0;
+/// While a bound is broken, all texts go to the teacher again after this many times an estimate's
+/// memory, since audits alone would take long to show that the losses have gone.
+const MEMORIES_BETWEEN_LOOKS: f64 = 10.0;
 /// Degraded answers are paid back with at most this share of the budget, once this share of a
 /// window has passed without one. Tightening sooner would only give the teacher more to refuse.
 const MOST_REPAID: f64 = 0.5;
@@ -92,7 +94,6 @@ struct State {
     /// Estimated losses among degraded answers, and the texts since the last such answer.
     debt: f64,
     calm_texts: f64,
-    random: fastrand::Rng,
 }
 
 struct Watch {
@@ -131,15 +132,7 @@ impl Hold {
         watches[0].control =
             start.map(|start| (Evidence::new(2.0 * settings.window_audits), start));
         let labelled = vec![0.0; labels.len()];
-        let state = State {
-            watches,
-            texts: 0.0,
-            cheap: 0.0,
-            labelled,
-            debt: 0.0,
-            calm_texts: 0.0,
-            random: fastrand::Rng::with_seed(0),
-        };
+        let state = State { watches, texts: 0.0, cheap: 0.0, labelled, debt: 0.0, calm_texts: 0.0 };
         Self {
             head: cascade.head(),
             settings,
@@ -193,19 +186,13 @@ impl Hold {
         }
         state.add_texts(count, degraded, self.settings.window_texts);
         let mut has_learned = false;
-        let State { watches, random, .. } = &mut *state;
-        for Watch { class, control, .. } in watches {
+        for Watch { class, control, .. } in &mut state.watches {
             let Some((evidence, _)) = control else { continue };
             for Observed { guess, given } in texts.clone() {
                 let bucket = (guess.sureness > 0.0).then(|| bucket_of(guess.sureness));
                 evidence.add_text(bucket);
                 if let (Some(bucket), Given::ByTeacher(answer)) = (bucket, given) {
-                    let is_lost = is_lost(self.head, *class, guess, answer);
-                    // A batch may be sorted, so only a few of its texts are a fair sample.
-                    if random.f64() * count < HEARD_OF_A_BATCH {
-                        evidence.listen(bucket, is_lost);
-                    }
-                    evidence.compare(bucket, is_lost);
+                    evidence.compare(bucket, is_lost(self.head, *class, guess, answer));
                     has_learned = true;
                 }
             }
@@ -248,8 +235,7 @@ impl Hold {
             let Watch { class, is_broken, control, .. } = &mut state.watches[at];
             let Some((evidence, own)) = control else { continue };
             let repaid = if class.is_none() { debt.min(MOST_REPAID * allowed) } else { 0.0 };
-            // Audits alone would take long to show that the losses above the threshold have gone.
-            if *is_broken && evidence.is_outdated {
+            if *is_broken && evidence.age > MEMORIES_BETWEEN_LOOKS * self.memory(allowed) {
                 (*evidence, *own) = (Evidence::new(0.0), self.range.1);
             }
             evidence.memory = self.memory(allowed);

@@ -135,9 +135,9 @@ fn a_teacher_that_changes_a_fifth_of_its_answers_is_met_within_300_audits_and_le
         let served = router.run(changed, 50_000);
         assert!(served.lost <= 0.02, "{seed}: {served:?}");
 
-        router.run(usual, 5_000);
-        let recovering = router.run(usual, 5_000).coverage;
-        assert!(recovering > 1.4 * (1.0 - threshold), "{seed}: {recovering}");
+        router.run(usual, 20_000);
+        let recovering = router.run(usual, 20_000).coverage;
+        assert!(recovering > 1.2 * (1.0 - threshold), "{seed}: {recovering}");
         router.run(usual, 300_000);
         assert!(router.news.contains(&News::Mended(None)), "{seed}");
         assert_eq!((router.hold.is_broken(), router.threshold()), (false, threshold as f32));
