@@ -23,9 +23,10 @@ impl TextClassifier {
         Ok(Self { classes: checkpoint.classes()?, queue: Queue::start(model, options) })
     }
 
-    /// What the model reads of a text.
+    /// What the model reads of a text, in all its passes.
     pub fn token_ids(&self, text: &str) -> Result<Vec<u32>, Error> {
-        Ok(self.queue.model().tokenizer.encode(text)?.ids().to_vec())
+        let passes = self.queue.model().tokenizer.encode(text)?;
+        Ok(passes.iter().flat_map(|pass| pass.ids()).copied().collect())
     }
 
     /// Longer texts are cut to this many tokens, special ones included.

@@ -22,4 +22,4 @@ pub use explainer::TextExplainer;
 pub use export::export;
 pub use graph::Pooling;
 pub use inference::{check_model, model_fingerprint};
-pub use options::{Device, ModelOptions, Precision};
+pub use options::{Device, ModelOptions, Precision, ZeroShot};

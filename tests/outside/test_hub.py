@@ -133,7 +133,7 @@ def test_a_published_graph_serves_where_there_are_no_weights(hub, classify, shar
 @pytest.mark.parametrize(
     "settings, cause",
     [
-        ({"model_type": "bart"}, "bart"),
+        ({"model_type": "t5"}, "t5"),
         ({"id2label": {"0": "contradiction", "1": "neutral", "2": "entailment"}}, "sentence pairs"),
         ({"problem_type": "regression"}, "regression"),
         ({"tokenizer_class": "BertweetTokenizer"}, "BertweetTokenizer"),

@@ -27,14 +27,26 @@ pub(crate) struct Architecture {
     pub(crate) names: LayerNames,
     pub(crate) distances: Distances,
     pub(crate) convolution: Option<Convolution>,
+    pub(crate) decoder: Option<Box<Decoder>>,
     pub(crate) top: Top,
+}
+
+/// BART's. Each layer attends to the tokens before it, and then to the encoder's states.
+#[derive(Clone)]
+pub(crate) struct Decoder {
+    pub(crate) stack: Architecture,
+    /// Of the attention to the encoder.
+    pub(crate) cross_names: LayerNames,
+    pub(crate) start_token: u32,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Embeddings {
     pub(crate) width: usize,
-    pub(crate) words: &'static str,
-    pub(crate) has_positions: bool,
+    /// The first of these that the checkpoint has.
+    pub(crate) words: &'static [&'static str],
+    /// The table, and how many rows at its start are unused.
+    pub(crate) positions: Option<(&'static str, usize)>,
     pub(crate) has_types: bool,
     pub(crate) norm: &'static str,
     /// The layers that widen narrow embeddings.

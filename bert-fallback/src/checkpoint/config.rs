@@ -39,6 +39,7 @@ impl ModelConfig {
             counts_after.then_some(if model_type == "mpnet" { 1 } else { pad_token });
         let (usual_positions, has_table) = match model_type.as_str() {
             "modernbert" => (8192, false),
+            "bart" => (1024, true),
             "deberta-v2" => (512, settings.or("position_biased_input", true)?),
             _ => (512, true),
         };

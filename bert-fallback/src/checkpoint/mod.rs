@@ -21,13 +21,13 @@ use self::architecture::Architecture;
 use self::config::ModelConfig;
 pub(crate) use self::files::{CONFIG, ONNX, WEIGHTS, parts_of};
 use self::files::{GRAPHS, first_present};
-pub(crate) use self::head::{Classes, HeadKind};
+pub(crate) use self::head::{Classes, HeadKind, Verdicts};
 use self::hub::Snapshot;
 use self::settings::JsonSettings;
-pub(crate) use self::tokenizer::{TextTokenizer, Tokenized};
+pub(crate) use self::tokenizer::{Passes, TextTokenizer, Tokenized};
 pub(crate) use self::weights::Weights;
 use crate::error::{Error, InFile};
-use crate::options::ModelOptions;
+use crate::options::{ModelOptions, ZeroShot};
 
 /// What a checkpoint is opened for, which decides what is refused.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +44,7 @@ pub(crate) struct Checkpoint {
     pub(crate) config: ModelConfig,
     /// `None` for a folder.
     commit: Option<String>,
+    pub(crate) zero_shot: ZeroShot,
 }
 
 /// A classifier's labels and head, without loading it.
@@ -76,7 +77,9 @@ impl Checkpoint {
         }
         let config = ModelConfig::new(JsonSettings::read(&folder.join(CONFIG))?).map_err(refuse)?;
         let commit = snapshot.as_ref().map(|snapshot| snapshot.commit.clone());
-        let checkpoint = Self { name: model.to_owned(), folder, config, commit };
+        let zero_shot =
+            if purpose == Use::Embed { ZeroShot::default() } else { options.zero_shot.clone() };
+        let checkpoint = Self { name: model.to_owned(), folder, config, commit, zero_shot };
         if purpose != Use::Embed {
             checkpoint.classes()?;
         }
@@ -138,7 +141,13 @@ impl Checkpoint {
     }
 
     pub(crate) fn classes(&self) -> Result<Classes, Error> {
-        Classes::read(&self.config.settings, &self.name).map_err(|reason| self.refuse(reason))
+        Classes::read(&self.config.settings, &self.name, &self.zero_shot)
+            .map_err(|reason| self.refuse(reason))
+    }
+
+    /// Whether each text is read beside a hypothesis.
+    pub(crate) fn reads_pairs(&self) -> bool {
+        !self.zero_shot.labels.is_empty()
     }
 
     pub(crate) fn architecture(&self) -> Result<Architecture, Error> {

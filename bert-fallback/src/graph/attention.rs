@@ -61,6 +61,10 @@ impl<'a> PlainAttention<'a> {
             let bounds = [graph.op("Abs", &[distances]), graph.integer(window as i64)];
             is_seen = graph.op("And", &[is_seen, graph.op("LessOrEqual", &bounds)]);
         }
+        if tables.is_causal {
+            let is_earlier = graph.op("LessOrEqual", &[distances, graph.integer(0)]);
+            is_seen = graph.op("And", &[is_seen, is_earlier]);
+        }
         // Finite, since padding may see nothing.
         let unseen = graph.scalar(if graph.float == Element::F16 { -6e4 } else { -1e30 });
         let scores = graph.op("Where", &[is_seen, graph.mul(scores, this.scale), unseen]);

@@ -31,7 +31,8 @@ impl Design<'_> {
                 (self.checkpoint.weight_files()?, variant)
             }
         };
-        self.checkpoint.fingerprint(&files, &(variant + &self.tokenizer.departures))
+        let pairs = if self.checkpoint.reads_pairs() { " of pairs" } else { "" };
+        self.checkpoint.fingerprint(&files, &(variant + pairs + &self.tokenizer.departures))
     }
 
     /// The graph's file.

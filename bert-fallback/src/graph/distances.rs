@@ -18,6 +18,8 @@ pub(super) struct Tables {
     /// Multiplies the scores, and all that is added to them.
     pub(super) scale: f32,
     pub(super) window: Option<usize>,
+    /// Whether a token sees none after it.
+    pub(super) is_causal: bool,
     pub(super) kind: Kind,
 }
 
@@ -71,6 +73,7 @@ impl Tables {
             tokens,
             scale: ((size * terms) as f32).sqrt().recip(),
             window,
+            is_causal: false,
             kind,
         })
     }

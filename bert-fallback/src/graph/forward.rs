@@ -3,6 +3,7 @@
 use emb_gam_kernels::in_vectors;
 
 use super::attention::PlainAttention;
+use super::decoder::decode;
 use super::distances::{Kind, Tables};
 use super::linear::{Linears, float_linear};
 use super::network::{Blocks, Network, SelfAttention, look_up};
@@ -27,12 +28,16 @@ pub(super) fn build(linears: &Linears, parameters: &Parameters) -> Result<(), Er
     let network = Network { blocks: &Forward { graph, model, linears, texts }, parameters };
     // Rounding the table to fp16 halves its memory, and is lost in int8's own rounding.
     let embeddings = look_up(graph, parameters, &texts, plan.is_int8())?;
-    let (tokens, of_texts) = network.encode(embeddings, needs_tokens)?;
-    if let Some(tokens) = tokens {
+    let (tokens, of_texts) = network.encode(embeddings, needs_tokens || model.decoder.is_some())?;
+    if let Some(tokens) = tokens.filter(|_| needs_tokens) {
         graph.output(PER_TOKEN, tokens, &["all_tokens", &model.width.to_string()]);
     }
     if let Some(pooler) = pooler {
-        let pooled = network.pool(of_texts(), pooler)?;
+        let of_texts = match model.decoder.as_deref().zip(tokens) {
+            Some(decoder) => decode(&network, decoder, texts, plan.is_int8())?,
+            None => of_texts(),
+        };
+        let pooled = network.pool(of_texts, pooler)?;
         let output = classifier.as_ref().map_or(pooled, |head| float_linear(graph, pooled, head).0);
         let width = classifier.map_or(model.width, |head| head.outputs());
         graph.output(PER_TEXT, output, &["texts", &width.to_string()]);
@@ -111,7 +116,7 @@ impl Blocks for Forward<'_> {
             Bounds::Padded { mask, .. } => mask,
         };
         let [keys, values] = graph.split(keys_values);
-        if !matches!(tables.kind, Kind::Unseen) {
+        if tables.is_causal || !matches!(tables.kind, Kind::Unseen) {
             return PlainAttention::new(self.texts, [queries, keys, values], &tables, is_short)
                 .output();
         }
@@ -160,6 +165,7 @@ impl Forward<'_> {
         let attributes = [
             int("num_heads", tables.heads as i64),
             float("scale", tables.scale),
+            int("is_causal", tables.is_causal.into()),
             int("reach", tables.window.map_or(0, |window| window as i64 + 1)),
         ];
         graph.op_with(operator, &[&inputs[..], &more].concat(), attributes)

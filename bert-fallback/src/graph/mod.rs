@@ -3,6 +3,7 @@
 mod attention;
 mod backward;
 mod cache;
+mod decoder;
 mod distances;
 mod forward;
 mod linear;
@@ -30,6 +31,8 @@ pub(crate) const TOKEN_IDS: &str = "input_ids";
 pub(crate) const POSITIONS: &str = "position_ids";
 pub(crate) const OWNERS: &str = "text_of_token";
 pub(crate) const STARTS: &str = "text_starts";
+/// An input of either layout, where the model tells the two texts of a pair apart.
+pub(crate) const TYPES: &str = "token_type_ids";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Task {
@@ -136,6 +139,12 @@ impl Design<'_> {
         let float = if self.plan.numbers == Numbers::Fp16 { Element::F16 } else { Element::F32 };
         let graph = Graph::new(path, float, storage);
         match self.plan.task {
+            Task::Explain(_) | Task::Embed(_) if parameters.model.decoder.is_some() => {
+                return Err(self.checkpoint.refuse(
+                    "a model with a decoder only classifies; it gives no word importances, and \
+                     --embedder must name an encoder",
+                ));
+            }
             Task::Explain(gradient) => backward::build(&graph, &parameters, gradient)?,
             _ => forward::build(&Linears { graph: &graph, plan: self.plan }, &parameters)?,
         }

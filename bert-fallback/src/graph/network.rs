@@ -52,17 +52,16 @@ pub(super) fn look_up(
 ) -> Result<(Value, Option<Value>), Error> {
     let embeddings = parameters.model.embeddings;
     let shape = |table: &[f32]| [table.len() / embeddings.width, embeddings.width];
-    let words = parameters.table(embeddings.words, 1, embeddings.width)?;
-    let words = if half_table {
-        let halves = graph.halves(&shape(&words), &words);
-        graph.cast(graph.op("Gather", &[halves, texts.ids]), graph.float)
-    } else {
-        graph.op("Gather", &[graph.floats(&shape(&words), &words), texts.ids])
-    };
-    let at_positions = |table: Vec<f32>| {
-        graph.op("Gather", &[graph.floats(&shape(&table), &table), texts.positions])
-    };
-    Ok((words, parameters.place_embeddings()?.map(at_positions)))
+    let words = parameters.words()?;
+    let stored = if half_table { Graph::halves } else { Graph::floats };
+    let words = graph.shared("words".to_owned(), || stored(graph, &shape(&words), &words));
+    let words = graph.op("Gather", &[words, texts.ids]);
+    let words = if half_table { graph.cast(words, graph.float) } else { words };
+    let rows =
+        |table: Vec<f32>, at| graph.op("Gather", &[graph.floats(&shape(&table), &table), at]);
+    let places = parameters.place_embeddings()?.map(|table| rows(table, texts.positions));
+    let types = parameters.type_changes()?.map(|table| rows(table, texts.types()));
+    Ok((words, places.into_iter().chain(types).reduce(|one, other| graph.add(one, other))))
 }
 
 impl<B: Blocks> Network<'_, B> {
@@ -102,7 +101,7 @@ impl<B: Blocks> Network<'_, B> {
         top.norm.map_or(Ok(pooled), |name| self.norm(name, pooled, None))
     }
 
-    fn embed(&self, words: Value, places: Option<Value>) -> Result<Value, Error> {
+    pub(super) fn embed(&self, words: Value, places: Option<Value>) -> Result<Value, Error> {
         let (blocks, parameters) = (self.blocks, self.parameters);
         let (embeddings, width) = (parameters.model.embeddings, parameters.model.width);
         let widen = |input, name| {
@@ -124,15 +123,7 @@ impl<B: Blocks> Network<'_, B> {
         let (blocks, parameters, model) = (self.blocks, self.parameters, &self.parameters.model);
         let name = |part| parameters.in_layer(index, part);
         let rows = |all| if is_short { blocks.first_tokens(all) } else { all };
-        let attend = |rows, input| {
-            let query_key_value = parameters.query_key_value(index)?;
-            let tables = Tables::of_layer(parameters, index, &query_key_value)?;
-            let mixed =
-                blocks.attend(rows, input, SelfAttention { query_key_value, tables, is_short });
-            Ok::<_, Error>(
-                blocks.linear(mixed, parameters.square(&name(model.names.attention_output))?),
-            )
-        };
+        let attend = |rows, input| self.attend(index, [rows, input], is_short, false);
         let (first_norm, second_norm) =
             (name(model.names.attention_norm), name(model.names.feed_forward_norm));
         let skip = rows(input);
@@ -147,7 +138,23 @@ impl<B: Blocks> Network<'_, B> {
             .add(attended, self.feed_forward(index, self.norm(&second_norm, attended, None)?)?))
     }
 
-    fn feed_forward(&self, index: usize, input: Value) -> Result<Value, Error> {
+    /// Queries come from `rows`, and keys and values from `input`.
+    pub(super) fn attend(
+        &self,
+        index: usize,
+        [rows, input]: [Value; 2],
+        is_short: bool,
+        is_causal: bool,
+    ) -> Result<Value, Error> {
+        let (blocks, parameters) = (self.blocks, self.parameters);
+        let query_key_value = parameters.query_key_value(index)?;
+        let tables = Tables { is_causal, ..Tables::of_layer(parameters, index, &query_key_value)? };
+        let mixed = blocks.attend(rows, input, SelfAttention { query_key_value, tables, is_short });
+        let output = parameters.in_layer(index, parameters.model.names.attention_output);
+        Ok(blocks.linear(mixed, parameters.square(&output)?))
+    }
+
+    pub(super) fn feed_forward(&self, index: usize, input: Value) -> Result<Value, Error> {
         let (blocks, parameters, model) = (self.blocks, self.parameters, &self.parameters.model);
         let expand = parameters.widening(&parameters.in_layer(index, model.names.expand))?;
         let inner = expand.outputs().div_ceil(if model.is_gated { 2 } else { 1 });
@@ -169,7 +176,12 @@ impl<B: Blocks> Network<'_, B> {
         self.norm("encoder.conv.LayerNorm", blocks.activate(sum, shape.activation), Some(hidden))
     }
 
-    fn norm(&self, name: &str, input: Value, skip: Option<Value>) -> Result<Value, Error> {
+    pub(super) fn norm(
+        &self,
+        name: &str,
+        input: Value,
+        skip: Option<Value>,
+    ) -> Result<Value, Error> {
         Ok(self.blocks.norm(input, skip, self.parameters.norm(name, self.parameters.model.width)?))
     }
 }

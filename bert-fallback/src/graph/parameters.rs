@@ -1,11 +1,14 @@
 //! Reads a checkpoint's tensors under the names that its family gives them.
 
-use crate::checkpoint::architecture::{Architecture, Convolution};
+use std::rc::Rc;
+
+use crate::checkpoint::architecture::{Architecture, Convolution, Embeddings};
 use crate::checkpoint::{Checkpoint, Weights};
 use crate::error::Error;
 
 /// Stands for any size in a shape.
 const ANY: usize = 0;
+const TYPES: &str = "embeddings.token_type_embeddings";
 
 /// `weights` is `[outputs, inputs]`.
 #[derive(Clone)]
@@ -47,20 +50,26 @@ pub(super) struct Parameters<'a> {
     pub(super) model: Architecture,
     /// The longest text that the graph is to read.
     pub(super) max_tokens: usize,
-    weights: Weights,
+    weights: Rc<Weights>,
 }
 
 impl<'a> Parameters<'a> {
     pub(super) fn open(checkpoint: &'a Checkpoint, max_tokens: usize) -> Result<Self, Error> {
         let model = checkpoint.architecture()?;
-        let weights = Weights::open(&checkpoint.weight_files()?)?;
+        let weights = Rc::new(Weights::open(&checkpoint.weight_files()?)?);
         Ok(Self { checkpoint, model, max_tokens, weights })
+    }
+
+    /// The same tensors, under the names of another part of the model.
+    pub(super) fn under(&self, model: Architecture) -> Self {
+        Self { model, weights: self.weights.clone(), ..*self }
     }
 
     /// A classifier keeps its encoder under a prefix, and a bare encoder has none.
     fn full_name(&self, name: &str) -> String {
         let prefixed = format!("{}{name}", self.model.prefix);
-        let is_bare = self.weights.has(&format!("{}.weight", self.model.embeddings.words));
+        let words = self.model.embeddings.words;
+        let is_bare = words.iter().any(|name| self.weights.has(&format!("{name}.weight")));
         let is_prefixed = self.weights.has(&prefixed) || !(is_bare || self.weights.has(name));
         if is_prefixed { prefixed } else { name.to_owned() }
     }
@@ -91,18 +100,37 @@ impl<'a> Parameters<'a> {
         Ok(table)
     }
 
+    pub(super) fn words(&self) -> Result<Vec<f32>, Error> {
+        let Embeddings { words, width, .. } = self.model.embeddings;
+        self.table(words.iter().find(|name| self.has(name)).unwrap_or(&words[0]), 1, width)
+    }
+
+    /// What each type adds beyond a single text's, if the model is to tell a pair's texts apart.
+    pub(super) fn type_changes(&self) -> Result<Option<Vec<f32>>, Error> {
+        let Embeddings { has_types, width, .. } = self.model.embeddings;
+        if !(has_types && self.checkpoint.reads_pairs()) {
+            return Ok(None);
+        }
+        let types = self.table(TYPES, 1, width)?;
+        let changes =
+            types.iter().zip(types[..width].iter().cycle()).map(|(own, first)| own - first);
+        Ok((types.len() > width).then(|| changes.collect()))
+    }
+
     /// What is added to a word's embedding at each position, with the type of a single text.
     pub(super) fn place_embeddings(&self) -> Result<Option<Vec<f32>>, Error> {
         let embeddings = self.model.embeddings;
         let skipped = self.checkpoint.config.positions_after.map_or(0, |pad| pad as usize + 1);
         let (rows, width) = (skipped + self.max_tokens, embeddings.width);
-        let mut places = match (embeddings.has_positions, embeddings.has_types) {
-            (true, _) => self.table("embeddings.position_embeddings", rows, width)?,
-            (false, true) => vec![0.0; rows * width],
-            (false, false) => return Ok(None),
+        let mut places = match (embeddings.positions, embeddings.has_types) {
+            (Some((name, unused)), _) => {
+                self.table(name, unused + rows, width)?.split_off(unused * width)
+            }
+            (None, true) => vec![0.0; rows * width],
+            (None, false) => return Ok(None),
         };
         if embeddings.has_types {
-            let types = self.table("embeddings.token_type_embeddings", 1, width)?;
+            let types = self.table(TYPES, 1, width)?;
             let first_type = types[..width].iter().cycle();
             places.iter_mut().zip(first_type).for_each(|(place, kind)| *place += kind);
         }

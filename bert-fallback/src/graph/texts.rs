@@ -1,6 +1,6 @@
 //! A graph's inputs, and the steps that need to know where its texts lie among the tokens.
 
-use super::{Layout, OWNERS, POSITIONS, STARTS, TOKEN_IDS};
+use super::{Layout, OWNERS, POSITIONS, STARTS, TOKEN_IDS, TYPES};
 use crate::onnx::{Element, Graph, Value, int};
 
 #[derive(Clone, Copy)]
@@ -46,6 +46,41 @@ impl<'a> Texts<'a> {
         let count = graph.op_with("Shape", &[ids], [int("end", 1)]);
         let [ids, positions] = [ids, positions].map(|value| graph.reshape(value, &[-1]));
         Self { graph, ids, positions, bounds: Bounds::Padded { mask, count } }
+    }
+
+    /// Which text of a pair each token is in.
+    pub(super) fn types(self) -> Value {
+        let shape = match self.bounds {
+            Bounds::Packed { .. } => &["tokens"][..],
+            Bounds::Padded { .. } => &["texts", "tokens"],
+        };
+        self.graph.reshape(self.graph.input(TYPES, Element::I64, shape), &[-1])
+    }
+
+    /// Each text moved one token to the right, behind `first`.
+    pub(super) fn shifted(self, first: u32) -> Self {
+        let graph = self.graph;
+        let before = graph.sub(graph.range(graph.op("Size", &[self.ids])), graph.integer(1));
+        let is_first = graph.op("Equal", &[self.positions, graph.integer(0)]);
+        let moved = graph.op("Gather", &[self.ids, before]);
+        Self { ids: graph.op("Where", &[is_first, graph.integer(first.into()), moved]), ..self }
+    }
+
+    pub(super) fn last_tokens(self, hidden: Value) -> Value {
+        let graph = self.graph;
+        let places = match self.bounds {
+            Bounds::Packed { starts } => {
+                let later =
+                    graph.op("Slice", &[starts, graph.integers(&[1]), graph.integers(&[i64::MAX])]);
+                let ends = graph.concat(&[later, graph.op("Shape", &[self.ids])], 0);
+                graph.sub(ends, graph.integer(1))
+            }
+            Bounds::Padded { mask, .. } => {
+                let all = self.by_text(graph.range(graph.op("Size", &[self.ids])), &[]);
+                graph.reshape(graph.reduce("ReduceMax", graph.mul(all, mask)), &[-1])
+            }
+        };
+        graph.op("Gather", &[hidden, places])
     }
 
     /// A number for each token's text; -1 for padding.

@@ -35,7 +35,8 @@ impl Margins {
         Self { texts: exact.len(), pairs: exact.iter().zip(rounded).flat_map(of_text).collect() }
     }
 
-    pub(super) fn verdict(&self) -> Widen {
+    /// Of a text's `passes`, a second look repeats about two.
+    pub(super) fn verdict(&self, passes: usize) -> Widen {
         if self.share_changed(0.0) <= MOST_CHANGED {
             return Widen::Nothing;
         }
@@ -43,7 +44,8 @@ impl Margins {
         let grid = (-40..20).map(|step| 2.0_f32.powi(step)).flat_map(|low| [low, 1.5 * low]);
         let close = grid.into_iter().find(|&close| self.share_changed(close) <= MOST_STILL_CHANGED);
         let is_rare = |close: &f32| {
-            self.share_between(|exact, _| [exact - close, exact + close]) <= MOST_LOOKED_AT_TWICE
+            let texts = self.share_between(|exact, _| [exact - close, exact + close]);
+            texts * (2.0 / passes as f32).min(1.0) <= MOST_LOOKED_AT_TWICE
         };
         close.filter(is_rare).map_or(Widen::Everything, Widen::CloseCalls)
     }
@@ -99,8 +101,8 @@ mod tests {
             let shifted = |by| Margins::new(kind.0, &texts(kind, |_| 0.0), &texts(kind, |_| by));
             assert!((shifted(0.04).share_changed(0.0) - 0.02).abs() < 0.001);
             assert_eq!(shifted(0.0).share_changed(0.0), 0.0);
-            assert_eq!(shifted(0.015).verdict(), Widen::Nothing);
-            assert_eq!(shifted(0.6).verdict(), Widen::Everything);
+            assert_eq!(shifted(0.015).verdict(1), Widen::Nothing);
+            assert_eq!(shifted(0.6).verdict(1), Widen::Everything);
         }
     }
 
@@ -109,7 +111,7 @@ mod tests {
         for kind @ (head, _) in HEADS {
             let noise = |at| 0.24 * (fastrand::Rng::with_seed(at as u64).f32() - 0.5);
             let (exact, rounded) = (texts(kind, |_| 0.0), texts(kind, noise));
-            let Widen::CloseCalls(close) = Margins::new(head, &exact, &rounded).verdict() else {
+            let Widen::CloseCalls(close) = Margins::new(head, &exact, &rounded).verdict(1) else {
                 panic!("int8 changes 3% of the labels")
             };
             let both = exact.iter().zip(&rounded);

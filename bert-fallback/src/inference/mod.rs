@@ -7,6 +7,7 @@ mod packed;
 mod padded;
 mod session;
 mod trial;
+mod zero_shot;
 
 use std::ops::Range;
 use std::path::Path;
@@ -16,7 +17,7 @@ use ort::value::DynValue;
 use self::padded::Padding;
 use self::session::SharedSession;
 use self::trial::{Named, Settled};
-use crate::checkpoint::{Checkpoint, HeadKind, TextTokenizer, Tokenized, Use};
+use crate::checkpoint::{Checkpoint, HeadKind, Passes, TextTokenizer, Tokenized, Use, Verdicts};
 use crate::error::Error;
 use crate::graph::{Design, Layout, PER_TEXT, PER_TOKEN, Plan, Pooling, Task};
 use crate::onnx::Storage;
@@ -47,6 +48,12 @@ fn plan(checkpoint: &Checkpoint, task: Task, options: &ModelOptions) -> Result<P
     if (options.device, options.precision) == (Device::Cuda, Precision::Int8) {
         return Err(checkpoint.refuse("int8 is for CPUs; on CUDA use --precision fp16 or fp32"));
     }
+    if checkpoint.reads_pairs() && task != Task::Classify {
+        return Err(checkpoint.refuse(match task {
+            Task::Explain(_) => "a zero-shot classifier gives no word importances",
+            _ => "a zero-shot classifier embeds no n-grams; name an encoder with --embedder",
+        }));
+    }
     Plan::new(task, options.precision, options.device)
 }
 
@@ -74,6 +81,10 @@ pub(crate) struct Model {
     pub(crate) keeps_tokens: bool,
     /// Whether a logit of 0 goes before the graph's.
     has_one_logit: bool,
+    /// Of a zero-shot classifier.
+    verdicts: Option<Verdicts>,
+    /// About the most that it is given at once.
+    run_tokens: usize,
     /// `None` for a packed graph.
     padding: Option<Padding>,
     positions_after: Option<u32>,
@@ -144,6 +155,8 @@ impl Model {
             session,
             keeps_tokens: matches!(task, Task::Explain(_)),
             has_one_logit: gives_logits(task) && checkpoint.classes()?.kind == HeadKind::OneLogit,
+            verdicts: checkpoint.classes().ok().and_then(|classes| classes.verdicts),
+            run_tokens: 2 * options.batch_tokens(),
             padding,
             positions_after: config.positions_after,
             second_look: None,
@@ -156,23 +169,37 @@ impl Model {
         checkpoint.classes()?.check_logits(logits).map_err(|reason| checkpoint.refuse(reason))
     }
 
-    /// Runs one text, which warms the session up and shows the sizes of its outputs.
+    /// Runs one pass, which warms the session up and shows the sizes of its outputs.
     pub(crate) fn probe(&self) -> Result<Output, Error> {
-        Ok(self.run(&[&self.tokenizer.encode("a")?])?.remove(0))
+        Ok(self.run_once(&[&self.tokenizer.encode("a")?[0]])?.remove(0))
     }
 
-    pub(crate) fn run(&self, texts: &[&Tokenized]) -> Result<Vec<Output>, Error> {
-        let mut outputs = self.run_once(texts)?;
-        let Some(SecondLook { model, head, close }) = self.second_look.as_deref() else {
-            return Ok(outputs);
-        };
-        let (doubted, again): (Vec<&mut Output>, Vec<&Tokenized>) = (outputs.iter_mut().zip(texts))
-            .filter(|(output, _)| margins::is_close_call(*head, &output.per_text, *close))
-            .unzip();
-        if !again.is_empty() {
-            doubted.into_iter().zip(model.run_once(&again)?).for_each(|(old, new)| *old = new);
+    pub(crate) fn run(&self, texts: &[&Passes]) -> Result<Vec<Output>, Error> {
+        let passes = Vec::from_iter(texts.iter().copied().flatten());
+        let mut outputs = self.run_passes(&passes)?;
+        let each = texts.first().map_or(1, |passes| passes.len());
+        if let Some(SecondLook { model, head, close }) = self.second_look.as_deref() {
+            let in_doubt = outputs.chunks(each).flat_map(|of_text| match self.verdicts {
+                Some(verdicts) => zero_shot::in_doubt(verdicts, of_text, *close),
+                None => vec![margins::is_close_call(*head, &of_text[0].per_text, *close)],
+            });
+            let doubted =
+                Vec::from_iter((0..).zip(in_doubt).filter_map(|(at, is)| is.then_some(at)));
+            let again = model.run_passes(&Vec::from_iter(doubted.iter().map(|&at| passes[at])))?;
+            doubted.into_iter().zip(again).for_each(|(at, new)| outputs[at] = new);
         }
-        Ok(outputs)
+        let Some(verdicts) = self.verdicts else { return Ok(outputs) };
+        Ok(outputs.chunks(each).map(|of_text| zero_shot::answer(verdicts, of_text)).collect())
+    }
+
+    /// One text may have a thousand passes, which would fit neither the cache nor the memory.
+    fn run_passes(&self, passes: &[&Tokenized]) -> Result<Vec<Output>, Error> {
+        let Some(longest) = passes.iter().map(|pass| pass.ids().len()).max() else {
+            return Ok(Vec::new());
+        };
+        let at_once = self.verdicts.map_or(passes.len(), |_| self.run_tokens.div_ceil(longest));
+        let runs = passes.chunks(passes.len().div_ceil(passes.len().div_ceil(at_once)));
+        Ok(runs.map(|run| self.run_once(run)).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     fn run_once(&self, texts: &[&Tokenized]) -> Result<Vec<Output>, Error> {

@@ -55,8 +55,9 @@ fn columns<'a>(call: &'a Call) -> ort::Result<Columns<'a>> {
 }
 
 fn attention(call: &Call, distances: Distances) -> ort::Result<()> {
-    let (width, Attributes { heads, scale, window, .. }) = (call.width(), *call.attributes);
-    let attention = Attention { width, heads, scale, window, distances };
+    let (width, Attributes { heads, scale, window, is_causal, .. }) =
+        (call.width(), *call.attributes);
+    let attention = Attention { width, heads, scale, window, is_causal, distances };
     attention.attend(call.input(0)?, call.input(1)?, call.input(2)?, call.output(0, width)?);
     Ok(())
 }

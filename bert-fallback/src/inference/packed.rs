@@ -4,7 +4,7 @@ use ort::value::{DynValue, Tensor};
 
 use crate::checkpoint::Tokenized;
 use crate::error::Error;
-use crate::graph::{OWNERS, POSITIONS, STARTS};
+use crate::graph::{OWNERS, POSITIONS, STARTS, TYPES};
 
 pub(super) fn input(
     name: &str,
@@ -19,6 +19,7 @@ pub(super) fn input(
             STARTS => values.push(start),
             OWNERS => values.extend(ids.iter().map(|_| owner as i64)),
             POSITIONS => values.extend(positions(ids, positions_after)),
+            TYPES => values.extend(text.types()),
             _ => values.extend(ids.iter().map(|&id| i64::from(id))),
         }
         start += ids.len() as i64;

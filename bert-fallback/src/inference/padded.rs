@@ -83,7 +83,7 @@ impl Padding {
             match input.name() {
                 "attention_mask" => values.extend(ids.iter().map(|_| 1)),
                 "position_ids" => values.extend(positions(ids, positions_after)),
-                "token_type_ids" => {}
+                "token_type_ids" => values.extend(text.types()),
                 _ => {
                     values.extend(ids.iter().map(|&id| i64::from(id)));
                     filler = self.pad_token.into();

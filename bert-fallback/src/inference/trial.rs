@@ -6,7 +6,7 @@ use emb_gam_core::write_atomically;
 
 use super::margins::{Margins, Widen};
 use super::{Model, gives_logits};
-use crate::checkpoint::{ONNX, digest};
+use crate::checkpoint::{ONNX, Passes, digest};
 use crate::error::{Error, InFile};
 use crate::graph::{Design, Numbers, Plan, Task};
 use crate::onnx::Storage;
@@ -15,6 +15,8 @@ use crate::runtime::cache_folder;
 
 /// Texts of many kinds. Changing them may change a model's fingerprint, and void its certificates.
 const PROBES: &str = include_str!("probes.txt");
+/// A zero-shot classifier's labels take turns at the probes, so that many do not delay its start.
+const TRIED_LABELS: usize = 4;
 
 /// A design, with its graph's fingerprint.
 pub(super) struct Named<'a> {
@@ -31,6 +33,14 @@ pub(super) struct Settled<'a> {
 impl<'a> Named<'a> {
     fn of(design: Design<'a>) -> Result<Self, Error> {
         Ok(Self { fingerprint: design.fingerprint()?, design })
+    }
+
+    /// Names its answers. One graph serves a zero-shot classifier whatever its labels are.
+    fn answers(&self) -> Result<String, Error> {
+        match &self.design.checkpoint.zero_shot.hypotheses()[..] {
+            [] => Ok(self.fingerprint.clone()),
+            all => digest(&serde_json::json!([self.fingerprint, all]).to_string(), []),
+        }
     }
 }
 
@@ -49,7 +59,7 @@ impl<'a> Settled<'a> {
             _ => trial(&Named::of(classifier)?, options)?,
         };
         let wide = || Named::of(Design { plan: plan.widened(), ..design });
-        Ok(match margins.verdict() {
+        Ok(match margins.verdict(passes_of(design)) {
             Widen::Nothing => Self { first, second: None },
             Widen::CloseCalls(close) => Self { first, second: Some((wide()?, close)) },
             Widen::Everything => Self { first: wide()?, second: None },
@@ -58,15 +68,16 @@ impl<'a> Settled<'a> {
 
     pub(super) fn fingerprint(&self) -> Result<String, Error> {
         match &self.second {
-            Some((second, close)) => digest(&format!("{} under {close}", second.fingerprint), []),
-            None => Ok(self.first.fingerprint.clone()),
+            Some((second, close)) => digest(&format!("{} under {close}", second.answers()?), []),
+            None => self.first.answers(),
         }
     }
 }
 
 /// Tries a design that classifies in int8, or recalls how that went.
-fn trial(Named { design, fingerprint }: &Named, options: &ModelOptions) -> Result<Margins, Error> {
-    let record = cache_folder("trials")?.join(fingerprint);
+fn trial(named: &Named, options: &ModelOptions) -> Result<Margins, Error> {
+    let Named { design, fingerprint } = named;
+    let record = cache_folder("trials")?.join(named.answers()?);
     let recalled = std::fs::read(&record).ok().and_then(|it| serde_json::from_slice(&it).ok());
     if let Some(margins) = recalled {
         return Ok(margins);
@@ -76,10 +87,15 @@ fn trial(Named { design, fingerprint }: &Named, options: &ModelOptions) -> Resul
     let staging = tempfile::tempdir_in(&graphs).in_file(&graphs)?;
     let logits = |design: Design, graph: &Path| {
         let model = Model::open(design, graph, options)?;
-        let answer = |text| Ok(model.run(&[&model.tokenizer.encode(text)?])?.remove(0).per_text);
+        let answer = |(probe, mut passes): (usize, Passes)| {
+            let first = probe * TRIED_LABELS % passes.len();
+            passes.rotate_left(first);
+            passes.truncate(TRIED_LABELS);
+            Ok(model.run(&[&passes])?.remove(0).per_text)
+        };
         // A text that the tokenizer fails on says nothing of int8.
-        let readable = PROBES.lines().filter(|text| model.tokenizer.encode(text).is_ok());
-        readable.map(answer).collect::<Result<Vec<_>, Error>>()
+        let readable = PROBES.lines().filter_map(|text| model.tokenizer.encode(text).ok());
+        readable.enumerate().map(answer).collect::<Result<Vec<_>, Error>>()
     };
     let rounded = logits(*design, &design.cached(fingerprint)?)?;
     let exact = Design { plan: Plan { numbers: Numbers::Fp32, ..design.plan }, ..*design };
@@ -87,14 +103,19 @@ fn trial(Named { design, fingerprint }: &Named, options: &ModelOptions) -> Resul
     exact.write(&graph, Storage::Beside)?;
     let margins =
         Margins::new(design.checkpoint.classes()?.kind, &logits(exact, &graph)?, &rounded);
-    warn_if_widened(&design.checkpoint.name, &margins);
+    warn_if_widened(*design, &margins);
     // Without the record, the next start only tries again.
     let _ = write_atomically(record, serde_json::json!(margins).to_string().as_bytes());
     Ok(margins)
 }
 
-fn warn_if_widened(model: &str, margins: &Margins) {
-    let remedy = match margins.verdict() {
+fn passes_of(design: Design) -> usize {
+    design.checkpoint.zero_shot.labels.len().max(1)
+}
+
+fn warn_if_widened(design: Design, margins: &Margins) {
+    let model = &design.checkpoint.name;
+    let remedy = match margins.verdict(passes_of(design)) {
         Widen::Nothing => return,
         Widen::CloseCalls(_) => "its close calls run again",
         Widen::Everything => "it runs",

@@ -18,15 +18,11 @@ use emb_gam_serving::Vital;
 use emb_gam_serving::pace::{Pace, is_worth_beginning};
 
 use self::jobs::{Item, JobId, Jobs, Outputs};
-use crate::checkpoint::Tokenized;
+use crate::checkpoint::Passes;
 use crate::error::{ClassifyError, Error};
 use crate::inference::{Model, Output};
-use crate::options::{Device, ModelOptions};
+use crate::options::ModelOptions;
 
-/// A CPU worker stops adding texts to a batch once it has this many tokens.
-const BATCH_TOKENS: usize = 192;
-/// A GPU is only busy with batches this many times larger.
-const GPU_BATCH_FACTOR: usize = 32;
 /// A text is admitted before it is tokenized, so its tokens are estimated.
 const BYTES_PER_TOKEN: usize = 4;
 const SPECIAL_TOKENS: usize = 2;
@@ -53,8 +49,7 @@ struct State {
 
 impl Queue {
     pub(crate) fn start(model: Model, options: &ModelOptions) -> Self {
-        let factor = if options.device == Device::Cuda { GPU_BATCH_FACTOR } else { 1 };
-        let (batch_tokens, pace) = (factor * BATCH_TOKENS, first_pace(&model));
+        let (batch_tokens, pace) = (options.batch_tokens(), first_pace(&model));
         let state = Mutex::new(State { jobs: Jobs::new(), pace, idle_workers: 0, closed: false });
         let shared = Arc::new(Shared { model, batch_tokens, state, work_arrived: Condvar::new() });
         let spawn = |_| {
@@ -122,14 +117,23 @@ impl Queue {
 
 fn estimated(model: &Model, text: String) -> (String, usize) {
     let tokens = text.len() / BYTES_PER_TOKEN + SPECIAL_TOKENS;
-    (text, tokens.min(model.tokenizer.max_tokens()))
+    (text, model.tokenizer.tokens_of_passes(tokens))
+}
+
+fn tokens_in(passes: &Passes) -> usize {
+    passes.iter().map(|pass| pass.ids().len()).sum()
 }
 
 /// So that even the first burst of calls is admitted by its deadlines.
 fn first_pace(model: &Model) -> Pace {
-    let (text, tokens) = estimated(model, "the ".repeat(48));
+    let text = "the ".repeat(48);
     let (started, mut pace) = (Instant::now(), Pace::default());
-    if contained(|| model.run(&[&model.tokenizer.encode(&text)?])).is_ok() {
+    let one_pass = || {
+        let mut passes = model.tokenizer.encode(&text)?;
+        passes.truncate(1);
+        model.run(&[&passes]).map(|_| passes[0].ids().len())
+    };
+    if let Ok(tokens) = contained(one_pass) {
         pace.record(tokens, started.elapsed());
     }
     pace
@@ -201,7 +205,7 @@ impl Shared {
         None
     }
 
-    fn form_batch(&self, lane: usize, share: usize) -> (Vec<Item>, Vec<Tokenized>) {
+    fn form_batch(&self, lane: usize, share: usize) -> (Vec<Item>, Vec<Passes>) {
         let (mut items, mut batch, mut length) = (Vec::new(), Vec::new(), 0);
         while items.len() < share
             && length < self.batch_tokens
@@ -209,7 +213,7 @@ impl Shared {
         {
             match contained(|| self.model.tokenizer.encode(&item.text)) {
                 Ok(tokens) => {
-                    length += tokens.ids().len();
+                    length += tokens_in(&tokens);
                     items.push(item);
                     batch.push(tokens);
                 }
@@ -219,10 +223,10 @@ impl Shared {
         (items, batch)
     }
 
-    fn run_batch(&self, items: &[Item], batch: &[&Tokenized]) {
+    fn run_batch(&self, items: &[Item], batch: &[&Passes]) {
         let started = Instant::now();
         let outcome = contained(|| self.model.run(batch));
-        let length: usize = batch.iter().map(|tokens| tokens.ids().len()).sum();
+        let length: usize = batch.iter().map(|passes| tokens_in(passes)).sum();
         histogram!("embgam_fallback_inference_seconds").record(started.elapsed());
         histogram!("embgam_fallback_batch_texts").record(batch.len() as f64);
         histogram!("embgam_fallback_batch_tokens").record(length as f64);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bert_fallback::server::{ServeArgs, serve};
-use bert_fallback::{ModelOptions, Precision};
+use bert_fallback::{ModelOptions, Precision, ZeroShot};
 use clap::Parser;
 
 /// Runs a finetuned BERT classifier in ONNX Runtime.
@@ -28,6 +28,8 @@ enum Command {
         /// Number format of the matrix products; auto is int8
         #[arg(long, value_enum, default_value_t)]
         precision: Precision,
+        #[command(flatten)]
+        zero_shot: ZeroShot,
     },
 }
 
@@ -39,8 +41,9 @@ pub fn bert_fallback(arguments: Vec<OsString>) -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(args) => serve(*args),
-        Command::Export { model, revision, out, precision } => {
-            let options = ModelOptions { revision, precision, ..ModelOptions::default() };
+        Command::Export { model, revision, out, precision, zero_shot } => {
+            let options =
+                ModelOptions { revision, precision, zero_shot, ..ModelOptions::default() };
             bert_fallback::export(&model, &options, &out)?;
             eprintln!("Wrote {}", out.join("model.onnx").display());
             Ok(())

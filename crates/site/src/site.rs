@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use emb_gam_cascade::Terms;
 use emb_gam_cascade::certificate::read_beside;
-use emb_gam_teachers::{Device, LocalConfig, ModelOptions, Precision, TeacherConfig};
+use emb_gam_teachers::{Device, LocalConfig, ModelOptions, Precision, TeacherConfig, ZeroShot};
 use serde_yaml::{Mapping, Value};
 
 use crate::assembly::Assembly;
@@ -109,6 +109,9 @@ impl Site {
             local.model.as_str().into()
         };
         let mut keys = Mapping::from_iter([("model".into(), model)]);
+        let ZeroShot { labels, hypothesis } = local.options.zero_shot.clone();
+        keys.extend((!labels.is_empty()).then(|| ("labels".into(), labels.into())));
+        keys.extend(hypothesis.map(|it| ("hypothesis".into(), it.into())));
         keys.extend(local.options.revision.as_deref().map(|it| ("revision".into(), it.into())));
         if local.options.precision != Precision::default() {
             keys.insert("precision".into(), serde_yaml::to_value(local.options.precision)?);
@@ -139,13 +142,19 @@ impl Site {
             own.iter().all(|own| own.local().is_some()),
             "{shown} has a fallback of another kind than a model; remove it, or name no model"
         );
-        if !own.as_ref().and_then(TeacherConfig::local).is_some_and(|own| own.is_of(&local.model)) {
+        let asked = &local.options.zero_shot;
+        let is_it = |own: &LocalConfig| {
+            own.is_of(&local.model) && (asked.labels.is_empty() || own.options.zero_shot == *asked)
+        };
+        if !own.as_ref().and_then(TeacherConfig::local).is_some_and(is_it) {
             // Fails for a model that is no classifier, before anything is written.
             TeacherConfig::Local(local.clone()).facts(false)?;
             self.give_fallback(local)?;
             self.pin_fallback(local)?;
             let mut merged = keys["fallback"].as_mapping().cloned().unwrap_or_default();
-            merged.shift_remove("revision");
+            for key in ["revision", "labels", "hypothesis"] {
+                merged.shift_remove(key);
+            }
             merged.extend(self.new_keys[0].1.as_mapping().cloned().unwrap_or_default());
             self.new_keys[0].1 = merged.into();
         }

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 pub use bert_fallback::server::MAX_EXPLAINED_TEXTS;
-pub use bert_fallback::{Device, ModelOptions, Pooling, Precision};
+pub use bert_fallback::{Device, ModelOptions, Pooling, Precision, ZeroShot};
 use emb_gam_cascade::PatientTeacher;
 use emb_gam_cascade::teacher::{Expected, Facts, Teacher};
 use emb_gam_serving::Tokens;
@@ -87,10 +87,14 @@ impl TeacherConfig {
     /// Gives a model in this process those of `options` that are not the default.
     pub fn override_options(&mut self, options: &ModelOptions) {
         let Self::Local(LocalConfig { options: own, .. }) = self else { return };
-        let ModelOptions { revision, precision, device, threads, ort_library } = options.clone();
+        let ModelOptions { revision, precision, device, threads, ort_library, zero_shot } =
+            options.clone();
         own.revision = revision.or(own.revision.take());
         own.precision = if precision == Precision::default() { own.precision } else { precision };
         own.device = if device == Device::default() { own.device } else { device };
+        if zero_shot != ZeroShot::default() {
+            own.zero_shot = zero_shot;
+        }
         own.threads = threads.or(own.threads);
         own.ort_library = ort_library.or(own.ort_library.take());
     }

@@ -75,7 +75,16 @@ impl TextTokenizer {
             .extend(more.iter().filter(|(_, holds)| *holds).map(|(what, _)| what.to_string()));
         let departures = departures.concat();
         let vocabulary_size = config.vocabulary_size.unwrap_or(usize::MAX);
-        Self { inner, max_tokens, room: 0, cut, vocabulary_size, departures }
+        let hypotheses = checkpoint.zero_shot.hypotheses().into_iter();
+        let hypotheses = hypotheses.map(|it| inner.encode(it, false)).collect::<Result<_, _>>();
+        let hypotheses =
+            hypotheses.map_err(|error| refuse(format!("its tokenizer says: {error}")))?;
+        let inputs = settings.get::<Vec<String>>("model_input_names").map_err(refuse)?;
+        let gives_types = inputs
+            .map_or(matches!(recipe.class, Class::Bert | Class::Deberta), |all| {
+                all.iter().any(|name| name == "token_type_ids")
+            });
+        Self { inner, max_tokens, cut, vocabulary_size, departures, hypotheses, gives_types }
             .limited(max_tokens)
             .map_err(refuse)
     }

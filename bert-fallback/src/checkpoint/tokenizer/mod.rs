@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use serde_json::json;
-use tokenizers::{Encoding, Tokenizer, TruncationDirection, TruncationParams};
+use tokenizers::{Encoding, PostProcessor, Tokenizer, TruncationDirection, TruncationParams};
 
 pub(super) use self::load::{FILES, download, is_in};
 use crate::error::{Error, InFile};
@@ -24,15 +24,20 @@ const SPARE_TOKENS: usize = 16;
 pub(crate) struct TextTokenizer {
     inner: Tokenizer,
     max_tokens: usize,
-    /// Tokens left for the text beside the special ones.
-    room: usize,
     /// The side of a long text that is dropped.
     cut: TruncationDirection,
     /// The model's, which may lack some added tokens.
     vocabulary_size: usize,
     /// For the fingerprint: what decides the ids beyond a plain reading of [`FILES`]. Usually empty.
     pub(crate) departures: String,
+    /// Those of a zero-shot classifier, which are never cut.
+    hypotheses: Vec<Encoding>,
+    /// Whether the model is told which tokens are the second text's.
+    gives_types: bool,
 }
+
+/// All that the model reads to answer one text.
+pub(crate) type Passes = Vec<Tokenized>;
 
 pub(crate) struct Tokenized {
     encoding: Encoding,
@@ -44,6 +49,11 @@ pub(crate) struct Tokenized {
 impl Tokenized {
     pub(crate) fn ids(&self) -> &[u32] {
         self.encoding.get_ids()
+    }
+
+    /// 1 for the tokens of a hypothesis, and else 0.
+    pub(crate) fn types(&self) -> impl Iterator<Item = i64> {
+        self.encoding.get_type_ids().iter().map(|&kind| i64::from(kind))
     }
 
     /// Each token's bytes in the text.
@@ -72,35 +82,69 @@ impl TextTokenizer {
         if sample.get_type_ids().iter().any(|&kind| kind != 0) {
             return Err("its post_processor gives a single text a type_id other than 0".to_owned());
         }
-        Ok(Self { max_tokens, room: max_tokens - special, ..self })
+        if self.hypotheses.iter().any(|it| self.tokens_beside(Some(it)) >= max_tokens) {
+            return Err(format!(
+                "it reads {max_tokens} tokens, and a hypothesis leaves no room for a text; shorten \
+                 the hypothesis or the labels"
+            ));
+        }
+        Ok(Self { max_tokens, ..self })
     }
 
     pub(crate) fn max_tokens(&self) -> usize {
         self.max_tokens
     }
 
-    /// Tokenizes only as much of a long text as the model can read.
-    pub(crate) fn encode(&self, text: &str) -> Result<Tokenized, Error> {
-        let failed = |error| Error::Inference(format!("its tokenizer says: {error}"));
+    /// A pass for each hypothesis, or one of the text alone if there are none.
+    pub(crate) fn encode(&self, text: &str) -> Result<Passes, Error> {
+        let (skipped, whole) = self.readable_part(text)?;
+        let pass = |mut encoding: Encoding, hypothesis: Option<&Encoding>| {
+            let room = self.max_tokens - self.tokens_beside(hypothesis);
+            let truncated = encoding.len() > room;
+            encoding.truncate(room, 0, self.cut);
+            encoding.take_overflowing();
+            let mut encoding =
+                self.inner.post_process(encoding, hypothesis.cloned(), true).map_err(failed)?;
+            if !self.gives_types {
+                encoding.set_type_ids(vec![0; encoding.len()]);
+            }
+            // Caught here, it fails this text and not its whole batch.
+            match encoding.get_ids().iter().find(|&&id| id as usize >= self.vocabulary_size) {
+                Some(id) => {
+                    Err(failed(format!("{id}, an id beyond the model's vocab_size").into()))
+                }
+                None => Ok(Tokenized { encoding, skipped, truncated }),
+            }
+        };
+        match &self.hypotheses[..] {
+            [] => Ok(vec![pass(whole, None)?]),
+            all => all.iter().map(|hypothesis| pass(whole.clone(), Some(hypothesis))).collect(),
+        }
+    }
+
+    /// The tokens of all of a text's passes, if the text alone would take this many.
+    pub(crate) fn tokens_of_passes(&self, alone: usize) -> usize {
+        let pass = |more: usize| (alone + more).min(self.max_tokens);
+        self.hypotheses.iter().map(|it| pass(it.len())).sum::<usize>().max(pass(0))
+    }
+
+    fn tokens_beside(&self, hypothesis: Option<&Encoding>) -> usize {
+        let around = self.inner.get_post_processor();
+        around.map_or(0, |it| it.added_tokens(hypothesis.is_some()))
+            + hypothesis.map_or(0, Encoding::len)
+    }
+
+    /// Tokenizes only as much of a long text as the model can read, and says where that starts.
+    fn readable_part(&self, text: &str) -> Result<(usize, Encoding), Error> {
         let mut least = (self.max_tokens + SPARE_TOKENS) * BYTES_PER_TOKEN;
-        let (skipped, mut encoding) = loop {
+        loop {
             let part = self.kept_part(text, least);
             let encoding = self.inner.encode(&text[part.clone()], false).map_err(failed)?;
             if part.len() == text.len() || encoding.len() > self.max_tokens + SPARE_TOKENS {
-                break (part.start, encoding);
+                return Ok((part.start, encoding));
             }
             least = part.len() * 2;
-        };
-        let truncated = encoding.len() > self.room;
-        encoding.truncate(self.room, 0, self.cut);
-        encoding.take_overflowing();
-        let encoding = self.inner.post_process(encoding, None, true).map_err(failed)?;
-        // Caught here, it fails this text and not its whole batch.
-        if let Some(id) = encoding.get_ids().iter().find(|&&id| id as usize >= self.vocabulary_size)
-        {
-            return Err(failed(format!("{id}, an id beyond the model's vocab_size").into()));
         }
-        Ok(Tokenized { encoding, skipped, truncated })
     }
 
     /// At least `least` bytes from the side that is kept, up to a space, which no word crosses.
@@ -138,11 +182,19 @@ impl TextTokenizer {
         let limit = TruncationParams { max_length, direction, ..Default::default() };
         self.inner.with_truncation(Some(limit)).in_file(folder)?;
         self.inner.save(folder.join(load::WHOLE), false).in_file(folder)?;
+        let mut inputs = vec!["input_ids", "attention_mask"];
+        inputs
+            .extend((self.gives_types && !self.hypotheses.is_empty()).then_some("token_type_ids"));
         let settings = json!({
+            "model_input_names": inputs,
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_max_length": max_length,
             "split_special_tokens": self.inner.get_encode_special_tokens(),
         });
         std::fs::write(folder.join(recipe::SETTINGS), settings.to_string()).in_file(folder)
     }
+}
+
+fn failed(error: tokenizers::Error) -> Error {
+    Error::Inference(format!("its tokenizer says: {error}"))
 }

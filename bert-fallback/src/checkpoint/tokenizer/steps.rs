@@ -49,6 +49,10 @@ pub(super) fn enclose(recipe: &Recipe, tokenizer: &mut Tokenizer) -> Result<()> 
         let prefix_space = recipe.settings.or("add_prefix_space", false)?;
         let processing = RobertaProcessing::new(close, open).add_prefix_space(prefix_space);
         tokenizer.with_post_processor(Some(processing));
+    } else if matches!(recipe.class, Class::Mpnet | Class::XlmRoberta | Class::Camembert) {
+        // These too close twice between a pair of texts.
+        tokenizer
+            .with_post_processor(Some(RobertaProcessing::new(close, open).trim_offsets(false)));
     } else {
         tokenizer.with_post_processor(Some(BertProcessing::new(close, open)));
     }

@@ -3,18 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use bert_fallback::{ModelOptions, Precision};
+use bert_fallback::{ModelOptions, Precision, ZeroShot};
 use emb_gam_serving::LogArgs;
 use emb_gam_site::{Config, Site};
 use emb_gam_teachers::LocalConfig;
 
 #[derive(clap::Args)]
+#[command(mut_arg("labels", |flag| flag.requires("model")))]
 pub(crate) struct Args {
     #[command(flatten)]
     config: ConfigArgs,
     /// Overrides fallback.precision for models that run in this process
     #[arg(long, value_enum)]
     precision: Option<Precision>,
+    #[command(flatten)]
+    zero_shot: ZeroShot,
     #[command(flatten)]
     logs: LogArgs,
 }
@@ -49,6 +52,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(model) = &args.config.model {
         let options = ModelOptions {
             precision: args.precision.unwrap_or_default(),
+            zero_shot: args.zero_shot,
             ..ModelOptions::default()
         };
         Site::open(&path, None, None)?.start_from(&LocalConfig::new(model, &options))?;

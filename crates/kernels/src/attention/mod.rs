@@ -23,6 +23,8 @@ pub struct Attention<'a> {
     pub scale: f32,
     /// The farthest that a query sees, if not its whole text.
     pub window: Option<usize>,
+    /// Whether a query sees no token after its own.
+    pub is_causal: bool,
     pub distances: Distances<'a>,
 }
 
@@ -148,8 +150,9 @@ impl<'a> OneHead<'a> {
             queries = each_row(|row| &turned[row * size..][..size]);
         }
         let window = self.of.window.unwrap_or(self.tokens);
-        let seen = first.saturating_sub(window) / LANES * LANES
-            ..self.tokens.min(first + last + window + 1);
+        let ahead = if self.of.is_causal { 0 } else { window };
+        let seen =
+            first.saturating_sub(window) / LANES * LANES..self.tokens.min(first + last + ahead + 1);
         let groups = seen.len().div_ceil(LANES);
         self.weights.iter_mut().for_each(|row| row.resize(groups, [0.0; LANES]));
         let keys = self.keys.chunks_exact(size).skip(seen.start / LANES).take(groups);
@@ -162,7 +165,7 @@ impl<'a> OneHead<'a> {
         for (query, weights) in (first..).zip(&mut self.weights[..=last]) {
             let scores = weights.as_flattened_mut();
             scores[..query.saturating_sub(window) - seen.start].fill(f32::NEG_INFINITY);
-            softmax(scores, self.tokens.min(query + window + 1) - seen.start, self.of.scale);
+            softmax(scores, self.tokens.min(query + ahead + 1) - seen.start, self.of.scale);
         }
         let weights = each_row(|row| self.weights[last.min(row)].as_flattened());
         for (group, values) in self.values.chunks_exact(self.tokens).enumerate() {

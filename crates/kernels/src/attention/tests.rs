@@ -29,7 +29,8 @@ fn assert_plain(
             let own = keys_values.chunks(2 * width).take(BOUNDS[text + 1]).skip(BOUNDS[text]);
             let (mut mixed, mut total) = (0.0, 0.0);
             for (other, pair) in own.enumerate() {
-                if other.abs_diff(position) <= attention.window.unwrap_or(LONGEST) {
+                let is_hidden = attention.is_causal && other > position;
+                if !is_hidden && other.abs_diff(position) <= attention.window.unwrap_or(LONGEST) {
                     let score =
                         score(head, (position, query), (other, &pair[head * size..][..size]));
                     let weight = f64::from(score * attention.scale).exp();
@@ -57,6 +58,14 @@ fn shapes() -> [Attention<'static>; 3] {
 
 fn table(length: usize) -> Vec<f32> {
     (0..length).map(|at| (at as f32 * 1.7).sin()).collect()
+}
+
+#[test]
+fn a_causal_query_sees_no_later_token() {
+    for plain in shapes() {
+        let causal = Attention { is_causal: true, ..plain };
+        assert_plain(causal, |_, (_, query), (_, key)| dot(query, key));
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use emb_gam_serving::dial::Url;
-use emb_gam_teachers::{LocalConfig, ModelOptions, RemoteConfig, TeacherConfig};
+use emb_gam_teachers::{LocalConfig, ModelOptions, RemoteConfig, TeacherConfig, ZeroShot};
 
 use super::range::{seconds, within};
 use super::raw;
@@ -23,6 +23,11 @@ pub(super) fn fallback(mut raw: raw::Fallback, directory: &Path) -> Result<Teach
     ensure!(
         kinds.iter().filter(|&&is_given| is_given).count() == 1,
         "fallback needs one of `model` (in process), `endpoints` (replicas), `tei`, `kserve` and `llm`, not both or none"
+    );
+    ensure!(
+        raw.model.is_some() || (raw.labels.is_none() && raw.hypothesis.is_none()),
+        "fallback.labels and fallback.hypothesis go with an NLI `model`. Replicas take them as \
+         flags, and `llm` and `kserve` have `labels` of their own"
     );
     let has_call_limits = raw.max_concurrent_calls.is_some() || raw.max_calls_per_minute.is_some();
     match (raw.model.take(), raw.endpoints.take()) {
@@ -45,6 +50,9 @@ fn local(model: String, raw: raw::Fallback, directory: &Path) -> Result<LocalCon
         bail!("fallback.{key} goes with `endpoints`, not with `model`");
     }
     ensure!(!model.is_empty(), "fallback.model is empty: give a Hugging Face id or a folder");
+    ensure!(raw.labels != Some(Vec::new()), "fallback.labels is empty: name at least one");
+    let zero_shot = ZeroShot { labels: raw.labels.unwrap_or_default(), hypothesis: raw.hypothesis };
+    zero_shot.check().map_err(anyhow::Error::msg).context("fallback")?;
     let folder = directory.join(&model);
     let is_folder = folder.is_dir() || model.starts_with('.');
     let count =
@@ -57,6 +65,7 @@ fn local(model: String, raw: raw::Fallback, directory: &Path) -> Result<LocalCon
             device: raw.device.unwrap_or_default(),
             threads: count("fallback.threads", raw.threads, 1024)?,
             ort_library: None,
+            zero_shot,
         },
         max_queued_texts: count("fallback.max_queued_texts", raw.max_queued_texts, 1 << 24)?,
     })

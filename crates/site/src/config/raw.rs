@@ -148,6 +148,8 @@ pub(super) struct Fallback {
     pub(super) timeout_seconds: Option<f64>,
 
     pub(super) model: Option<String>,
+    pub(super) labels: Option<Vec<String>>,
+    pub(super) hypothesis: Option<String>,
     pub(super) revision: Option<String>,
     pub(super) precision: Option<Precision>,
     pub(super) device: Option<Device>,

@@ -225,7 +225,7 @@ fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<Option<Teacher
     asked.override_options(&args.options);
     if asked != teacher {
         eprintln!(
-            "warning: --revision, --precision and --device are not used: the fallback in {shown} has its own"
+            "warning: --labels, --hypothesis, --revision, --precision and --device are not used: the fallback in {shown} has its own"
         );
     }
     Ok(Some(teacher))

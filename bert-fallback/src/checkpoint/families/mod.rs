@@ -1,17 +1,19 @@
 //! Each family of encoders, as its differences from BERT. Defaults are transformers'.
 
+mod bart;
+mod modernbert;
+
 use serde_json::Value;
 
 use super::JsonSettings;
 use super::architecture::{
-    Activation, Architecture, Convolution, Disentangled, Distances, Embeddings, LayerNames, Rotary,
-    Top,
+    Activation, Architecture, Convolution, Disentangled, Distances, Embeddings, LayerNames, Top,
 };
 
 type Described = Result<Architecture, String>;
 type Family = fn(&JsonSettings) -> Described;
 
-const FAMILIES: [(&str, Family); 9] = [
+const FAMILIES: [(&str, Family); 10] = [
     ("bert", bert),
     ("distilbert", distilbert),
     ("roberta", roberta),
@@ -20,7 +22,8 @@ const FAMILIES: [(&str, Family); 9] = [
     ("electra", electra),
     ("mpnet", mpnet),
     ("deberta-v2", deberta),
-    ("modernbert", modernbert),
+    ("modernbert", modernbert::modernbert),
+    ("bart", bart::bart),
 ];
 const LARGEST_SIZE: usize = 1 << 16;
 
@@ -53,14 +56,14 @@ pub(super) fn describe(model_type: &str, config: &JsonSettings) -> Described {
 }
 
 fn bert(config: &JsonSettings) -> Described {
-    let width = size(config, &["hidden_size", "dim"])?;
-    let heads = size(config, &["num_attention_heads", "n_heads"])?;
+    let width = size(config, &["hidden_size", "dim", "d_model"])?;
+    let heads = size(config, &["num_attention_heads", "n_heads", "encoder_attention_heads"])?;
     if width % heads != 0 {
         return Err(format!("its hidden_size {width} does not divide into {heads} heads"));
     }
     Ok(Architecture {
         width,
-        layers: size(config, &["num_hidden_layers", "n_layers"])?,
+        layers: size(config, &["num_hidden_layers", "n_layers", "encoder_layers"])?,
         heads,
         activation: activation(config, "hidden_act", "gelu")?,
         is_gated: false,
@@ -70,8 +73,8 @@ fn bert(config: &JsonSettings) -> Described {
         unbiased: Vec::new(),
         embeddings: Embeddings {
             width,
-            words: "embeddings.word_embeddings",
-            has_positions: true,
+            words: &["embeddings.word_embeddings"],
+            positions: Some(("embeddings.position_embeddings", 0)),
             has_types: true,
             norm: "embeddings.LayerNorm",
             before_norm: None,
@@ -92,6 +95,7 @@ fn bert(config: &JsonSettings) -> Described {
         },
         distances: Distances::Unseen,
         convolution: None,
+        decoder: None,
         top: Top {
             reads_mean: false,
             pooler: &["pooler.dense"],
@@ -163,6 +167,7 @@ fn mpnet(config: &JsonSettings) -> Described {
 fn deberta(config: &JsonSettings) -> Described {
     let base = bert(config)?;
     let width = config.or("embedding_size", base.width)?;
+    let has_positions = config.or("position_biased_input", true)?;
     let taps = config.or("conv_kernel_size", 0)?;
     if taps != 0 && taps % 2 == 0 {
         return Err(format!("its conv_kernel_size is {taps}, and must be odd"));
@@ -173,7 +178,7 @@ fn deberta(config: &JsonSettings) -> Described {
         unbiased: vec!["embed_proj"],
         embeddings: Embeddings {
             width,
-            has_positions: config.or("position_biased_input", true)?,
+            positions: base.embeddings.positions.filter(|_| has_positions),
             has_types: config.or("type_vocab_size", 0)? > 0,
             before_norm: (width != base.width).then_some("embeddings.embed_proj"),
             ..base.embeddings
@@ -221,90 +226,6 @@ fn disentangled(config: &JsonSettings) -> Result<Distances, String> {
         has_keys,
         has_queries,
     }))
-}
-
-fn modernbert(config: &JsonSettings) -> Described {
-    let base = bert(config)?;
-    if base.width / base.heads % 2 != 0 {
-        return Err("its heads have an odd size, which cannot be rotated".to_owned());
-    }
-    let mut unbiased = Vec::new();
-    for (key, names) in [
-        ("attention_bias", &["attn.Wqkv", "attn.Wo"][..]),
-        ("mlp_bias", &["mlp.Wi", "mlp.Wo"]),
-        ("norm_bias", &["norm"]),
-        ("classifier_bias", &["head.dense"]),
-    ] {
-        unbiased.extend(if config.or(key, false)? { &[] } else { names });
-    }
-    let reads_mean = match config.or("classifier_pooling", "cls".to_owned())?.as_str() {
-        "cls" => false,
-        "mean" => true,
-        other => return Err(format!("its classifier_pooling is `{other}`, not cls or mean")),
-    };
-    let layers = (0..base.layers).map(|layer| rotary(config, layer));
-    Ok(Architecture {
-        activation: activation(config, "hidden_activation", "gelu")?,
-        is_gated: true,
-        norm_epsilon: config.or("norm_eps", 1e-5)?,
-        final_norm: Some("final_norm"),
-        prefix: "model.",
-        unbiased,
-        embeddings: Embeddings {
-            words: "embeddings.tok_embeddings",
-            has_positions: false,
-            has_types: false,
-            norm: "embeddings.norm",
-            ..base.embeddings
-        },
-        names: LayerNames {
-            layer: "layers",
-            query_key_value: &["attn.Wqkv"],
-            attention_output: "attn.Wo",
-            attention_norm: "attn_norm",
-            expand: "mlp.Wi",
-            contract: "mlp.Wo",
-            feed_forward_norm: "mlp_norm",
-        },
-        distances: Distances::Rotary(layers.collect::<Result<_, _>>()?),
-        top: Top {
-            reads_mean,
-            pooler: &["head.dense"],
-            activation: activation(config, "classifier_activation", "gelu")?,
-            norm: Some("head.norm"),
-            ..base.top
-        },
-        ..base
-    })
-}
-
-/// transformers 4 and 5 have different keys for all of this.
-fn rotary(config: &JsonSettings, layer: usize) -> Result<Rotary, String> {
-    let slides = match config.get::<Vec<String>>("layer_types")? {
-        None => !layer.is_multiple_of(config.or("global_attn_every_n_layers", 3)?),
-        Some(kinds) => match kinds.get(layer).map(String::as_str) {
-            Some("sliding_attention") => true,
-            Some("full_attention") => false,
-            _ => return Err(format!("its layer_types has no known kind for layer {layer}")),
-        },
-    };
-    let (kind, old_key, usual_theta) = match slides {
-        true => ("sliding_attention", "local_rope_theta", 10_000.0),
-        false => ("full_attention", "global_rope_theta", 160_000.0),
-    };
-    let rope = &config.or("rope_parameters", Value::Null)?[kind];
-    let is_plain =
-        ["rope_type", "type"].iter().all(|key| rope[key].is_null() || rope[key] == "default");
-    if !is_plain || config.is_set("rope_scaling") {
-        return Err(
-            "its rope_type or rope_scaling asks for scaled rotations, which are not built".into()
-        );
-    }
-    let window = config.or("sliding_window", config.or("local_attention", 128)? / 2)?;
-    Ok(Rotary {
-        theta: rope["rope_theta"].as_f64().unwrap_or(config.or(old_key, usual_theta)?),
-        window: slides.then_some(window.min(LARGEST_SIZE)),
-    })
 }
 
 fn size(config: &JsonSettings, keys: &[&str]) -> Result<usize, String> {
