@@ -10,6 +10,8 @@ from typing import Any
 from embgam import _native
 from embgam._columns import Column, Path, index_of, native_texts
 from embgam._predictions import Predictions
+from embgam._replies import Reply
+from embgam._teacher import Function, Teacher
 
 
 @dataclass(frozen=True)
@@ -17,11 +19,13 @@ class _Configuration:
     path: str
     classifier: str | None
     threads: int | None
+    function: str | None
+    """The name of the one that takes the place of the fallback."""
     identity: str | None = None
     """Of the cascade that was loaded first, so that every worker gives the same answers."""
 
     def open(self) -> _native.Engine:
-        engine = _native.Engine.load(self.path, self.classifier, self.threads)
+        engine = _native.Engine.load(self.path, self.classifier, self.threads, self.function)
         if self.identity not in (None, engine.identity):
             raise _native.Error(
                 f"{self.path} describes another cascade than when it was loaded; load it again, "
@@ -81,34 +85,72 @@ class _Classifier:
         """
         if not 0 <= threshold <= 1:
             raise ValueError("threshold: give a number from 0 to 1, such as 0.9")
-        engine = self._engine
-        answers = engine.classify(native_texts(texts), explain, threshold)
+        answers, labels = self._answer(native_texts(texts), explain, threshold)
         if warning := answers.warning():
             warnings.warn(warning, RuntimeWarning, stacklevel=2)
-        return Predictions(answers, engine.labels, index_of(texts))
+        return Predictions(answers, labels, index_of(texts))
+
+    def _answer(
+        self, texts: _native.Texts, explain: bool, threshold: float
+    ) -> tuple[_native.Answers, list[str]]:
+        return self._engine.classify(texts, explain, threshold, None), self.labels
 
 
 class Cascade(_Classifier):
     """The cascade that `emb-gam serve` would run, in this process. Threads may share one."""
 
     def __init__(
-        self, config: Path, *, classifier: str | None = None, threads: int | None = None
+        self,
+        config: Path,
+        *,
+        classifier: str | None = None,
+        threads: int | None = None,
+        teacher: Function | None = None,
     ) -> None:
         if threads is not None and not 1 <= threads <= 1024:
             raise ValueError("threads: give a number from 1 to 1024")
-        recipe = _Configuration(os.path.abspath(config), classifier, threads)
+        self._teacher = teacher
+        self._undelivered: dict[str, Reply] = {}
+        name = None if teacher is None else Teacher(teacher).name
+        recipe = _Configuration(os.path.abspath(config), classifier, threads, name)
         self._opened = recipe.open()
         self._recipe = replace(recipe, identity=self._opened.identity)
 
     @classmethod
     def load(
-        cls, config: Path, *, classifier: str | None = None, threads: int | None = None
+        cls,
+        config: Path,
+        *,
+        classifier: str | None = None,
+        threads: int | None = None,
+        teacher: Function | None = None,
     ) -> "Cascade":
-        """Reads a router's YAML. `threads` defaults to all the cores that the process may use."""
-        cascade = cls(config, classifier=classifier, threads=threads)
+        """Reads a router's YAML. `threads` defaults to all the cores that the process may use.
+
+        `teacher` answers the unsure texts in place of any fallback. It is a function from a list
+        of texts to their labels or probabilities, and runs on the thread that calls `classify`.
+        """
+        cascade = cls(config, classifier=classifier, threads=threads, teacher=teacher)
         if warning := cascade._engine.warning:
             warnings.warn(warning, RuntimeWarning, stacklevel=2)
         return cascade
+
+    def _answer(
+        self, texts: _native.Texts, explain: bool, threshold: float
+    ) -> tuple[_native.Answers, list[str]]:
+        if self._teacher is None:
+            return super()._answer(texts, explain, threshold)
+        teacher = Teacher(self._teacher)
+        teacher.columns = teacher.columns or self.labels
+        teacher.start_with(self.labels)
+        # What it answered before an exception is not paid for again.
+        earlier, self._undelivered = self._undelivered, {}
+        teacher.keep(earlier)
+        try:
+            return self._engine.classify(texts, explain, threshold, teacher), teacher.labels
+        except BaseException:
+            self._undelivered |= teacher.replies
+            raise
 
 
 class Client(_Classifier):

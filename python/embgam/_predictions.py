@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, overload
 
 from embgam import _explanation, _native
@@ -69,7 +70,8 @@ class Predictions(Sequence[Prediction]):
         if answer is None:
             return Prediction(route=route)
         label, confidence = answer
-        by_label = dict(zip(self._labels, probabilities, strict=True))
+        # A function may show a new label at any row, so the two may differ in length.
+        by_label = dict(zip(self._labels, chain(probabilities, repeat(0.0)), strict=False))
         explanation = _explanation.parse(*explained) if explained else None
         labels = self._answers.labels(row)
         return Prediction(label, confidence, route, by_label, truncated, explanation, labels)

@@ -23,7 +23,7 @@ pub(crate) struct Answers {
 struct Part {
     start: usize,
     columns: RecordBatch,
-    /// As many for each row as there are classes.
+    /// As many for each row as there were classes by then.
     probabilities: Vec<f32>,
     truncated: Vec<bool>,
     /// Empty unless they were asked for.
@@ -43,7 +43,6 @@ impl Answers {
     pub(crate) fn add(
         &mut self,
         answers: Vec<Option<Answer>>,
-        classes: usize,
         explained: Option<&[Option<&str>]>,
     ) -> anyhow::Result<()> {
         let explanation = |(text, answer): (&Option<&str>, &Option<Answer>)| {
@@ -52,6 +51,8 @@ impl Answers {
         };
         let explanations = explained.unwrap_or_default().iter().zip(&answers).map(explanation);
         let explanations = explanations.collect::<anyhow::Result<_>>()?;
+        let given = answers.iter().flatten().filter_map(|one| one.probabilities.as_ref());
+        let classes = given.map(|all| all.values.len()).max().unwrap_or_default();
         let (start, mut probabilities) =
             (self.counts.rows, Vec::with_capacity(answers.len() * classes));
         for (row, answer) in answers.iter().enumerate() {

@@ -1,17 +1,19 @@
 //! A cascade or a router, called without the GIL and in a way that Ctrl-C can stop.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use anyhow::{Context, ensure};
 use emb_gam_batch::{Asked, Local, Remote, Source};
 use emb_gam_client::ClientOptions;
-use emb_gam_site::Assembly;
+use emb_gam_site::{Assembly, Config};
 use emb_gam_teachers::ModelOptions;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::answers::Answers;
+use crate::function::complete;
 use crate::raise;
 use crate::texts::{Texts, texts_in};
 use crate::threads::{interruptibly, refuse_after_fork};
@@ -40,13 +42,17 @@ impl Engine {
         config: PathBuf,
         classifier: Option<String>,
         threads: Option<usize>,
+        function: Option<String>,
     ) -> PyResult<Self> {
-        interruptibly(py, move |_| {
+        interruptibly(py, None, move |_| {
             emb_gam_serving::log_warnings();
             let options = ModelOptions { threads, ..ModelOptions::default() };
             let pool =
                 ThreadPoolBuilder::new().num_threads(options.workers()).build().map_err(raise)?;
             let load = || {
+                if let Some(name) = &function {
+                    return before_function(&config, classifier.as_deref(), name);
+                }
                 let mut assembly = Assembly::open(&config, classifier.as_deref())?;
                 if assembly.teacher.is_some() {
                     refuse_after_fork()?;
@@ -68,7 +74,7 @@ impl Engine {
     ) -> PyResult<Self> {
         let options =
             ClientOptions { classifier: classifier.unwrap_or_default(), token_file, ca_file };
-        interruptibly(py, move |_| {
+        interruptibly(py, None, move |_| {
             Ok(Self::new(None, Remote::connect(&address, &options).map_err(raise)?, None))
         })
     }
@@ -89,22 +95,26 @@ impl Engine {
         texts: &Texts,
         explain: bool,
         at_least: f64,
+        teacher: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Answers> {
         let (shared, chunks) = (self.shared.clone(), texts.0.clone());
-        interruptibly(py, move |is_abandoned| {
+        let has_function = teacher.is_some();
+        interruptibly(py, teacher, move |caller| {
             let (source, mut answers) = (&*shared.source, Answers::new(shared.source.head()));
             let step = source.step();
             let parts = chunks.iter().flat_map(|chunk| {
                 let starts = (0..chunk.len()).step_by(step);
                 starts.map(move |start| chunk.slice(start, step.min(chunk.len() - start)))
             });
-            for part in parts.take_while(|_| !is_abandoned.load(Ordering::Relaxed)) {
+            for part in parts.take_while(|_| !caller.has_left.load(Ordering::Relaxed)) {
                 let texts = texts_in(&part)?;
                 let answer = || source.answer_rows(&texts, Asked { explain, at_least });
                 let rows = shared.pool.as_ref().map_or_else(answer, |pool| pool.install(answer));
-                let classes = source.labels().len();
-                rows.and_then(|rows| answers.add(rows, classes, explain.then_some(&texts)))
-                    .map_err(raise)?;
+                let mut rows = rows.map_err(raise)?;
+                if has_function {
+                    complete(&mut rows, &texts, caller).map_err(raise)?;
+                }
+                answers.add(rows, explain.then_some(&texts)).map_err(raise)?;
             }
             Ok(answers)
         })
@@ -120,6 +130,33 @@ impl Engine {
         let shared = Arc::new(Shared { source: Box::new(source), pool });
         Self { shared, warning, pid: std::process::id() }
     }
+}
+
+/// The tiers alone, which abstain where the function with this name is to answer.
+fn before_function(path: &Path, classifier: Option<&str>, function: &str) -> anyhow::Result<Local> {
+    let mut config = Config::load(path)?;
+    let mut load = || {
+        let name = config.choose(classifier)?.to_owned();
+        let own = config.classifiers.get_mut(&name).expect("it was chosen");
+        (own.fallback, own.abstains) = (None, true);
+        ensure!(!own.settings.tiers.is_empty(), "it has no tiers yet; `embgam.learn` makes them");
+        let mut assembly = Assembly::load(&config, &name, None)?;
+        let mut local = Local::serving(&mut assembly, &ModelOptions::default())?;
+        ensure!(
+            local.head().is_single(),
+            "it is multi-label, and a function gives one label a text"
+        );
+        // A function has no fingerprint before it has answered, so its name is all there is to check.
+        let certified = assembly.cover.newest().ok().map(|it| &it.teacher.name);
+        if let Some(other) = certified.filter(|name| *name != function) {
+            local.warning = Some(format!(
+                "the cascade is certified for {other}, so its promise holds only if {function} \
+                 gives the same labels"
+            ));
+        }
+        Ok(local)
+    };
+    load().with_context(|| path.display().to_string())
 }
 
 impl Drop for Engine {

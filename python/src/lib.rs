@@ -2,17 +2,20 @@
 
 mod answers;
 mod engine;
+mod function;
 mod table;
 mod texts;
 mod threads;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
+use crate::function::Described;
 use crate::threads::{interruptibly, refuse_after_fork};
 
 pyo3::create_exception!(embgam, Error, PyException, "A failure, with the command line's message.");
@@ -39,12 +42,31 @@ fn learn(
     py: Python<'_>,
     flags: Vec<OsString>,
     rows: Option<Vec<(String, String)>>,
+    teacher: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<String> {
-    interruptibly(py, move |is_cancelled| {
+    let described: Option<Described> = teacher.map(|it| it.extract()).transpose()?;
+    interruptibly(py, teacher, move |caller| {
+        let function = described.map(|it| it.called_by(caller));
         refuse_after_fork().map_err(raise)?;
         let pool = rayon::ThreadPoolBuilder::new().build().map_err(raise)?;
-        pool.install(|| emb_gam_cli::learn(flags, rows, is_cancelled)).map_err(raise)
+        pool.install(|| emb_gam_cli::learn(flags, rows, function, &caller.has_left)).map_err(raise)
     })
+}
+
+/// The texts that `learn` would ask a teacher about, unless it would refuse to start.
+#[pyfunction]
+fn texts_to_learn(
+    py: Python<'_>,
+    flags: Vec<OsString>,
+    rows: Option<Vec<(String, String)>>,
+) -> PyResult<Vec<String>> {
+    interruptibly(py, None, move |_| emb_gam_cli::texts_to_learn(flags, rows).map_err(raise))
+}
+
+/// The default of `--cache-dir`.
+#[pyfunction]
+fn cache_folder() -> PathBuf {
+    emb_gam_core::cache_folder("fit")
 }
 
 #[pymodule]
@@ -56,5 +78,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<texts::Texts>()?;
     module.add_function(wrap_pyfunction!(table::classify, module)?)?;
     module.add_function(wrap_pyfunction!(learn, module)?)?;
+    module.add_function(wrap_pyfunction!(texts_to_learn, module)?)?;
+    module.add_function(wrap_pyfunction!(cache_folder, module)?)?;
     module.add_function(wrap_pyfunction!(run, module)?)
 }

@@ -7,6 +7,7 @@ use emb_gam_batch::{Asked, Source};
 use pyo3::prelude::*;
 
 use crate::answers::Answers;
+use crate::function::{Described, complete};
 use crate::raise;
 use crate::texts::{Texts, texts_in};
 use crate::threads::{interruptibly, refuse_after_fork};
@@ -17,9 +18,13 @@ pub(crate) fn classify(
     py: Python<'_>,
     flags: Vec<OsString>,
     texts: &Texts,
+    teacher: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<(Answers, Vec<String>)> {
     let chunks = texts.0.clone();
-    interruptibly(py, move |is_cancelled| {
+    let described: Option<Described> = teacher.map(|it| it.extract()).transpose()?;
+    interruptibly(py, teacher, move |caller| {
+        let (function, is_cancelled) = (described.map(|it| it.called_by(caller)), &caller.has_left);
+        let has_function = function.is_some();
         refuse_after_fork().map_err(raise)?;
         let rows = chunks.iter().map(|chunk| texts_in(chunk)).collect::<PyResult<Vec<_>>>()?;
         let scan = |take: &mut dyn FnMut(&str)| {
@@ -30,16 +35,16 @@ pub(crate) fn classify(
             let mut answers = Answers::new(source.head());
             for part in rows.iter().flat_map(|chunk| chunk.chunks(source.step())) {
                 anyhow::ensure!(!is_cancelled.load(Ordering::Relaxed), "it was cancelled");
-                answers.add(
-                    source.answer_rows(part, Asked::default())?,
-                    source.labels().len(),
-                    None,
-                )?;
+                let mut rows = source.answer_rows(part, Asked::default())?;
+                if has_function {
+                    complete(&mut rows, part, caller)?;
+                }
+                answers.add(rows, None)?;
             }
             Ok((answers, source.labels().to_vec()))
         };
         let pool = rayon::ThreadPoolBuilder::new().build().map_err(raise)?;
-        pool.install(|| emb_gam_cli::classify_column(flags, &scan, is_cancelled, answer))
+        pool.install(|| emb_gam_cli::classify_column(flags, function, &scan, is_cancelled, answer))
             .map_err(raise)
     })
 }

@@ -1,11 +1,13 @@
 //! A column of texts from Python: Arrow's buffers as they are, or a copy of some strings.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::builder::LargeStringBuilder;
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
 use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
 use arrow_array::{Array, ArrayRef, make_array};
+use emb_gam_cascade::table::hash_of;
 use emb_gam_data::texts_of;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -62,6 +64,18 @@ impl Texts {
         let data =
             unsafe { from_ffi(FFI_ArrowArray::from_raw(array.as_ptr().cast()), schema.as_ref()) };
         Ok(Self(vec![make_array(data.map_err(raise)?)]))
+    }
+
+    /// The different texts, in the random order in which a table's teacher is asked about them.
+    fn first_asked(&self, count: usize) -> PyResult<Vec<&str>> {
+        let mut first = BTreeMap::new();
+        for text in self.to_list()?.into_iter().flatten() {
+            first.insert(hash_of(text), text);
+            if first.len() > count {
+                first.pop_last();
+            }
+        }
+        Ok(first.into_values().collect())
     }
 
     fn to_list(&self) -> PyResult<Vec<Option<&str>>> {

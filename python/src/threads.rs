@@ -1,5 +1,6 @@
 //! Work beside the interpreter, and what Ctrl-C and a fork do to it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -22,25 +23,58 @@ pub(crate) fn refuse_after_fork() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Runs `work` on another thread, while this one watches for signals. If one raises, the flag tells
-/// `work` to stop.
+/// The labels that a function has given so far, and each text's probabilities in their order.
+pub(crate) type Heard = (Vec<String>, Vec<Option<Vec<f32>>>);
+
+/// The thread that waits in Python, as its work sees it.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) has_left: Arc<AtomicBool>,
+    requests: mpsc::Sender<Request>,
+}
+
+enum Request {
+    Ask(Vec<String>, mpsc::Sender<Heard>),
+    Finish,
+}
+
+impl Caller {
+    /// Has it call the teacher. `None` if that raised, or the caller has left.
+    pub(crate) fn ask(&self, texts: &[&str]) -> Option<Heard> {
+        let (texts, (sender, reply)) = (texts.iter().map(|&it| it.to_owned()), mpsc::channel());
+        self.requests.send(Request::Ask(texts.collect(), sender)).ok()?;
+        reply.recv().ok()
+    }
+}
+
+/// Runs `work` on another thread, while this one watches for signals and calls `teacher` for it.
+/// So a teacher has its caller's thread, where Ctrl-C reaches it. After an exception, `work` is
+/// told to stop.
 pub(crate) fn interruptibly<T: Send + 'static>(
     py: Python<'_>,
-    work: impl FnOnce(&AtomicBool) -> PyResult<T> + Send + 'static,
+    teacher: Option<&Bound<'_, PyAny>>,
+    work: impl FnOnce(&Caller) -> PyResult<T> + Send + 'static,
 ) -> PyResult<T> {
-    let (is_abandoned, (sender, mut outcome)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
-    let flag = is_abandoned.clone();
-    std::thread::Builder::new().spawn(move || drop(sender.send(work(&flag))))?;
+    let (has_left, (sender, mut requests)) = (Arc::<AtomicBool>::default(), mpsc::channel());
+    let caller = Caller { has_left: has_left.clone(), requests: sender };
+    let worker = std::thread::Builder::new().spawn(move || {
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&caller)));
+        let _ = caller.requests.send(Request::Finish);
+        outcome
+    })?;
+    let leave = |_: &PyErr| has_left.store(true, Ordering::Relaxed);
     loop {
-        let outcome = &mut outcome;
-        match py.detach(move || outcome.recv_timeout(BETWEEN_SIGNALS)) {
-            Ok(outcome) => return outcome,
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(Error::new_err("emb-gam has panicked; standard error says where"));
+        let requests = &mut requests;
+        match py.detach(move || requests.recv_timeout(BETWEEN_SIGNALS)) {
+            Ok(Request::Ask(texts, reply)) => {
+                let teacher = teacher.expect("work asks only if there is a teacher");
+                let heard = teacher.call1((texts,)).and_then(|heard| heard.extract());
+                drop(reply.send(heard.inspect_err(leave)?));
             }
-            Err(RecvTimeoutError::Timeout) => {
-                py.check_signals().inspect_err(|_| is_abandoned.store(true, Ordering::Relaxed))?
-            }
+            Err(RecvTimeoutError::Timeout) => py.check_signals().inspect_err(leave)?,
+            Ok(Request::Finish) | Err(RecvTimeoutError::Disconnected) => break,
         }
     }
+    py.detach(|| worker.join().flatten())
+        .unwrap_or_else(|_| Err(Error::new_err("emb-gam has panicked; standard error says where")))
 }

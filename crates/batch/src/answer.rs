@@ -108,7 +108,7 @@ impl Answer {
         "reasons",
     ];
 
-    pub(crate) fn new(class: usize, probabilities: Probabilities, route: Route) -> Self {
+    pub fn new(class: usize, probabilities: Probabilities, route: Route) -> Self {
         Self {
             label: Some(probabilities.labels[class].clone()),
             confidence: Some(probabilities.values[class]),
@@ -118,7 +118,7 @@ impl Answer {
         }
     }
 
-    pub(crate) fn unanswered() -> Self {
+    pub fn unanswered() -> Self {
         Self {
             label: None,
             labels: None,

@@ -68,6 +68,8 @@ pub struct Facts {
     pub max_tokens: usize,
     /// 0 where it does not say.
     pub cores: usize,
+    /// Its time does not show what a call costs, so calls are saved wherever they can be.
+    pub is_dear: bool,
     /// If it takes one text a call, and charges by the token.
     pub metered: Option<Metered>,
 }

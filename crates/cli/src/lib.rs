@@ -20,7 +20,7 @@ use std::process::ExitCode;
 pub use bert_fallback_command::bert_fallback;
 use clap::{Parser, Subcommand};
 pub use commands::classify::classify_column;
-pub use commands::learn::learn;
+pub use commands::learn::{learn, texts_to_learn};
 
 /// Answers easy texts from an explainable n-gram dictionary, and the rest with BERT.
 #[derive(Parser)]

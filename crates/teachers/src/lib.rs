@@ -3,6 +3,7 @@
 //! A new kind is a module whose settings implement [`Kind`], and a variant of [`TeacherConfig`].
 
 mod encoder;
+mod function;
 mod isolate;
 mod local;
 mod pool;
@@ -20,6 +21,7 @@ use emb_gam_cascade::PatientTeacher;
 use emb_gam_cascade::teacher::{Expected, Facts, Teacher};
 use emb_gam_serving::Tokens;
 pub use encoder::{GENERAL_ENCODER, LoadedEncoder, shared_encoder, token_encoder};
+pub use function::{Function, FunctionConfig};
 pub use local::{LocalConfig, LocalModels, labels_and_head};
 pub use replica::RemoteConfig;
 pub use reqwest::Url as WebUrl;
@@ -32,6 +34,7 @@ pub enum TeacherConfig {
     Local(LocalConfig),
     Remote(RemoteConfig),
     Web(WebConfig),
+    Function(FunctionConfig),
 }
 
 /// What the settings of any kind of teacher can do.
@@ -74,6 +77,7 @@ impl Deref for TeacherConfig {
             Self::Local(kind) => kind,
             Self::Remote(kind) => kind,
             Self::Web(kind) => kind,
+            Self::Function(kind) => kind,
         }
     }
 }

@@ -99,6 +99,7 @@ impl Kind for LocalConfig {
             head: classifier.head(),
             max_tokens: classifier.max_tokens(),
             cores: model.cores(),
+            is_dear: false,
             metered: None,
             is_pinned: true,
         };

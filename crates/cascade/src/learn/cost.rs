@@ -47,8 +47,9 @@ impl Price {
         cache: &Path,
     ) -> anyhow::Result<Self> {
         // A fee makes an LLM dear however fast it is, and timing it would cost one.
-        let is_dear =
-            facts.metered.is_some() || (teacher.is_none() && facts.fingerprint.is_empty());
+        let is_dear = facts.is_dear
+            || facts.metered.is_some()
+            || (teacher.is_none() && facts.fingerprint.is_empty());
         // Where callers come first, the time of its answers says little about their cost.
         let Some(teacher) = teacher.filter(|it| !is_dear && !it.is_shared()) else {
             return Ok(if is_dear { USUAL_PRICES.1 } else { USUAL_PRICES.0 });

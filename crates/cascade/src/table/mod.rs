@@ -18,6 +18,7 @@ use hashbrown::HashSet;
 use self::answers::Answers;
 pub use self::answers::TooManyCalls;
 use self::pool::Pool;
+pub use self::pool::hash_of;
 use self::proof::{Gate, sampled_share};
 use self::rounds::Rounds;
 use self::student::Student;

@@ -17,7 +17,8 @@ pub(super) struct Pool {
     pub(super) rows: usize,
 }
 
-pub(super) fn hash_of(text: &str) -> u64 {
+/// The teacher is first asked about the texts for which this is least.
+pub fn hash_of(text: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(text)
 }
 

@@ -109,6 +109,7 @@ impl Replica {
             head: self.head(),
             max_tokens: described.max_tokens as usize,
             cores: described.cores.max(1) as usize,
+            is_dear: false,
             metered: None,
             is_pinned: true,
         })

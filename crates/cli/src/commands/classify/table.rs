@@ -12,9 +12,9 @@ use emb_gam_cascade::Promise;
 use emb_gam_cascade::certificate::Proof;
 use emb_gam_cascade::table::{Forecast, Scan, Table, TableLearner, TooManyCalls};
 use emb_gam_site::Assembly;
-use emb_gam_teachers::{GENERAL_ENCODER, token_encoder};
+use emb_gam_teachers::{FunctionConfig, GENERAL_ENCODER, TeacherConfig, token_encoder};
 
-use crate::cascade::from_flags;
+use crate::cascade::{assemble, from_flags};
 use crate::commands::learn::{Watch, parse_flags};
 use crate::fitting::CacheArgs;
 use crate::output::thousands;
@@ -31,7 +31,7 @@ pub(super) struct TableArgs {
     #[arg(long, value_name = "N")]
     max_calls: Option<usize>,
 
-    /// Encodes each text for the student [default: all-MiniLM-L6-v2 in front of an LLM, else none]
+    /// Encodes each text for the student [default: all-MiniLM-L6-v2 in front of an LLM or an NLI model, else none]
     #[arg(long, value_name = "MODEL")]
     embedder: Option<String>,
 
@@ -42,7 +42,7 @@ pub(super) struct TableArgs {
 /// The flags that mean something without a file.
 #[derive(clap::Parser)]
 struct ColumnArgs {
-    #[arg(long, required_unless_present = "config", conflicts_with = "config")]
+    #[arg(long, conflicts_with = "config")]
     model: Option<String>,
 
     #[arg(long)]
@@ -62,12 +62,16 @@ struct ColumnArgs {
 /// source for the texts that `scan` gives.
 pub fn classify_column<T>(
     flags: Vec<OsString>,
+    function: Option<FunctionConfig>,
     scan: Scan<'_>,
     is_cancelled: &AtomicBool,
     answer: impl FnOnce(&dyn Source) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let ColumnArgs { model, config, classifier, table, options } = parse_flags(flags)?;
-    let assembly = assembly(config.as_deref(), classifier.as_deref(), model.as_deref(), &options)?;
+    let assembly = match function {
+        Some(function) => assemble(Vec::new(), Some(TeacherConfig::Function(function))),
+        None => assembly(config.as_deref(), classifier.as_deref(), model.as_deref(), &options),
+    }?;
     table.learn((assembly, &options), scan, is_cancelled, answer)
 }
 
@@ -96,7 +100,10 @@ impl TableArgs {
             teacher.context("the configuration has no fallback to learn from; add one")?;
         let terms = self.promise.terms().over(&assembly.settings.terms);
         let promise = terms.promise(&teacher.facts().labels)?;
-        let usual = teacher.facts().metered.map(|_| GENERAL_ENCODER);
+        let local = assembly.teacher.as_ref().and_then(TeacherConfig::local);
+        let is_zero_shot = local.is_some_and(|local| !local.options.zero_shot.labels.is_empty());
+        let is_dear = is_zero_shot || teacher.facts().is_dear || teacher.facts().metered.is_some();
+        let usual = is_dear.then_some(GENERAL_ENCODER);
         let (watch, last_told) = (Watch::new(None, is_cancelled), Cell::new(0));
         let learner = TableLearner {
             teacher: &teacher,
@@ -144,6 +151,7 @@ fn describe(table: &Table<'_>, promise: &Promise) {
         return eprintln!("Learning would not pay here, so the teacher answers every row.");
     };
     eprintln!("Certified for this table, after {} calls: {promise}.", thousands(table.calls()));
+    let classes = Vec::from_iter(classes.iter().filter(|it| !FunctionConfig::is_spare(&it.label)));
     let thin = classes.iter().filter(|class| class.proof == Proof::TooFewTexts).count();
     if thin > 0 {
         eprintln!(

@@ -20,7 +20,7 @@ use emb_gam_core::fit::Progress;
 use emb_gam_data::Table;
 use emb_gam_site::learning::{Recipe, Workshop};
 use emb_gam_site::{Publisher, Site};
-use emb_gam_teachers::{LocalConfig, TeacherConfig};
+use emb_gam_teachers::{FunctionConfig, LocalConfig, TeacherConfig};
 
 pub(crate) use self::watch::Watch;
 use crate::fitting::CacheArgs;
@@ -99,6 +99,9 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     options: ModelOptions,
+
+    #[arg(skip)]
+    function: Option<FunctionConfig>,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
@@ -110,13 +113,34 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 pub fn learn(
     flags: Vec<OsString>,
     rows: Option<Vec<(String, String)>>,
+    function: Option<FunctionConfig>,
     is_cancelled: &AtomicBool,
 ) -> anyhow::Result<String> {
-    let args: Args = parse_flags(flags)?;
+    let args = Args { function, ..parse_flags(flags)? };
     let table = rows.map(|rows| Table::of_rows("the column", rows, &args.input.options()));
     let mut printed = Vec::new();
     run_with(&args, table, is_cancelled, &mut printed)?;
     Ok(String::from_utf8(printed)?)
+}
+
+/// Refuses what [`learn`] would refuse before it asks a function, and gives the texts to ask about.
+pub fn texts_to_learn(
+    flags: Vec<OsString>,
+    rows: Option<Vec<(String, String)>>,
+) -> anyhow::Result<Vec<String>> {
+    let args: Args = parse_flags(flags)?;
+    let site = open_site(&args)?;
+    ensure!(
+        site.keys()?["fallback"].is_null(),
+        "{} has a fallback, which a router would ask in place of the function; name another file",
+        args.config.display()
+    );
+    let table = rows.map(|rows| Table::of_rows("the column", rows, &args.input.options()));
+    let data = args.data.as_deref().context("a function needs texts to label")?;
+    let table = table.map_or_else(|| args.input.read(data), Ok)?;
+    let terms = args.promise.terms().over(&site.terms()?);
+    check_count(table.texts.len(), &terms.unchecked()).context(table.source().to_string())?;
+    Ok(table.texts)
 }
 
 /// For a caller that is no shell, so an error has no usage after it.
@@ -134,6 +158,14 @@ fn run_with(
     is_cancelled: &AtomicBool,
     out: &mut impl Write,
 ) -> anyhow::Result<()> {
+    let mut site = open_site(args)?;
+    match &args.data {
+        Some(data) => from_file(args, (data, table), &mut site, is_cancelled, out),
+        None => capture::run(args, &mut site),
+    }
+}
+
+fn open_site(args: &Args) -> anyhow::Result<Site> {
     emb_gam_serving::log_warnings();
     let data: Vec<&Path> = args.data.iter().map(PathBuf::as_path).collect();
     if let Some(folder) = args.config.parent().filter(|_| args.data.is_some()) {
@@ -145,11 +177,7 @@ fn run_with(
         ensure!(*report != args.config, "--report and --config name the same file");
         check_writable("--report", report, &[&data[..], &[&args.config]].concat())?;
     }
-    let mut site = Site::open(&args.config, args.classifier.as_deref(), None)?;
-    match &args.data {
-        Some(data) => from_file(args, (data, table), &mut site, is_cancelled, out),
-        None => capture::run(args, &mut site),
-    }
+    Site::open(&args.config, args.classifier.as_deref(), None)
 }
 
 fn from_file(
@@ -208,6 +236,11 @@ impl Args {
 /// `None` if the cascade is to abstain.
 fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<Option<TeacherConfig>> {
     let (shown, has_fallback) = (args.config.display(), !site.keys()?["fallback"].is_null());
+    if let Some(function) = &args.function {
+        // No YAML can name it, so whoever loads the cascade gives it again.
+        site.abstain();
+        return Ok(Some(TeacherConfig::Function(function.clone())));
+    }
     match &args.model {
         _ if has_fallback => {}
         Some(model) => site.give_fallback(&LocalConfig::new(model, &args.options))?,
