@@ -14,6 +14,7 @@ use emb_gam_teachers::LocalModels;
 
 use crate::classifier::{Batch, Classifier};
 use crate::limits::{LimitChecks, Limits};
+use crate::passes::Passes;
 use crate::refusal::Refusal;
 use crate::threads::blocking;
 
@@ -25,6 +26,7 @@ pub(crate) struct Service {
     pub(crate) security: Security,
     pub(crate) lifecycle: Lifecycle,
     has_rejected_reload: AtomicBool,
+    pub(crate) passes: Passes,
 }
 
 impl Service {
@@ -38,6 +40,7 @@ impl Service {
             security,
             lifecycle,
             has_rejected_reload: false.into(),
+            passes: Passes::default(),
         };
         let config = config.clone();
         for (name, assembly) in blocking(move || assemble(&config, |_| None)).await? {

@@ -87,6 +87,8 @@ pub struct Metered {
 pub struct Prices {
     pub input: f64,
     pub output: f64,
+    /// For input that the provider had cached, if that costs less.
+    pub cached_input: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]

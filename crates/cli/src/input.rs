@@ -80,6 +80,7 @@ impl InputArgs {
             encoding: self.encoding.clone(),
             label_map: self.label_map.clone(),
             first_index: self.first_index,
+            prompt: None,
         }
     }
 }

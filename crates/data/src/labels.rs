@@ -3,12 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use emb_gam_core::labels::{as_integer, find};
+use emb_gam_llm::label::named;
 
 use crate::columns::spells_out_labels;
 use crate::error::{Problem, quote, quote_all};
 use crate::spelling::{bare, is_list_of_several, key};
 use crate::{Error, Table};
 
+const TELLING_ROWS: usize = 100;
 /// More are a column of something else.
 const MAX_OWN_LABELS: usize = 1024;
 
@@ -39,7 +41,13 @@ impl Table {
     pub fn logged_classes(&self, model_labels: &[String]) -> Result<Vec<Option<usize>>, Error> {
         let classes = self.classes_of_part(model_labels, true)?;
         self.check_numbering(model_labels)?;
-        Ok(classes)
+        let replies = self.labels.iter().flatten().zip(&classes).enumerate();
+        let mut others = replies.filter(|(_, (reply, class))| class.is_none() && !reply.is_empty());
+        // Where most replies are no label, the labels or the log are the wrong ones.
+        match others.next().filter(|_| 2 * (others.count() + 1) > classes.len()) {
+            Some((row, (reply, _))) => Err(self.blame(row, self.unknown(reply, model_labels))),
+            None => Ok(classes),
+        }
     }
 
     /// For some rows of a long file. Whether all its labels make sense together is left to a table
@@ -54,7 +62,9 @@ impl Table {
         for (row, label) in labels.iter().enumerate() {
             if !classes.contains_key(label) {
                 let class = self.by_any_name(label, model).or_else(|| self.by_index(label, model));
-                if class.is_none() && !(may_lack && label.is_empty()) {
+                // A past answer counts wherever the same reply from an LLM would.
+                let class = class.or_else(|| Some(named(label, model).filter(|_| may_lack)?.class));
+                if class.is_none() && !(may_lack && (label.is_empty() || self.has_replies)) {
                     return Err(self.blame(row, self.unknown(label, model)));
                 }
                 classes.insert(label, class);
@@ -84,7 +94,17 @@ impl Table {
     pub fn own_labels(&self) -> Result<Vec<String>, Error> {
         let (mut own, mut seen) = (Vec::new(), HashSet::new());
         let labels = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
-        for (row, label) in labels.iter().enumerate().filter(|(_, label)| !label.is_empty()) {
+        let mut counts = HashMap::<_, usize>::new();
+        labels
+            .iter()
+            .filter(|_| self.has_replies)
+            .for_each(|it| *counts.entry(key(it)).or_default() += 1);
+        // A reply that came once is about its text, unless the log is too short to tell.
+        let is_a_label = |label: &String| {
+            let is_stray = labels.len() >= TELLING_ROWS && counts.get(&key(label)) == Some(&1);
+            !label.is_empty() && !is_stray
+        };
+        for (row, label) in labels.iter().enumerate().filter(|(_, label)| is_a_label(label)) {
             if is_list_of_several(label) || label == "[]" {
                 let message = format!(
                     "{} is a set of labels, and only a multi-label model can say what the classes \

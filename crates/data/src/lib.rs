@@ -3,6 +3,7 @@
 //! No row is dropped, split or shifted in silence. A file that could be read in two ways is
 //! refused, with the line at fault and the `emb-gam` flag that settles it.
 
+mod chat_log;
 mod columnar;
 mod columns;
 mod decode;

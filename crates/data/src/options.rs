@@ -45,6 +45,8 @@ pub struct ReadOptions {
     pub label_map: Vec<(String, String)>,
     /// The number that stands for the model's first class.
     pub first_index: Option<i64>,
+    /// Which task to take from a log of calls to an LLM.
+    pub prompt: Option<String>,
 }
 
 impl ReadOptions {

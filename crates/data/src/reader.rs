@@ -12,7 +12,7 @@ use crate::lines::{FastText, Plain, looks_like_fasttext};
 use crate::rows::{Column, Parser, Rows, RowsBuilder, texts_of};
 use crate::separated::Separated;
 use crate::source::{self, Source};
-use crate::{Error, Format, ReadOptions, Table, Wanted, header, json};
+use crate::{Error, Format, ReadOptions, Table, Wanted, chat_log, header, json};
 
 /// Gives at least one run of rows, if only an empty one, so that its columns are known.
 pub struct Reader {
@@ -29,6 +29,8 @@ pub struct Reader {
 
 enum OpenFile {
     Columnar(Columnar),
+    /// It is read at once, with the files that follow it.
+    Log(Text),
     /// Whether the buffer has rows that the parser has not seen.
     Text(Text, Box<dyn Parser>, bool),
 }
@@ -92,7 +94,12 @@ impl Reader {
                 self.open = Some((name, file));
                 continue;
             };
-            let next = file.next(self.wanted.labels).map_err(|problem| problem.in_file(name))?;
+            let next = match file {
+                OpenFile::Log(text) if !text.buffer.is_empty() => {
+                    Some(chat_log::read((name, text), &mut self.waiting, &self.options)?)
+                }
+                _ => file.next(self.wanted.labels).map_err(|problem| problem.in_file(name))?,
+            };
             let Some((mut rows, mut table)) = next else {
                 self.open = None;
                 continue;
@@ -131,6 +138,12 @@ impl OpenFile {
         let mut text = Text::new(source, options.encoding.as_deref(), wanted.eagerly)?;
         loop {
             text.read_more()?;
+            // Only one task's calls are kept, so this is not for a reader that answers every row.
+            let may_be_log =
+                wanted.labels && wanted.keep.is_empty() && !options.describes_a_table();
+            if may_be_log && format != Some(Format::Lines) && chat_log::looks_like(&text.buffer) {
+                return Ok(Self::Log(text));
+            }
             match parser(&text, format, options, wanted) {
                 Ok(Some(parser)) => return Ok(Self::Text(text, parser, true)),
                 // What has not come through the pipe yet may settle it.
@@ -143,6 +156,7 @@ impl OpenFile {
     fn next(&mut self, wants_labels: bool) -> Result<Option<(Rows, Table)>> {
         let (text, parser, is_fresh) = match self {
             Self::Columnar(file) => return file.next(),
+            Self::Log(_) => return Ok(None),
             Self::Text(text, _, false) if text.has_ended => return Ok(None),
             Self::Text(text, parser, is_fresh) => (text, parser, is_fresh),
         };

@@ -28,6 +28,8 @@ pub struct Table {
     /// The names that a Parquet file gives to its label numbers.
     pub(crate) class_names: Vec<String>,
     pub(crate) first_index: Option<i64>,
+    /// Its labels are what an LLM wrote, and some may be none.
+    pub(crate) has_replies: bool,
 }
 
 impl Table {
@@ -80,6 +82,7 @@ impl Table {
         for (pair, row) in part.label_names {
             self.label_names.entry(pair).or_insert(start + row);
         }
+        self.has_replies |= part.has_replies;
         self.texts.append(&mut part.texts);
         self.places.append(&mut part.places);
         self.labels.get_or_insert_default().extend(part.labels.into_iter().flatten());

@@ -26,7 +26,7 @@ pub use local::{LocalConfig, LocalModels, labels_and_head};
 pub use replica::RemoteConfig;
 pub use reqwest::Url as WebUrl;
 use tokio::runtime::{Builder, Runtime};
-pub use web::llm::{Chat, Recognised, Relayed};
+pub use web::llm::{Chat, Relayed, cost_of};
 pub use web::{LlmConfig, ProtocolConfig, WebConfig};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,5 +1,6 @@
 //! Every test goes through [`crate::read`] or a [`Reader`], with a real file.
 
+mod chat_logs;
 mod formats;
 mod labels;
 mod streams;

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use emb_gam_cascade::teacher::Prices;
 use emb_gam_core::labels::same;
+use emb_gam_llm::tasks::Frame;
 use emb_gam_teachers::{LlmConfig, ProtocolConfig, WebConfig, WebUrl};
 
 use super::range::within;
@@ -33,17 +35,30 @@ pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
             ("kserve", url, ProtocolConfig::Kserve { model, labels }, None)
         }
         (.., llm) => {
-            let raw::Llm { url, model, labels, prompt_file, api_key_env, prices, options } =
-                llm.expect("it has one kind");
-            for price in prices.iter().flat_map(|prices| [prices.input, prices.output]) {
-                within("each of fallback.llm.prices", price, 0.0..=1e9)?;
-            }
+            let raw::Llm {
+                url,
+                model,
+                labels,
+                prompt_file,
+                template,
+                api_key_env,
+                prices,
+                options,
+            } = llm.expect("it has one kind");
+            prices.iter().try_for_each(|it| check_prices("fallback.llm.prices", it))?;
+            let around = Vec::from_iter(template.as_deref().unwrap_or("{text}").split("{text}"));
+            let [before, after] = around[..] else {
+                bail!("fallback.llm.template needs {{text}} once")
+            };
+            let frame = Frame { before: before.into(), after: after.into() };
             let (labels, prompt_file) =
                 (distinct("llm", labels)?, prompt_file.map(|path| directory.join(path)));
             (
                 "llm",
                 url,
-                ProtocolConfig::Llm(LlmConfig { model, labels, prompt_file, prices, options }),
+                ProtocolConfig::Llm(
+                    LlmConfig { model, labels, prompt_file, frame, prices, options }.into(),
+                ),
                 api_key_env,
             )
         }
@@ -59,25 +74,35 @@ pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
         api_key_env.iter().all(is_name),
         "fallback.llm.api_key_env must name a variable, such as OPENAI_API_KEY"
     );
-    let is_plain = |url: &WebUrl| {
-        ["http", "https"].contains(&url.scheme())
-            && url.username().is_empty()
-            && url.password().is_none()
-    };
     let calls = raw.max_concurrent_calls.unwrap_or(CONCURRENT_CALLS);
     let rate = raw
         .max_calls_per_minute
         .map(|rate| within("fallback.max_calls_per_minute", rate, 1.0..=1e9));
     Ok(WebConfig {
-        url: url.parse().ok().filter(is_plain).with_context(|| {
-            format!("fallback.{key}.url must be like http://HOST:PORT or https://HOST/PATH, with no password")
-        })?,
+        url: plain_url(&format!("fallback.{key}.url"), &url)?,
         protocol,
         ca: tls.ca.map(|path| directory.join(path)),
         token_file: raw.token_file.map(|path| directory.join(path)),
         api_key_env,
         max_concurrent_calls: within("fallback.max_concurrent_calls", calls, 1..=1024)?,
         max_calls_per_minute: rate.transpose()?,
+    })
+}
+
+pub(super) fn check_prices(key: &str, prices: &Prices) -> Result<()> {
+    let mut all = [prices.input, prices.output].into_iter().chain(prices.cached_input);
+    all.try_for_each(|price| within(&format!("each of {key}"), price, 0.0..=1e9).map(drop))
+}
+
+/// One that may be logged and stored.
+pub(super) fn plain_url(key: &str, url: &str) -> Result<WebUrl> {
+    let is_plain = |url: &WebUrl| {
+        ["http", "https"].contains(&url.scheme())
+            && url.username().is_empty()
+            && url.password().is_none()
+    };
+    url.parse().ok().filter(is_plain).with_context(|| {
+        format!("{key} must be like http://HOST:PORT or https://HOST/PATH, with no password")
     })
 }
 

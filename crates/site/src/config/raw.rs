@@ -195,6 +195,7 @@ pub(super) struct Llm {
     pub(super) model: String,
     pub(super) labels: Vec<String>,
     pub(super) prompt_file: Option<PathBuf>,
+    pub(super) template: Option<String>,
     pub(super) api_key_env: Option<String>,
     pub(super) prices: Option<Prices>,
     #[serde(default)]

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use emb_gam_cascade::teacher::Prices;
+use emb_gam_llm::tasks::Frame;
 use serde_json::{Map, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +21,7 @@ pub struct WebConfig {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ProtocolConfig {
-    Llm(LlmConfig),
+    Llm(Box<LlmConfig>),
     Tei,
     Kserve { model: String, labels: Option<Vec<String>> },
 }
@@ -30,6 +31,8 @@ pub struct LlmConfig {
     pub model: String,
     pub labels: Vec<String>,
     pub prompt_file: Option<PathBuf>,
+    /// What stands around the text in the user's message.
+    pub frame: Frame,
     pub prices: Option<Prices>,
     /// More keys for each request, such as `reasoning_effort`.
     pub options: Map<String, Value>,

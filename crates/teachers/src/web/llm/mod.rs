@@ -2,10 +2,8 @@
 
 mod chat;
 mod extras;
-mod forms;
-mod label;
 mod relay;
 mod reply;
 
-pub use self::chat::Chat;
-pub use self::relay::{Recognised, Relayed};
+pub use self::chat::{Chat, cost_of};
+pub use self::relay::Relayed;

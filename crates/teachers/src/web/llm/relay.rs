@@ -5,49 +5,30 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use emb_gam_cascade::teacher::{Failure, Priority, Reply};
+use emb_gam_llm::{Api, Digest, Outcome, Reason, Request, Said, Turn, plain_prompt};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, StatusCode};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::chat::{COMPLETIONS, Chat, locked, plain};
+use super::chat::{COMPLETIONS, Chat, locked};
 use super::reply::Completion;
 
-/// These change nothing that a cheap answer would have to imitate.
-const HARMLESS_KEYS: [&str; 11] = [
-    "model",
-    "messages",
-    "stream",
-    "stream_options",
-    "temperature",
-    "top_p",
-    "seed",
-    "max_tokens",
-    "max_completion_tokens",
-    "user",
-    "metadata",
-];
+/// A client may set these as it likes.
+const SAMPLING_KEYS: [&str; 2] = ["temperature", "top_p"];
 /// With these a request is still our classification, but may want more than a label.
-const SHAPING_KEYS: [&str; 7] = [
+const SHAPING_KEYS: [&str; 6] = [
     "response_format",
     "logprobs",
     "top_logprobs",
     "stop",
-    "store",
     "frequency_penalty",
     "presence_penalty",
 ];
 /// Those that belong to one connection, or to the router's own account.
 const KEPT_BACK: [&str; 4] = ["connection", "keep-alive", "transfer-encoding", "set-cookie"];
-
-/// A request with our model, our prompt and one text.
-#[derive(Clone, Copy)]
-pub struct Recognised<'r> {
-    pub text: &'r str,
-    /// A cheap tier may answer it.
-    pub is_plain: bool,
-}
 
 /// The endpoint's reply, as it came.
 pub struct Relayed {
@@ -65,41 +46,46 @@ impl Chat {
         self.client.tokens.is_some()
     }
 
-    pub fn recognise<'r>(&self, request: &'r Value) -> Option<Recognised<'r>> {
-        let has_only = |object: &Value, keys: &[&str]| {
-            let is_known =
-                |(key, value): (&String, &Value)| keys.contains(&&**key) || value.is_null();
-            object.as_object().is_some_and(|fields| fields.iter().all(is_known))
+    /// The text of a request with our model and prompt, whatever its options.
+    pub fn text_in<'r>(&self, request: &'r Request) -> Option<&'r str> {
+        let is_from =
+            |turn: &Turn, role| turn.role == role && turn.rest.keys().all(|it| it == "name");
+        let (prompt, text) = match &request.turns[..] {
+            [prompt, text] if is_from(prompt, "system") => (&*prompt.text, text),
+            [text] => ("", text),
+            _ => return None,
         };
-        let content = |message: &'r Value, roles: &[&str]| {
-            let part = match message["content"].as_array().map(Vec::as_slice) {
-                Some([part]) if part["type"] == "text" && has_only(part, &["type", "text"]) => {
-                    &part["text"]
-                }
-                _ => &message["content"],
-            };
-            let has_role = roles.iter().any(|role| message["role"] == *role);
-            part.as_str().filter(|_| has_role && has_only(message, &["role", "content", "name"]))
-        };
-        let [prompt, text] = request["messages"].as_array()?.as_slice() else { return None };
-        let is_harmless = |(key, value): &(&String, &Value)| {
-            HARMLESS_KEYS.contains(&key.as_str())
-                || value.is_null()
-                || **value == false
-                || (*key == "n" && **value == 1)
-                || self.options.get(*key) == Some(value)
-        };
-        let others: Vec<_> = request.as_object()?.iter().filter(|one| !is_harmless(one)).collect();
-        let is_ours = request["model"] == self.model()
-            && plain(content(prompt, &["system", "developer"])?) == plain(&self.prompt)
-            && others.iter().all(|(key, _)| SHAPING_KEYS.contains(&key.as_str()));
-        let text = content(text, &["user"]).filter(|_| is_ours)?;
-        Some(Recognised { text, is_plain: others.is_empty() })
+        let is_ours = request.model == self.model()
+            && is_from(text, "user")
+            && plain_prompt(prompt) == plain_prompt(&self.prompt);
+        self.frame.text_in(&text.text).filter(|_| is_ours)
     }
 
-    /// What the LLM has lately replied to plain requests, when it meant this label and no more.
-    pub fn form_of(&self, label: &str) -> Option<String> {
-        locked(&self.forms).of(label)
+    /// The text, if a cheap tier may answer the request.
+    pub fn recognise<'r>(&self, request: &'r Request) -> Result<&'r str, Reason> {
+        let text = self.text_in(request).ok_or(Reason::OtherPrompt)?;
+        if self.other_options(request).next().is_some() {
+            Err(Reason::OtherOptions)
+        } else {
+            Ok(text)
+        }
+    }
+
+    /// Whether it can cost no more than our classification does.
+    pub fn is_ours(&self, request: &Request) -> bool {
+        self.text_in(request).is_some()
+            && self.other_options(request).all(|key| SHAPING_KEYS.contains(&key))
+    }
+
+    fn other_options<'r>(&self, request: &'r Request) -> impl Iterator<Item = &'r str> {
+        let options = request.options.iter().map(|(key, value)| (key.as_str(), value));
+        let others = options.filter(|&(key, value)| self.options.get(key) != Some(value));
+        others.map(|(key, _)| key).filter(|key| !SAMPLING_KEYS.contains(key))
+    }
+
+    /// What the LLM has lately replied to such requests, when it meant this label and no more.
+    pub fn form_of(&self, request: &Request, label: &str) -> Option<Said> {
+        locked(&self.forms).get(&form_key(request, label))?.value.clone()
     }
 
     /// Sends the body once, with our key and none of the client's headers but `passed_on`. The
@@ -133,14 +119,28 @@ impl Chat {
         Ok(Relayed { status, headers, body: body.boxed() })
     }
 
-    /// Counts the reply to a plain request, and gives its label in the order of `labels`.
-    pub fn read(&self, body: &[u8], labels: &[String]) -> Option<Reply> {
-        let completion = Completion::parse(body)?;
-        let (reply, form) = completion.read(labels);
+    /// Counts the reply to a request that it has recognised, and gives its label in the order of `labels`.
+    pub fn read(&self, request: &Request, whole: &Value, labels: &[String]) -> Option<Reply> {
+        let completion = Completion::deserialize(whole).ok()?;
+        let (reply, is_all) = completion.read(labels);
         if let Some(class) = reply.under(self.facts.head) {
-            locked(&self.forms).see(&labels[class], form);
+            let form = match Api::Chat.hear(whole).outcome {
+                Outcome::Said(said) if is_all && said.beside.is_null() => {
+                    let model =
+                        if said.model.is_empty() { self.model().into() } else { said.model };
+                    Some(Said { model, ..said })
+                }
+                _ => None,
+            };
+            locked(&self.forms).entry(form_key(request, &labels[class])).or_default().see(form);
         }
-        self.count_usage(completion.tokens());
+        self.count_usage(completion.usage());
         Some(self.counted(reply))
     }
+}
+
+/// Its options are among the configured ones, so their names tell them apart.
+fn form_key(request: &Request, label: &str) -> Digest {
+    let keys = request.options.keys().map(String::as_str);
+    Digest::of(keys.filter(|key| !SAMPLING_KEYS.contains(key)).chain([label]))
 }

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use emb_gam_cascade::teacher::{RULED_OUT, Reply};
+use emb_gam_llm::Usage;
+use emb_gam_llm::label::{Named, folded, named};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::label::{Named, folded, named};
 use crate::web::protocol::{no_label, only};
 
 #[derive(Deserialize)]
@@ -18,7 +19,7 @@ pub(super) struct Completion {
 
 #[derive(Deserialize)]
 struct Choice {
-    #[serde(default, alias = "delta")]
+    #[serde(default)]
     message: Value,
     finish_reason: Option<String>,
     #[serde(default)]
@@ -34,49 +35,22 @@ struct Token {
 }
 
 impl Completion {
-    /// Takes a whole reply, or the server-sent events of a streamed one.
-    pub(super) fn parse(body: &[u8]) -> Option<Self> {
-        if let Ok(whole) = serde_json::from_slice(body) {
-            return Some(whole);
-        }
-        let events =
-            str::from_utf8(body).ok()?.lines().filter_map(|line| line.strip_prefix("data:"));
-        let chunks: Vec<Self> =
-            events.filter_map(|event| serde_json::from_str(event).ok()).collect();
-        let choices = || chunks.iter().filter_map(|chunk| chunk.choices.first());
-        let content: String =
-            choices().filter_map(|choice| choice.message["content"].as_str()).collect();
-        let choice = Choice {
-            message: serde_json::json!({ "content": content }),
-            finish_reason: Some(choices().find_map(|choice| choice.finish_reason.clone())?),
-            logprobs: Value::Null,
-        };
-        Some(Self {
-            choices: vec![choice],
-            usage: chunks
-                .iter()
-                .map(|chunk| &chunk.usage)
-                .rfind(|usage| usage.is_object())
-                .cloned()
-                .unwrap_or_default(),
-        })
+    pub(super) fn usage(&self) -> Usage {
+        Usage::read(&self.usage).unwrap_or_default()
     }
 
-    /// Input, then output. Some servers count reasoning only in the total.
-    pub(super) fn tokens(&self) -> [u64; 2] {
-        let [input, output, total] = ["prompt_tokens", "completion_tokens", "total_tokens"]
-            .map(|key| self.usage[key].as_u64().unwrap_or_default());
-        [input, output.max(total.saturating_sub(input))]
-    }
-
-    /// Also gives the content, if it would do for any text with that label.
-    pub(super) fn read(&self, labels: &[String]) -> (Reply, Option<String>) {
-        let Some(choice) = self.choices.first() else { return (Reply::Refused, None) };
+    /// Also says whether the reply would do for any text with that label.
+    pub(super) fn read(&self, labels: &[String]) -> (Reply, bool) {
+        let Some(choice) = self.choices.first() else { return (Reply::Refused, false) };
         let whole = choice.message["content"].as_str();
         let parts = choice.message["content"].as_array().into_iter().flatten();
         let parts =
             parts.filter(|part| part["type"] == "text").filter_map(|part| part["text"].as_str());
-        let content: String = whole.into_iter().chain(parts).collect();
+        let words: String = whole.into_iter().chain(parts).collect();
+        let calls = &choice.message["tool_calls"];
+        let arguments = calls[0]["function"]["arguments"].as_str();
+        let has_more = arguments.is_some() && (!words.trim().is_empty() || !calls[1].is_null());
+        let content = arguments.map_or(words, str::to_owned);
         let found = match (choice.finish_reason.as_deref(), choice.message["refusal"].as_str()) {
             (Some("content_filter" | "error"), _) => Err(Reply::Refused),
             // What was cut short may be the start of another label.
@@ -90,7 +64,7 @@ impl Completion {
         };
         let Named { class, span, is_all } = match found {
             Ok(found) => found,
-            Err(reply) => return (reply, None),
+            Err(reply) => return (reply, false),
         };
         let mut answer = only(class, labels.len());
         let tokens = Vec::<Token>::deserialize(&choice.logprobs["content"]).unwrap_or_default();
@@ -103,7 +77,7 @@ impl Completion {
                 answer.logits[other] = (share.ln() - top).clamp(RULED_OUT, -0.01);
             }
         }
-        (Reply::Answer(answer), whole.filter(|_| is_all).map(str::to_owned))
+        (Reply::Answer(answer), is_all && !has_more)
     }
 }
 
@@ -162,10 +136,7 @@ mod tests {
     }
 
     fn answer(choice: Value) -> Reply {
-        Completion::parse(json!({"choices": [choice]}).to_string().as_bytes())
-            .unwrap()
-            .read(&labels())
-            .0
+        Completion::deserialize(json!({"choices": [choice]})).unwrap().read(&labels()).0
     }
 
     #[test]
@@ -209,23 +180,5 @@ mod tests {
                 "{cut}: {shares:?}"
             );
         }
-    }
-
-    #[test]
-    fn a_stream_counts_only_once_it_has_ended() {
-        let event = |choice: Value| format!("data: {}\n\n", json!({"choices": [choice]}));
-        let start = event(json!({"delta": {"content": "card"}}))
-            + &event(json!({"delta": {"content": " lost"}}));
-        assert!(Completion::parse(start.as_bytes()).is_none());
-        let whole =
-            start + &event(json!({"delta": {}, "finish_reason": "stop"})) + "data: [DONE]\n\n";
-        assert_eq!(
-            Completion::parse(whole.as_bytes())
-                .unwrap()
-                .read(&labels())
-                .0
-                .under(Default::default()),
-            Some(1)
-        );
     }
 }

@@ -9,15 +9,15 @@ use serde_json::Value;
 const ENDS_OF_THOUGHT: [&str; 4] = ["</think>", "</thinking>", "[/THINK]", "<|message|>"];
 const DECORATION: &str = "\"'`*.!#[]()“”‘’«»「」『』【】。！．";
 
-pub(super) struct Named {
-    pub(super) class: usize,
+pub struct Named {
+    pub class: usize,
     /// Where it stands in the content.
-    pub(super) span: Range<usize>,
+    pub span: Range<usize>,
     /// The content says nothing else, so it would do for any text of the class.
-    pub(super) is_all: bool,
+    pub is_all: bool,
 }
 
-pub(super) fn named(content: &str, labels: &[String]) -> Option<Named> {
+pub fn named(content: &str, labels: &[String]) -> Option<Named> {
     let thought = ENDS_OF_THOUGHT.iter().find_map(|end| content.rsplit_once(end));
     let (thought, reply) = thought.unwrap_or(("", content));
     let unfenced = reply.trim().trim_matches('`').trim_start_matches("json").trim();
@@ -96,7 +96,7 @@ fn is_heading(text: &str) -> bool {
 }
 
 /// Models write `card_arrival` as "Card arrival".
-pub(super) fn folded(label: &str) -> String {
+pub fn folded(label: &str) -> String {
     label.to_lowercase().replace(['_', '-'], " ")
 }
 
