@@ -164,19 +164,29 @@ pub struct FeedbackRequest {
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Outcome {
-    /// From the prediction.
+    /// From the prediction. A correction needs none.
     #[prost(fixed64, tag = "1")]
     pub receipt: u64,
     /// The true label: its name in any letter case, or its index. For a multi-label classifier, all
     /// of them, with commas between.
     #[prost(string, tag = "2")]
     pub label: ::prost::alloc::string::String,
+    /// Makes this a correction, which needs the operator's token: the text gets `label` from now on,
+    /// and is learned from.
+    #[prost(string, optional, tag = "3")]
+    pub text: ::core::option::Option<::prost::alloc::string::String>,
+    /// In place of `label`, in a correction: none fits. This takes back an earlier correction.
+    #[prost(bool, tag = "4")]
+    pub no_label: bool,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct FeedbackResponse {
     /// How many of the predictions were right.
     #[prost(uint32, tag = "1")]
     pub correct: u32,
+    /// How many corrections were not known yet.
+    #[prost(uint32, tag = "2")]
+    pub stored: u32,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct DescribeRequest {
@@ -247,6 +257,8 @@ pub enum Route {
     Unanswered = 6,
     /// The text is a frequent one, and this is the answer that the fallback gave it earlier.
     Remembered = 7,
+    /// A person gave this label to the very same text.
+    Corrected = 8,
 }
 impl Route {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -263,6 +275,7 @@ impl Route {
             Self::Abstained => "ROUTE_ABSTAINED",
             Self::Unanswered => "ROUTE_UNANSWERED",
             Self::Remembered => "ROUTE_REMEMBERED",
+            Self::Corrected => "ROUTE_CORRECTED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -276,6 +289,7 @@ impl Route {
             "ROUTE_ABSTAINED" => Some(Self::Abstained),
             "ROUTE_UNANSWERED" => Some(Self::Unanswered),
             "ROUTE_REMEMBERED" => Some(Self::Remembered),
+            "ROUTE_CORRECTED" => Some(Self::Corrected),
             _ => None,
         }
     }
@@ -425,7 +439,7 @@ pub mod router_service_client {
                 .insert(GrpcMethod::new("embgam.v1.RouterService", "ClassifyStream"));
             self.inner.streaming(req, path, codec).await
         }
-        /// Counts true labels for earlier predictions, whichever router made them.
+        /// Counts true labels for earlier predictions, whichever router made them, and stores corrections.
         pub async fn feedback(
             &mut self,
             request: impl tonic::IntoRequest<super::FeedbackRequest>,
@@ -513,7 +527,7 @@ pub mod router_service_server {
             tonic::Response<Self::ClassifyStreamStream>,
             tonic::Status,
         >;
-        /// Counts true labels for earlier predictions, whichever router made them.
+        /// Counts true labels for earlier predictions, whichever router made them, and stores corrections.
         async fn feedback(
             &self,
             request: tonic::Request<super::FeedbackRequest>,

@@ -18,6 +18,7 @@ pub mod v1 {
                 Self::Abstained => "abstained",
                 Self::Unanswered => "unanswered",
                 Self::Remembered => "remembered",
+                Self::Corrected => "corrected",
             }
         }
     }

@@ -27,7 +27,8 @@ class Prediction:
     label: str | None = None
     confidence: float | None = None
     route: str | None = None
-    """`dictionary`, `student`, `fallback`, `remembered`, `degraded`, `abstained`, `unanswered`."""
+    """`dictionary`, `student`, `fallback`, `remembered`, `corrected`, `degraded`, `abstained` or
+    `unanswered`."""
     probabilities: dict[str, float] | None = field(default=None, repr=False)
     truncated: bool = field(default=False, repr=False)
     """Only the start of the text was read."""

@@ -15,7 +15,7 @@ use emb_gam_core::fit::Progress;
 use emb_gam_serving::{Lifecycle, Vital};
 use emb_gam_site::Site;
 use emb_gam_site::capture::CaptureConfig;
-use emb_gam_site::learning::{Observer, Pace, Recipe, Rounds, Wait, Workshop};
+use emb_gam_site::learning::{Observer, Pace, Recipe, Rounds, Wait, Workshop, reviewer_of};
 use emb_gam_teachers::ModelOptions;
 use metrics::{counter, gauge};
 use tokio::runtime::Handle;
@@ -145,8 +145,9 @@ impl Learner {
             classifier.ledger().activity = Activity::Off;
             return Ok(());
         }
+        let reviewer = snapshot.cascade.abstains().then(|| reviewer_of(&snapshot));
         let (Some(facts), Status::Ready(_)) =
-            (&snapshot.teacher_facts, classifier.fallback().status())
+            (reviewer.as_ref().or(snapshot.teacher_facts.as_ref()), classifier.fallback().status())
         else {
             classifier.ledger().activity = Activity::WaitingForTeacher;
             return Ok(());
@@ -160,6 +161,9 @@ impl Learner {
         classifier.ledger().activity = match wait {
             Some(Wait::ForSample { texts, wanted, .. }) => {
                 Activity::WaitingForSample { texts, wanted }
+            }
+            Some(Wait::ForLabels { labelled, drawn, wanted }) => {
+                Activity::WaitingForLabels { labelled, drawn, wanted }
             }
             Some(Wait::ForLead) => Activity::Following,
             Some(Wait::ForOperator) => Activity::Paused,
@@ -229,11 +233,13 @@ impl Learner {
 
     /// It shares the router's teacher, whose limits and queue then hold for both.
     fn workshop(&self, classifier: &Classifier, facts: &Facts) -> anyhow::Result<Workshop> {
+        let options = ModelOptions { threads: Some(self.threads), ..ModelOptions::default() };
+        let Some(mut config) = classifier.snapshot().teacher.clone() else {
+            return Workshop::for_reviewer(facts.clone(), Recipe { options, ..Recipe::default() });
+        };
         let (teacher, runtime) = (classifier.fallback().teacher()?.clone(), self.runtime.clone());
         let teacher =
             PatientTeacher::sharing(teacher, runtime, facts.clone(), classifier.labels())?;
-        let options = ModelOptions { threads: Some(self.threads), ..ModelOptions::default() };
-        let mut config = classifier.snapshot().teacher.clone().expect("it has a teacher");
         config.override_options(&options);
         Workshop::with_teacher(&config, teacher, Recipe { options, ..Recipe::default() })
     }
@@ -263,6 +269,9 @@ fn in_words(wait: &Wait, config: &Path) -> String {
     match wait {
         Wait::ForSample { wanted, .. } => {
             format!("it learns next when it has sampled {wanted} texts")
+        }
+        Wait::ForLabels { wanted, .. } => {
+            format!("it learns next when people have labelled {wanted} sampled texts on its page")
         }
         Wait::ForLead => {
             "another process is the learner, and this one follows what it publishes".into()

@@ -9,6 +9,7 @@ mod learner;
 mod limits;
 mod llm_reply;
 mod metrics;
+mod operator;
 mod passes;
 mod refusal;
 mod reload;

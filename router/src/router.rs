@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use crate::classifier::Classifier;
 use crate::reload::Reloader;
 use crate::service::{Service, assemble, load_security};
-use crate::{fronts, learner, metrics, scrape};
+use crate::{fronts, learner, metrics, operator, scrape};
 
 /// A router that may degrade is ready after this long, even if no replica has appeared.
 const WAIT_FOR_REPLICAS: Duration = Duration::from_secs(15);
@@ -75,6 +75,8 @@ impl Router {
         if let Some((path, _)) = &config.source {
             learner::start(&service, path.clone(), reload.clone())?;
         }
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        operator::follow_files(&service, &config, format!("{scheme}://{http}{}", operator::PAGE));
         lifecycle.spawn(Reloader::new(service.clone(), config, credentials).run(reload.clone()));
         lifecycle.set_ready(!has_remote_teacher);
 

@@ -14,6 +14,7 @@ use emb_gam_teachers::LocalModels;
 
 use crate::classifier::{Batch, Classifier};
 use crate::limits::{LimitChecks, Limits};
+use crate::operator;
 use crate::passes::Passes;
 use crate::refusal::Refusal;
 use crate::threads::blocking;
@@ -126,10 +127,16 @@ impl Service {
 pub(crate) fn load_security(config: &Config) -> anyhow::Result<Security> {
     let tls = config.tls.as_ref();
     let tls = tls.map(|files| ServerTls::load(&files.cert, &files.key, files.client_ca.as_deref()));
-    Ok(Security {
-        tls: tls.transpose().context("tls")?,
-        tokens: config.token_file.as_deref().map(Tokens::load).transpose()?,
-    })
+    let (tls, tokens) = (
+        tls.transpose().context("tls")?,
+        config.token_file.as_deref().map(Tokens::load).transpose()?,
+    );
+    let operators = config
+        .operator_token_file
+        .as_deref()
+        .map(|file| operator::load_tokens(file, tokens.as_ref()));
+    let operators = operators.transpose().context("operator_token_file")?.unwrap_or_default();
+    Ok(Security { tls, tokens, operators, sign_in_path: Some(operator::PAGE) })
 }
 
 /// `served` finds a classifier that is running, whose tiers need not be opened again.

@@ -67,7 +67,7 @@ async fn run(args: ServeArgs) -> anyhow::Result<()> {
     let security = |client_ca| {
         let files = args.tls_cert.as_deref().zip(args.tls_key.as_deref());
         let tls = files.map(|(cert, key)| ServerTls::load(cert, key, client_ca)).transpose()?;
-        anyhow::Ok(Security { tls, tokens: tokens.clone() })
+        anyhow::Ok(Security { tls, tokens: tokens.clone(), ..Security::default() })
     };
     // Probes and scrapes have no client certificate, and that port classifies nothing.
     let (grpc_security, http_security) =

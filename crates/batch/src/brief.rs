@@ -14,7 +14,7 @@ use crate::{Answer, Head};
 const DEGRADED: &str = "degraded";
 const UNANSWERED: &str = "unanswered";
 /// A journal stores their positions, so new ones go just before the last.
-pub(crate) const ROUTES: [&str; 8] = [
+pub(crate) const ROUTES: [&str; 9] = [
     "dictionary",
     "student",
     "fallback",
@@ -22,6 +22,7 @@ pub(crate) const ROUTES: [&str; 8] = [
     "abstained",
     UNANSWERED,
     "remembered",
+    "corrected",
     "unspecified",
 ];
 

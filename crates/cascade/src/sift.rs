@@ -25,6 +25,8 @@ pub enum Route {
     Teacher,
     /// The teacher's earlier answer to the same text.
     Remembered,
+    /// A person's label for the same text.
+    Corrected,
     /// No tier is sure, and the teacher is yet to be heard. No caller is ever given this.
     Awaiting,
     /// The teacher could not be heard, so this is the last tier's guess.
@@ -42,11 +44,17 @@ impl Route {
             Self::Tier(name) => name,
             Self::Teacher => "fallback",
             Self::Remembered => "remembered",
+            Self::Corrected => "corrected",
             Self::Awaiting => "awaiting",
             Self::Degraded => "degraded",
             Self::Unanswered => "unanswered",
             Self::Abstained => "abstained",
         }
+    }
+
+    /// No tier sees such a text, so it says nothing about them.
+    pub fn is_looked_up(self) -> bool {
+        matches!(self, Self::Remembered | Self::Corrected)
     }
 }
 
@@ -109,6 +117,11 @@ impl Verdict {
         let mut verdict = Self::unasked(cascade, scores);
         verdict.overrule(answer, scores);
         Self { route: Route::Remembered, ..verdict }
+    }
+
+    pub fn corrected(cascade: &Cascade, logits: Vec<f32>, scores: Scores) -> Self {
+        let answer = Answer { logits, truncated: false };
+        Self { route: Route::Corrected, ..Self::remembered(cascade, answer, scores) }
     }
 
     /// Takes the next tier's score, which is never sure unless it `counts`.

@@ -38,6 +38,8 @@ enum Command {
     Learn(commands::learn::Args),
     /// Return a configuration to its previous cascade
     Rollback(commands::rollback::Args),
+    /// Store a file's labels as corrections, which outrank the teacher and are learned from
+    Correct(commands::correct::Args),
     /// Delete every text that a configuration has captured
     Forget(commands::forget::Args),
     /// Fit a dictionary that stands in for a model
@@ -77,6 +79,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Demo(args) => commands::demo::run(args),
         Command::Learn(args) => commands::learn::run(args),
         Command::Rollback(args) => commands::rollback::run(args),
+        Command::Correct(args) => commands::correct::run(args),
         Command::Forget(args) => commands::forget::run(args),
         Command::Fit(args) => commands::fit::run(args),
         Command::Tune(args) => commands::tune::run(args),

@@ -77,6 +77,13 @@ impl Chart {
             lines: series.into_iter().map(line).collect(),
         }
     }
+
+    /// For a horizontal axis that is no share. `label` gets the part of it that is before each tick.
+    pub fn labelled_across(mut self, label: impl Fn(f64) -> String) -> Self {
+        let last = (self.x_ticks.len() - 1) as f64;
+        self.x_ticks.iter_mut().enumerate().for_each(|(at, it)| it.label = label(at as f64 / last));
+        self
+    }
 }
 
 fn tenths(number: f64) -> f64 {

@@ -26,7 +26,7 @@ use crate::recorder::recorder;
 use crate::room::Room;
 use crate::uploads::{self, Uploads};
 use crate::vital::{IS_LIVE, Vital};
-use crate::{Lifecycle, Listener, ServerTls, StopSignals, Tokens, deadline, tokens};
+use crate::{Lifecycle, Listener, Security, StopSignals, deadline, tokens};
 
 /// A client's HTTP/2 settings, under which a whole batch travels without waiting for a window update.
 pub const STREAM_WINDOW: u32 = 4 << 20;
@@ -49,12 +49,6 @@ const MAX_STREAMS: u32 = 1024;
 
 /// How long a drain waits for connections that are open but ask for nothing.
 const IDLE_GRACE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Default)]
-pub struct Security {
-    pub tls: Option<ServerTls>,
-    pub tokens: Option<Tokens>,
-}
 
 pub struct GrpcServices {
     pub routes: Routes,
@@ -162,8 +156,8 @@ impl Server {
     ) {
         let scheme = if security.tls.is_some() { "https" } else { "http" };
         tracing::info!("{} on {scheme}://{}", names.0, listener.address());
-        if let Some(tokens) = security.tokens.clone() {
-            routes = routes.layer(from_fn_with_state(tokens, tokens::require));
+        if security.tokens.is_some() {
+            routes = routes.layer(from_fn_with_state(security.clone(), tokens::require));
         }
         let is_guarded = security.tokens.is_some() || security.tls.is_some();
         routes = routes.layer(from_fn_with_state(is_guarded, crate::origin::require_own));

@@ -11,6 +11,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
+use crate::ServerTls;
+
 const REFUSAL: &str = "send a valid token in the header `authorization: Bearer TOKEN`";
 
 /// Orchestrators' probes carry no token, and learn nothing from these.
@@ -27,8 +29,8 @@ const OPEN_PATHS: [&str; 10] = [
     "/inference.GRPCInferenceService/ServerReady",
 ];
 
-/// The tokens of one file, never none. Clones see each other's [`Self::replace`].
-#[derive(Clone)]
+/// The tokens of one file, or by default none. Clones see each other's [`Self::replace`].
+#[derive(Clone, Default)]
 pub struct Tokens(Arc<ArcSwap<Vec<String>>>);
 
 impl Tokens {
@@ -76,6 +78,10 @@ impl Tokens {
         value
     }
 
+    pub fn shares_any_with(&self, other: &Self) -> bool {
+        self.0.load().iter().any(|token| other.0.load().contains(token))
+    }
+
     fn admit(&self, headers: &HeaderMap) -> bool {
         let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let Some((scheme, given)) = credentials.and_then(|value| value.split_once(' ')) else {
@@ -87,6 +93,28 @@ impl Tokens {
     }
 }
 
+#[derive(Clone, Default)]
+pub struct Security {
+    pub tls: Option<ServerTls>,
+    /// The callers'. Without them, anyone may call.
+    pub tokens: Option<Tokens>,
+    /// They may do all that a caller may. A handler asks [`Self::is_operator`] for anything more.
+    pub operators: Tokens,
+    /// A browser cannot send a token when it opens this path, so its handler must ask
+    /// [`Self::admits`], and otherwise refuse with a form.
+    pub sign_in_path: Option<&'static str>,
+}
+
+impl Security {
+    pub fn admits(&self, headers: &HeaderMap) -> bool {
+        self.tokens.as_ref().is_none_or(|it| it.admit(headers)) || self.operators.admit(headers)
+    }
+
+    pub fn is_operator(&self, headers: &HeaderMap) -> bool {
+        self.operators.admit(headers) && !self.tokens.as_ref().is_some_and(|it| it.admit(headers))
+    }
+}
+
 pub(crate) fn is_open(request: &Request) -> bool {
     let path = request.uri().path();
     OPEN_PATHS.contains(&path) || (path == "/" && request.method().is_safe())
@@ -94,11 +122,13 @@ pub(crate) fn is_open(request: &Request) -> bool {
 
 /// Refuses a request without a valid token, before its body is read.
 pub(crate) async fn require(
-    State(tokens): State<Tokens>,
+    State(security): State<Security>,
     request: Request,
     next: Next,
 ) -> Response {
-    if is_open(&request) || tokens.admit(request.headers()) {
+    let signs_in =
+        request.method().is_safe() && security.sign_in_path == Some(request.uri().path());
+    if is_open(&request) || signs_in || security.admits(request.headers()) {
         return next.run(request).await;
     }
     metrics::counter!("embgam_unauthenticated_requests_total").increment(1);

@@ -7,6 +7,7 @@ pub mod config;
 pub mod history;
 pub mod learning;
 mod publish;
+pub mod review;
 mod site;
 pub mod stamp;
 mod tiers;

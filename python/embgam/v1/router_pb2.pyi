@@ -17,6 +17,7 @@ class Route(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ROUTE_ABSTAINED: _ClassVar[Route]
     ROUTE_UNANSWERED: _ClassVar[Route]
     ROUTE_REMEMBERED: _ClassVar[Route]
+    ROUTE_CORRECTED: _ClassVar[Route]
 ROUTE_UNSPECIFIED: Route
 ROUTE_DICTIONARY: Route
 ROUTE_FALLBACK: Route
@@ -25,6 +26,7 @@ ROUTE_STUDENT: Route
 ROUTE_ABSTAINED: Route
 ROUTE_UNANSWERED: Route
 ROUTE_REMEMBERED: Route
+ROUTE_CORRECTED: Route
 
 class ClassifyRequest(_message.Message):
     __slots__ = ("texts", "classifier", "min_threshold", "explain", "probabilities")
@@ -165,18 +167,24 @@ class FeedbackRequest(_message.Message):
     def __init__(self, outcomes: _Optional[_Iterable[_Union[Outcome, _Mapping]]] = ..., classifier: _Optional[str] = ...) -> None: ...
 
 class Outcome(_message.Message):
-    __slots__ = ("receipt", "label")
+    __slots__ = ("receipt", "label", "text", "no_label")
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    NO_LABEL_FIELD_NUMBER: _ClassVar[int]
     receipt: int
     label: str
-    def __init__(self, receipt: _Optional[int] = ..., label: _Optional[str] = ...) -> None: ...
+    text: str
+    no_label: bool
+    def __init__(self, receipt: _Optional[int] = ..., label: _Optional[str] = ..., text: _Optional[str] = ..., no_label: _Optional[bool] = ...) -> None: ...
 
 class FeedbackResponse(_message.Message):
-    __slots__ = ("correct",)
+    __slots__ = ("correct", "stored")
     CORRECT_FIELD_NUMBER: _ClassVar[int]
+    STORED_FIELD_NUMBER: _ClassVar[int]
     correct: int
-    def __init__(self, correct: _Optional[int] = ...) -> None: ...
+    stored: int
+    def __init__(self, correct: _Optional[int] = ..., stored: _Optional[int] = ...) -> None: ...
 
 class DescribeRequest(_message.Message):
     __slots__ = ("classifier",)

@@ -76,7 +76,7 @@ class RouterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Feedback(self, request, context):
-        """Counts true labels for earlier predictions, whichever router made them.
+        """Counts true labels for earlier predictions, whichever router made them, and stores corrections.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

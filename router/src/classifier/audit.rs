@@ -202,6 +202,11 @@ impl Classifier {
             }
             self.audits.checked[usize::from(agreed)].increment(1);
         }
+        let heard = audits.iter().zip(answers);
+        let heard =
+            heard.map(|(it, answer)| (&*it.text, &it.verdict, answer.under(it.verdict.head)));
+        let disagreed = heard.filter(|(_, verdict, answer)| *answer != Some(verdict.answer));
+        snapshot.recorder.iter().for_each(|files| files.doubt(disagreed.clone()));
         let new = audits
             .iter()
             .zip(answers)

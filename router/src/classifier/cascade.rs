@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use axum::http::HeaderMap;
 use emb_gam_cascade::buckets::bucket_of;
 use emb_gam_cascade::hold::{Given, Observed};
-use emb_gam_cascade::teacher::{Answer, Call, Failure, Priority, Replies, Reply};
+use emb_gam_cascade::teacher::{Call, Failure, Priority, Replies, Reply};
 use emb_gam_cascade::{Bar, Route, Scores, Sifter, Verdict};
 use emb_gam_proto::v1::{ClassifyResponse, Prediction};
 use emb_gam_serving::TraceContext;
@@ -51,8 +51,8 @@ impl Caller {
 
 /// A batch between the cheap tiers and the teacher. `unsure` are ascending indices of its texts.
 pub(crate) struct Sifted {
-    snapshot: Arc<Snapshot>,
-    bar: Bar,
+    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) bar: Bar,
     pub(crate) verdicts: Vec<Verdict>,
     pub(crate) unsure: Vec<usize>,
     sampled: Picked,
@@ -105,27 +105,31 @@ impl Classifier {
 
     /// The cheap tiers' part.
     pub(crate) async fn sift(&self, batch: &Batch) -> Result<Sifted, Refusal> {
-        self.check(batch)?;
-        let snapshot = self.snapshot();
-        let bar = snapshot.bar().raised_to(batch.min_threshold.into());
-        let wants_teacher = snapshot.settings.shadow || batch.min_threshold == 1.0;
-        let memory = snapshot.memory.as_ref().filter(|_| !wants_teacher);
-        let recalled = memory.map(|memory| memory.recall(&batch.texts)).unwrap_or_default();
-        let mut verdicts = self.ask_tiers(&snapshot, bar, batch, recalled).await;
-        if snapshot.settings.shadow {
-            verdicts.iter_mut().for_each(|verdict| verdict.route = Route::Awaiting);
-        }
-        // No tier sees a remembered text, so none may count toward a certificate.
+        let mut sifted = self.sift_unsampled(batch).await?;
+        let Sifted { snapshot, verdicts, sampled, .. } = &mut sifted;
         let share = snapshot.sample_share();
-        let sampled: Vec<usize> = picks(verdicts.len(), share).collect();
-        let kept = sampled.iter().filter(|&&at| verdicts[at].route != Route::Remembered);
+        *sampled = Picked { positions: picks(verdicts.len(), share).collect(), share };
+        // A text that no tier sees may not count toward a certificate.
+        let kept = sampled.positions.iter().filter(|&&at| !verdicts[at].route.is_looked_up());
         snapshot
             .recorder
             .iter()
             .for_each(|files| files.sample(kept.clone().map(|&at| &*batch.texts[at])));
-        let sampled = Picked { positions: sampled, share };
+        Ok(sifted)
+    }
+
+    pub(super) async fn sift_unsampled(&self, batch: &Batch) -> Result<Sifted, Refusal> {
+        self.check(batch)?;
+        let snapshot = self.snapshot();
+        let bar = snapshot.bar().raised_to(batch.min_threshold.into());
+        let mut verdicts = self.ask_tiers(&snapshot, bar, batch, look_up(&snapshot, batch)).await;
+        if snapshot.settings.shadow {
+            let guessed = verdicts.iter_mut().filter(|verdict| !verdict.route.is_looked_up());
+            guessed.for_each(|verdict| verdict.route = Route::Awaiting);
+        }
         let unsure =
             (0..verdicts.len()).filter(|&at| verdicts[at].route == Route::Awaiting).collect();
+        let sampled = Picked { positions: Vec::new(), share: 0.0 };
         Ok(Sifted { snapshot, bar, verdicts, unsure, sampled })
     }
 
@@ -135,7 +139,7 @@ impl Classifier {
         snapshot: &Arc<Snapshot>,
         bar: Bar,
         batch: &Batch,
-        recalled: Vec<(usize, Answer)>,
+        recalled: Vec<(usize, Verdict)>,
     ) -> Vec<Verdict> {
         let (mut verdicts, scores) = (Vec::with_capacity(batch.texts.len()), batch.scores);
         let sift = move |sifter: &mut Sifter<'_>, texts: &[String]| {
@@ -158,7 +162,7 @@ impl Classifier {
         snapshot.in_turns(&rest, sift, take).await;
         let (mut recalled, mut rest) = (recalled.into_iter().peekable(), verdicts.into_iter());
         let verdict = |at| match recalled.next_if(|(position, _)| *position == at) {
-            Some((_, answer)) => Some(Verdict::remembered(&snapshot.cascade, answer, scores)),
+            Some((_, verdict)) => Some(verdict),
             None => rest.next(),
         };
         (0..batch.texts.len()).filter_map(verdict).collect()
@@ -178,6 +182,7 @@ impl Classifier {
             verdicts[at].settle(reply, batch.scores);
         }
         self.record(snapshot, verdicts);
+        keep_for_review(snapshot, &batch.texts, verdicts, sampled);
         self.audits.offer(snapshot, &batch.texts, verdicts, sampled);
     }
 
@@ -200,7 +205,7 @@ impl Classifier {
         self.limits.check_lengths(&batch.texts)
     }
 
-    async fn forward(&self, batch: &Batch, sifted: &Sifted) -> Result<Replies, Failure> {
+    pub(super) async fn forward(&self, batch: &Batch, sifted: &Sifted) -> Result<Replies, Failure> {
         if sifted.unsure.is_empty() {
             return Ok(Vec::new());
         }
@@ -245,12 +250,13 @@ impl Classifier {
 
     fn record(&self, snapshot: &Snapshot, verdicts: &[Verdict]) {
         let degraded = self.tally().add_batch(verdicts, snapshot.settings.shadow);
-        let covered =
-            verdicts.iter().filter(|it| matches!(it.route, Route::Tier(_) | Route::Remembered));
+        let covered = verdicts
+            .iter()
+            .filter(|it| matches!(it.route, Route::Tier(_)) || it.route.is_looked_up());
         self.ledger().growth.add(verdicts.len() as u64, covered.count() as u64);
         snapshot.standing().add_batch(&snapshot.cascade, verdicts);
         let Some(hold) = &snapshot.hold else { return };
-        let seen = verdicts.iter().filter(|verdict| verdict.route != Route::Remembered);
+        let seen = verdicts.iter().filter(|verdict| !verdict.route.is_looked_up());
         let observed = seen.map(|verdict| match verdict.route {
             Route::Tier(_) => Observed { guess: verdict.last_guess(), given: Given::Cheaply },
             route => Observed {
@@ -263,5 +269,34 @@ impl Classifier {
             },
         });
         self.tell(hold.add_batch(observed, degraded));
+    }
+}
+
+/// The texts that a person has labelled or that are remembered, by their ascending positions.
+fn look_up(snapshot: &Snapshot, batch: &Batch) -> Vec<(usize, Verdict)> {
+    let (Batch { texts, scores, .. }, cascade) = (batch, &snapshot.cascade);
+    let corrected = snapshot.corrections.iter().flat_map(|it| it.logits_for(texts));
+    let corrected =
+        corrected.map(|(at, logits)| (at, Verdict::corrected(cascade, logits, *scores)));
+    let wants_teacher = snapshot.settings.shadow || batch.min_threshold == 1.0;
+    let recalled =
+        snapshot.memory.iter().filter(|_| !wants_teacher).flat_map(|it| it.recall(texts));
+    let recalled = recalled.map(|(at, answer)| (at, Verdict::remembered(cascade, answer, *scores)));
+    // Of two for one text, the first stays.
+    let mut found = Vec::from_iter(corrected.chain(recalled));
+    found.sort_by_key(|(at, _)| *at);
+    found.dedup_by_key(|(at, _)| *at);
+    found
+}
+
+/// Keeps the texts that people should look at, and those that a learner without a teacher needs.
+fn keep_for_review(snapshot: &Snapshot, texts: &[String], verdicts: &[Verdict], sampled: &Picked) {
+    let Some(files) = &snapshot.recorder else { return };
+    let all = texts.iter().map(String::as_str).zip(verdicts);
+    let open =
+        all.clone().filter(|(_, it)| matches!(it.route, Route::Abstained | Route::Unanswered));
+    files.doubt(open.map(|(text, verdict)| (text, verdict, None)));
+    if snapshot.cascade.abstains() {
+        files.answered(all.enumerate().filter(|(at, _)| !sampled.has(*at)).map(|(_, both)| both));
     }
 }

@@ -1,14 +1,16 @@
-//! True labels for earlier predictions. A receipt carries all that is needed to count one, so no
-//! router remembers anything.
+//! True labels. A receipt carries all that is needed to count one for an earlier prediction, so no
+//! router remembers anything. One that comes with its text is stored as a correction.
 
 use emb_gam_cascade::Head;
 use emb_gam_cascade::buckets::BUCKETS;
-use emb_gam_proto::v1::{Outcome, Route};
+use emb_gam_proto::v1::{FeedbackResponse, Outcome, Route};
+use tonic::Status;
 
-use super::Classifier;
+use super::{Classifier, Snapshot};
 use crate::limits::LimitChecks;
 use crate::metrics::{ROUTES, route_index};
 use crate::refusal::Refusal;
+use crate::threads::blocking;
 
 /// Part of every check, so that receipts with another layout are refused.
 const FORMAT: &str = "1";
@@ -69,34 +71,67 @@ fn folded(answer: usize) -> usize {
 }
 
 impl Classifier {
-    /// Counts every outcome or none, and returns how many predictions were right.
-    pub(crate) fn feedback(&self, outcomes: &[Outcome]) -> Result<usize, Refusal> {
+    /// Counts and stores every outcome or none.
+    pub(crate) async fn feedback(
+        &self,
+        outcomes: Vec<Outcome>,
+    ) -> Result<FeedbackResponse, Status> {
         self.limits.check_count(outcomes.len(), "outcomes")?;
-        let snapshot = self.snapshot();
-        let (labels, head) = (&snapshot.labels, snapshot.cascade.head());
-        let mut judged = Vec::with_capacity(outcomes.len());
-        for (index, outcome) in outcomes.iter().enumerate() {
+        let texts = outcomes.iter().map(|outcome| outcome.text.as_deref().unwrap_or_default());
+        self.limits.check_lengths(&Vec::from_iter(texts))?;
+        let (snapshot, mut judged, mut corrected) = (self.snapshot(), Vec::new(), Vec::new());
+        for (index, outcome) in outcomes.into_iter().enumerate() {
             let invalid = |why| Refusal::Invalid(format!("the outcome at index {index} has {why}"));
-            let receipt = self.receipts.read(outcome.receipt).ok_or_else(|| {
-                invalid(format!("a receipt that the classifier {:?} did not give", self.name))
-            })?;
-            let truth = head.parse(&outcome.label, labels).ok_or_else(|| {
-                invalid("a label that the classifier lacks: Describe lists them".into())
-            })?;
-            judged.push((
-                receipt.route,
-                receipt.bucket,
-                ROUTES[receipt.route] != Route::Unanswered
-                    && folded(head.reorder(truth, |class| snapshot.class_at(class)))
-                        == receipt.answer,
-            ));
+            let (receipt, truth) = self.read_outcome(&snapshot, &outcome).map_err(invalid)?;
+            judged.extend(receipt.zip(truth).map(|(Receipt { route, bucket, answer }, truth)| {
+                (route, bucket, ROUTES[route] != Route::Unanswered && folded(truth) == answer)
+            }));
+            corrected.extend(outcome.text.map(|text| (text, truth)));
         }
+        let stored = if corrected.is_empty() { 0 } else { store(&snapshot, corrected).await? };
         let mut tally = self.tally();
         for &(route, bucket, correct) in &judged {
             tally.add_feedback(route, bucket, correct);
         }
-        Ok(judged.iter().filter(|(_, _, correct)| *correct).count())
+        let correct = judged.iter().filter(|(_, _, correct)| *correct).count();
+        Ok(FeedbackResponse { correct: correct as u32, stored: stored as u32 })
     }
+
+    /// Its receipt and its true answer, or what is wrong with it.
+    fn read_outcome(
+        &self,
+        snapshot: &Snapshot,
+        outcome: &Outcome,
+    ) -> Result<(Option<Receipt>, Option<usize>), String> {
+        let receipt = self.receipts.read(outcome.receipt);
+        if receipt.is_none() && (outcome.receipt != 0 || outcome.text.is_none()) {
+            return Err(format!("a receipt that the classifier {:?} did not give", self.name));
+        }
+        if outcome.no_label {
+            return match outcome.text.is_some() && outcome.label.is_empty() {
+                true => Ok((receipt, None)),
+                false => Err("no_label, which goes with a text and without a label".into()),
+            };
+        }
+        let head = snapshot.cascade.head();
+        let truth = head.parse(&outcome.label, &snapshot.labels);
+        let truth = truth.ok_or("a label that the classifier lacks: Describe lists them")?;
+        Ok((receipt, Some(head.reorder(truth, |class| snapshot.class_at(class)))))
+    }
+}
+
+async fn store(
+    snapshot: &Snapshot,
+    corrected: Vec<(String, Option<usize>)>,
+) -> Result<usize, Status> {
+    let corrections = snapshot.corrections.clone().ok_or_else(|| {
+        Status::failed_precondition("this classifier keeps no texts, so it has no place for corrections; add `keep_learning: true` or `capture` to its YAML")
+    })?;
+    let add =
+        move || corrections.add(&Vec::from_iter(corrected.iter().map(|(text, it)| (&**text, *it))));
+    blocking(add)
+        .await
+        .map_err(|error| Status::failed_precondition(format!("nothing was stored: {error:#}")))
 }
 
 #[cfg(test)]

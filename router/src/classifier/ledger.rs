@@ -43,6 +43,12 @@ pub(crate) enum Activity {
         texts: usize,
         wanted: usize,
     },
+    /// With no teacher.
+    WaitingForLabels {
+        labelled: usize,
+        drawn: usize,
+        wanted: usize,
+    },
     Learning {
         stage: String,
         done: usize,

@@ -7,6 +7,7 @@ mod feedback;
 mod ledger;
 mod memory;
 mod recorder;
+mod review;
 mod sampling;
 mod snapshot;
 mod standing;
@@ -50,6 +51,7 @@ pub(crate) struct Classifier {
     receipts: Receipts,
     tally: Mutex<Tally>,
     ledger: Mutex<Ledger>,
+    backlog: Mutex<Option<review::Backlog>>,
     pub(crate) requests: RequestMetrics,
     /// Why the cascade was last said to be uncertified, so that only news is logged.
     last_warning: Mutex<Option<String>>,
@@ -93,6 +95,7 @@ impl Classifier {
             receipts: Receipts::new(name, &labels, head),
             tally: Mutex::new(Tally::new(labels.len())),
             ledger: Mutex::new(Ledger::new()),
+            backlog: Mutex::default(),
             requests: RequestMetrics::new(name),
             last_warning: Mutex::default(),
             retired: CancellationToken::new(),

@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use emb_gam_cascade::teacher::{Answer, Facts};
+use emb_gam_cascade::{Route, Verdict};
 use emb_gam_site::capture::{
     CaptureConfig, CaptureFiles, Labelled, LatestRows, count_lines, from_lines, to_lines,
 };
+use emb_gam_site::review::{Doubt, Reason};
 use metrics::{Counter, counter};
 
 use super::memory::Memory;
@@ -22,6 +24,8 @@ pub(super) struct Recorder {
     sample: Arc<Sink>,
     sample_answers: Arc<Sink>,
     remembered: Arc<Sink>,
+    review: Arc<Sink>,
+    answered: Arc<Sink>,
 }
 
 struct Sink {
@@ -59,7 +63,7 @@ impl Recorder {
                 dropped,
             })
         };
-        let CaptureFiles { labelled, sample, sample_answers, remembered } =
+        let CaptureFiles { labelled, sample, sample_answers, remembered, review, answered, .. } =
             config.files(classifier);
         Self {
             config: config.clone(),
@@ -68,11 +72,38 @@ impl Recorder {
             sample: sink(Some("sample"), sample),
             sample_answers: sink(None, sample_answers),
             remembered: sink(None, remembered),
+            review: sink(None, review),
+            answered: sink(None, answered),
         }
     }
 
     pub(super) fn sample<'t>(&self, texts: impl Iterator<Item = &'t str>) {
         self.sample.append(to_lines(texts.map(|text| self.config.sampled(text))));
+    }
+
+    /// Where there is no teacher, takes the texts outside the sample.
+    pub(super) fn answered<'t>(&self, texts: impl Iterator<Item = (&'t str, &'t Verdict)>) {
+        let sure = texts.filter(|(_, verdict)| matches!(verdict.route, Route::Tier(_)));
+        self.answered.append(to_lines(sure.map(|(text, _)| self.config.sampled(text))));
+    }
+
+    /// Takes texts for a person to look at, each with the teacher's answer if an audit got one.
+    pub(super) fn doubt<'t>(
+        &self,
+        texts: impl Iterator<Item = (&'t str, &'t Verdict, Option<usize>)>,
+    ) {
+        let Facts { labels, head, .. } = &self.teacher;
+        let named = |answer| head.classes(answer).map(|class| labels[class].clone()).collect();
+        self.review.append(to_lines(texts.map(|(text, verdict, teacher)| Doubt {
+            text: self.config.sampled(text),
+            reason: match verdict.route {
+                Route::Abstained => Reason::Abstained,
+                Route::Unanswered => Reason::Unanswered,
+                _ => Reason::Disagreed,
+            },
+            given: (verdict.route != Route::Unanswered).then(|| named(verdict.answer)),
+            teacher: teacher.map(named),
+        })));
     }
 
     /// Takes whether each text is in the sample, which nothing may learn from.

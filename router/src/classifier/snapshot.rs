@@ -1,6 +1,7 @@
 //! One version of a classifier's cascade, with what lives as long as it does.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use emb_gam_cascade::hold::Hold;
@@ -8,6 +9,7 @@ use emb_gam_cascade::teacher::{Facts, Reply};
 use emb_gam_cascade::{Bar, Cascade, Sifter, Thresholds};
 use emb_gam_core::calls::runs;
 use emb_gam_site::Assembly;
+use emb_gam_site::review::Corrections;
 use tokio::sync::Semaphore;
 
 use super::memory::Memory;
@@ -33,6 +35,8 @@ pub(crate) struct Snapshot {
     pub(super) standing: Arc<Mutex<Standing>>,
     pub(super) recorder: Option<Arc<Recorder>>,
     pub(super) memory: Option<Arc<Memory>>,
+    pub(super) corrections: Option<Arc<Corrections>>,
+    cannot_read_corrections: AtomicBool,
 }
 
 impl Deref for Snapshot {
@@ -91,6 +95,8 @@ impl Snapshot {
                 standing,
                 recorder: old.recorder.clone(),
                 memory: old.memory.clone(),
+                corrections: old.corrections.clone(),
+                cannot_read_corrections: false.into(),
             };
         }
         let capture = assembly.settings.capture.as_ref();
@@ -100,7 +106,29 @@ impl Snapshot {
             .as_ref()
             .filter(|_| assembly.settings.keep_learning)
             .map(|it| Arc::new(it.restore_memory()));
-        Self { assembly, hold, standing, recorder, memory }
+        let (labels, head) = (assembly.cascade.labels(), assembly.cascade.head());
+        let corrections = capture.map(|config| Corrections::new(config, name, labels, head).into());
+        let cannot_read_corrections = false.into();
+        let new = Self {
+            assembly,
+            hold,
+            standing,
+            recorder,
+            memory,
+            corrections,
+            cannot_read_corrections,
+        };
+        new.refresh_corrections();
+        new
+    }
+
+    /// Takes up those that another router or a command has stored.
+    pub(crate) fn refresh_corrections(&self) {
+        let failure = self.corrections.as_ref().and_then(|it| it.refresh().err());
+        let had_failed = self.cannot_read_corrections.swap(failure.is_some(), Relaxed);
+        if let Some(error) = failure.filter(|_| !had_failed) {
+            tracing::error!("cannot read the corrections: {error:#}");
+        }
     }
 
     /// Keeps the teacher's answers, if it has a capture. It takes whether each text is in the sample.
@@ -114,6 +142,8 @@ impl Snapshot {
     /// The share of the texts that go into the sample.
     pub(super) fn sample_share(&self) -> f64 {
         let holding = self.cover.newest().ok().filter(|it| it.coverage > 0.0 && !self.is_broken());
+        // Only a part of it is drawn for people, so a large one costs nothing.
+        let holding = holding.filter(|_| !self.cascade.abstains());
         self.settings
             .capture
             .as_ref()

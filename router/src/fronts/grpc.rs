@@ -76,9 +76,8 @@ impl RouterService for Front {
         &self,
         request: Request<FeedbackRequest>,
     ) -> Result<Response<FeedbackResponse>, Status> {
-        let FeedbackRequest { outcomes, classifier } = request.into_inner();
-        let correct = self.0.classifier(&classifier)?.feedback(&outcomes)?;
-        Ok(Response::new(FeedbackResponse { correct: correct as u32 }))
+        let (headers, _, request) = request.into_parts();
+        super::operating::feedback(&self.0, headers.as_ref(), request).await.map(Response::new)
     }
 
     async fn describe(

@@ -7,6 +7,8 @@ mod grpc;
 mod http;
 mod hugging_face;
 mod inference;
+mod operating;
+mod page;
 mod status;
 
 use std::sync::Arc;
@@ -37,6 +39,8 @@ pub(crate) fn http(service: &Arc<Service>) -> axum::Router {
     hugging_face::routes()
         .merge(inference::routes())
         .merge(chat::routes())
+        .merge(operating::routes())
+        .merge(page::routes())
         .merge(status::routes())
         .with_state(service.clone())
 }

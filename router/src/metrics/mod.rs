@@ -19,7 +19,7 @@ use crate::threads::locked;
 /// A tier that fails does so on every batch.
 const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(10);
 
-pub(crate) const ROUTES: [Route; 7] = [
+pub(crate) const ROUTES: [Route; 8] = [
     Route::Dictionary,
     Route::Fallback,
     Route::Degraded,
@@ -27,6 +27,7 @@ pub(crate) const ROUTES: [Route; 7] = [
     Route::Abstained,
     Route::Unanswered,
     Route::Remembered,
+    Route::Corrected,
 ];
 
 const OUTCOMES: [&str; 7] =
@@ -44,6 +45,7 @@ pub(crate) fn on_the_wire(route: emb_gam_cascade::Route) -> Route {
         emb_gam_cascade::Route::Tier(_) => Route::Student,
         emb_gam_cascade::Route::Teacher => Route::Fallback,
         emb_gam_cascade::Route::Remembered => Route::Remembered,
+        emb_gam_cascade::Route::Corrected => Route::Corrected,
         emb_gam_cascade::Route::Degraded => Route::Degraded,
         emb_gam_cascade::Route::Abstained => Route::Abstained,
         emb_gam_cascade::Route::Unanswered => Route::Unanswered,

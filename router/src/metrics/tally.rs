@@ -100,6 +100,7 @@ impl Tally {
                 }
                 Route::Tier(_)
                 | Route::Remembered
+                | Route::Corrected
                 | Route::Abstained
                 | Route::Unanswered
                 | Route::Awaiting => {}

@@ -45,6 +45,13 @@ impl Learner {
                 thousands(*texts),
                 counted(*wanted as u64, "text")
             )),
+            Activity::WaitingForLabels { labelled, drawn, wanted } => {
+                let [labelled, sampled, needed] = [*labelled, *drawn, *wanted].map(thousands);
+                answer.say(format!("It is waiting for people. They have labelled {labelled} of the {needed} sampled texts that its next round needs."));
+                if drawn < wanted {
+                    answer.say(format!("The traffic has supplied {sampled} of those texts so far."));
+                }
+            }
             Activity::Learning { stage, done, steps } => {
                 let part = (100 * done).checked_div(*steps).map(|it| format!(", {}% done", it.min(100)));
                 answer.say(format!("It is learning. {stage}{}.", part.unwrap_or_default()));

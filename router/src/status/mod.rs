@@ -3,6 +3,7 @@
 
 mod learner;
 mod promise;
+mod review;
 mod savings;
 mod teacher;
 mod words;
@@ -14,6 +15,7 @@ use serde::Serialize;
 
 use self::learner::Learner;
 use self::promise::Promise;
+use self::review::Review;
 use self::savings::{Budgets, Savings};
 use self::teacher::Teacher;
 pub use self::words::{Answer, Level};
@@ -43,9 +45,10 @@ pub(crate) struct Report {
     recent_coverage: f64,
     pub(crate) growth: Vec<GrowthPoint>,
     savings: Savings,
-    promise: Promise,
+    pub(crate) promise: Promise,
     teacher: Teacher,
     learner: Learner,
+    review: Option<Review>,
     #[serde(flatten)]
     pub(crate) budgets: Budgets,
     /// The worst among the answers.
@@ -94,6 +97,7 @@ impl Report {
         let (teacher, learner) =
             (Teacher::of(classifier, &ledger), Learner::of(classifier, &ledger));
         let budgets = Budgets::of(&snapshot, &standing);
+        let review = Review::of(classifier);
         let answers = vec![
             savings.in_words(&ledger, &routes, &snapshot),
             promise.in_words(),
@@ -101,6 +105,7 @@ impl Report {
             learner.in_words(),
             learner.published_in_words(),
             budgets.in_words(&snapshot),
+            Review::in_words(review.as_ref()),
         ];
         let growth = &ledger.growth;
         Self {
@@ -120,6 +125,7 @@ impl Report {
             promise,
             teacher,
             learner,
+            review,
             budgets,
             level: answers.iter().map(|answer| answer.level).max().unwrap_or_default(),
             answers,

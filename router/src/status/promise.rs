@@ -9,11 +9,11 @@ use super::words::{Answer, counted, fine, listed, stated};
 use crate::classifier::{Classifier, Estimate, Snapshot, Standing};
 
 #[derive(Serialize)]
-pub(super) struct Promise {
+pub(crate) struct Promise {
     state: State,
     /// Why no certificate covers the cascade.
     uncertified: Option<String>,
-    max_disagreement: Option<f64>,
+    pub(crate) max_disagreement: Option<f64>,
     confidence: Option<f64>,
     certified_texts: Option<usize>,
     /// Of the cascade in force.

@@ -33,7 +33,7 @@ pub(crate) struct Budgets {
     pub(crate) curve: Vec<CurvePoint>,
     budgets: Vec<Budget>,
     /// Where the thresholds have it.
-    tier_coverage: f64,
+    pub(crate) tier_coverage: f64,
 }
 
 #[derive(Serialize)]
@@ -152,9 +152,17 @@ impl Budgets {
             Vec::from_iter(BUDGETS.into_iter().chain(own).filter(|_| !curve.is_empty()));
         shares.sort_by(f64::total_cmp);
         shares.dedup();
-        let budget = |most| Budget { max_disagreement: most, coverage: coverage_at(&curve, most) };
-        let budgets = shares.into_iter().map(budget).collect();
-        Self { budgets, curve, tier_coverage: standing.coverage() }
+        let all = Self { budgets: Vec::new(), curve, tier_coverage: standing.coverage() };
+        let budget = |most| Budget { max_disagreement: most, coverage: all.coverage_at(most) };
+        Self { budgets: shares.into_iter().map(budget).collect(), ..all }
+    }
+
+    pub(crate) fn coverage_at(&self, disagreement: f64) -> f64 {
+        along(&self.curve, disagreement, |point| (point.disagreement, point.coverage))
+    }
+
+    pub(crate) fn disagreement_at(&self, coverage: f64) -> f64 {
+        along(&self.curve, coverage, |point| (point.coverage, point.disagreement))
     }
 
     pub(super) fn in_words(&self, snapshot: &Snapshot) -> Answer {
@@ -179,12 +187,10 @@ impl Budgets {
     }
 }
 
-/// Between two points, the curve is taken to be straight.
-fn coverage_at(curve: &[CurvePoint], budget: f64) -> f64 {
-    let within = curve.partition_point(|point| point.disagreement <= budget);
-    let last = curve[within - 1];
-    curve.get(within).map_or(last.coverage, |next| {
-        let part = (budget - last.disagreement) / (next.disagreement - last.disagreement);
-        last.coverage + part * (next.coverage - last.coverage)
-    })
+/// Along the curve, which is taken to be straight between its points and level past its end.
+fn along(curve: &[CurvePoint], known: f64, pair: fn(&CurvePoint) -> (f64, f64)) -> f64 {
+    let within = curve.partition_point(|point| pair(point).0 <= known);
+    let (from, found) = pair(&curve[within - 1]);
+    let next = curve.get(within).map(pair);
+    next.map_or(found, |(to, next)| found + (next - found) * (known - from) / (to - from))
 }

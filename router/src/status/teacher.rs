@@ -67,7 +67,7 @@ impl Teacher {
         let mut answer = Answer::to("teacher", "Is the teacher well?");
         let name = self.name.as_deref().unwrap_or("The teacher");
         match self.state {
-            State::None => answer.say("It has none."),
+            State::None => answer.say("It has none, so people are its teacher."),
             State::Well => answer.say(format!("Yes. {name} is answering.")),
             State::Troubled => answer.warn(format!("Not quite. {name} has had trouble lately.")),
             State::Down => answer.alarm(format!("No. {name} does not answer.")),

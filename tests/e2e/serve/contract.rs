@@ -110,7 +110,11 @@ fn any_router_counts_feedback_by_route_and_bucket() {
     let answers = site.router(&remote(&[&fake.url])).classify(&[SURE, "fine twist"]);
     let other = site.router(ALONE);
     let feedback = |outcomes: &[(u64, &str)]| {
-        let outcome = |&(receipt, label): &(u64, &str)| Outcome { receipt, label: label.into() };
+        let outcome = |&(receipt, label): &(u64, &str)| Outcome {
+            receipt,
+            label: label.into(),
+            ..Outcome::default()
+        };
         let outcomes = outcomes.iter().map(outcome).collect();
         let request = FeedbackRequest { outcomes, classifier: String::new() };
         RUNTIME.block_on(other.client().feedback(request)).map(|reply| reply.get_ref().correct)

@@ -31,7 +31,11 @@ fn with_no_teacher_it_abstains_and_still_gives_its_best_guess() {
     assert_eq!((&*answers[0].label, answers[1].route()), ("Negative", Route::Abstained));
     assert!(!answers[1].label.is_empty() && answers[1].explanation.is_some());
 
-    let outcomes = vec![Outcome { receipt: answers[1].receipt, label: answers[1].label.clone() }];
+    let outcomes = vec![Outcome {
+        receipt: answers[1].receipt,
+        label: answers[1].label.clone(),
+        ..Outcome::default()
+    }];
     RUNTIME
         .block_on(router.client().feedback(FeedbackRequest { outcomes, classifier: String::new() }))
         .unwrap();

@@ -25,6 +25,7 @@ mod promise;
 mod providers;
 mod released;
 mod reload;
+mod review;
 mod security;
 mod servers;
 mod slow_callers;

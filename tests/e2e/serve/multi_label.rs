@@ -107,8 +107,11 @@ fn every_front_gives_the_set_and_the_metrics_count_each_label() {
 
     let (text, answer) =
         texts.iter().zip(&answers).max_by_key(|(_, one)| one.labels.len()).unwrap();
-    let outcomes = [answer.labels.join(","), String::new()]
-        .map(|label| Outcome { receipt: answer.receipt, label });
+    let outcomes = [answer.labels.join(","), String::new()].map(|label| Outcome {
+        receipt: answer.receipt,
+        label,
+        ..Outcome::default()
+    });
     let feedback = FeedbackRequest { outcomes: outcomes.into(), classifier: String::new() };
     RUNTIME.block_on(router.client().feedback(feedback)).unwrap();
     for correct in [true, false] {

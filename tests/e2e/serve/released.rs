@@ -22,7 +22,11 @@ fn relocated(yaml: &str) -> String {
 }
 
 fn give_feedback(router: &Router, outcomes: impl IntoIterator<Item = (u64, String)>) {
-    let outcomes = outcomes.into_iter().map(|(receipt, label)| Outcome { receipt, label });
+    let outcomes = outcomes.into_iter().map(|(receipt, label)| Outcome {
+        receipt,
+        label,
+        ..Outcome::default()
+    });
     let feedback = FeedbackRequest { outcomes: outcomes.collect(), ..Default::default() };
     RUNTIME.block_on(router.client().feedback(feedback)).unwrap();
 }

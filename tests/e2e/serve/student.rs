@@ -51,8 +51,11 @@ fn it_answers_what_a_dictionary_cannot_and_is_counted_like_one() {
     let reached = 500.0 - router.metric("texts_total route=dictionary");
     assert_eq!(router.metric("student_curve_texts_total threshold=0"), reached);
 
-    let outcomes =
-        vec![Outcome { receipt: by_student[0].1.receipt, label: by_student[0].1.label.clone() }];
+    let outcomes = vec![Outcome {
+        receipt: by_student[0].1.receipt,
+        label: by_student[0].1.label.clone(),
+        ..Outcome::default()
+    }];
     let feedback = FeedbackRequest { outcomes, classifier: String::new() };
     RUNTIME.block_on(router.client().feedback(feedback)).unwrap();
     assert_eq!(router.metric("feedback_total route=student correct=true"), 1.0);

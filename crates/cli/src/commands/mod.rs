@@ -3,6 +3,7 @@
 pub(crate) mod bench;
 pub(crate) mod check;
 pub(crate) mod classify;
+pub(crate) mod correct;
 pub(crate) mod demo;
 pub(crate) mod edit;
 pub(crate) mod eval;

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use anyhow::Context;
+
+use crate::stamp::Stamp;
 
 pub struct LatestRows {
     pub path: PathBuf,
@@ -34,6 +36,29 @@ impl LatestRows {
         let mut latest = BufReader::new(&file);
         latest.skip_until(b'\n')?;
         self.replace(latest.chain(lines)).map(|()| lines.len())
+    }
+
+    /// For rows that must not be lost: it drops none to make room, and waits for the disk. Gives the
+    /// file's stamps from just before and just after.
+    pub(crate) fn append_for_good(&self, lines: &[u8]) -> anyhow::Result<[Stamp; 2]> {
+        self.with_lock(|mut file| {
+            let (before, size, mut last) = (Stamp::of(&self.path), file.metadata()?.len(), [b'\n']);
+            if size + lines.len() as u64 > self.max_bytes {
+                return Err(io::Error::other("it has no room for these; raise capture.max_bytes"));
+            }
+            file.read_at(&mut last, size.saturating_sub(1))?;
+            // A crash may have left half a row.
+            let lines = [if last == [b'\n'] { &[][..] } else { b"\n" }, lines].concat();
+            file.write_all(&lines)
+                .and_then(|()| file.sync_data())
+                .inspect_err(|_| drop(file.set_len(size)))?;
+            Ok([before, Stamp::of(&self.path)])
+        })
+    }
+
+    /// Makes no file.
+    pub(crate) fn read_if_there(&self) -> anyhow::Result<Vec<u8>> {
+        if self.path.exists() { self.read() } else { Ok(Vec::new()) }
     }
 
     pub fn read(&self) -> anyhow::Result<Vec<u8>> {

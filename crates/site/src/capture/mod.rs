@@ -27,6 +27,8 @@ const SAMPLE_SCALE: f64 = 4.0;
 const LEAST_SAMPLE_SHARE: f64 = 0.02;
 /// Texts this near their age go with the first that reaches it, so that a file is seldom rewritten.
 const NEARLY_EXPIRED: f64 = 0.97;
+/// Far more than people will get to, and quick to read.
+const MOST_FOR_REVIEW: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CaptureConfig {
@@ -35,6 +37,8 @@ pub struct CaptureConfig {
     /// `None` lets it fall as the evidence grows.
     pub sample_share: Option<f64>,
     pub max_age: Option<Duration>,
+    /// They are people's work, so only an age that someone has stated applies to them.
+    pub corrections_expire: bool,
 }
 
 pub struct CaptureFiles {
@@ -44,6 +48,13 @@ pub struct CaptureFiles {
     pub sample_answers: LatestRows,
     /// What it has said of frequent texts.
     pub remembered: LatestRows,
+    /// Texts that a person should look at, and the labels that people have given.
+    pub review: LatestRows,
+    pub corrections: LatestRows,
+    /// With no teacher: the part of the sample that people are to label, and texts outside the
+    /// sample that a tier answered.
+    pub drawn: LatestRows,
+    pub answered: LatestRows,
 }
 
 impl CaptureConfig {
@@ -54,7 +65,19 @@ impl CaptureConfig {
         };
         let [labelled, sample, sample_answers, remembered] =
             ["labelled", "sample", "sample-answers", "remembered"].map(file);
-        CaptureFiles { labelled, sample, sample_answers, remembered }
+        let [corrections, drawn, answered] = ["corrections", "drawn", "answered"].map(file);
+        let review =
+            LatestRows { max_bytes: self.max_bytes.min(MOST_FOR_REVIEW), ..file("review") };
+        CaptureFiles {
+            labelled,
+            sample,
+            sample_answers,
+            remembered,
+            review,
+            corrections,
+            drawn,
+            answered,
+        }
     }
 
     /// `certified` is the size of the sample behind the cascade that is served, if that still holds.
@@ -78,7 +101,7 @@ impl CaptureConfig {
             seconds_now().saturating_sub(at) as f64 >= share * max_age.as_secs_f64()
         };
         let time_of = |line: &[u8]| from_lines(line).next().and_then(|row: Sampled| row.at);
-        for file in self.files(classifier).all().into_iter().filter(|file| file.path.exists()) {
+        for file in self.files(classifier).existing(self.corrections_expire) {
             let mut first = None;
             file.first(|line| first.insert(time_of(line)).is_some())?;
             let Some(first) = first.flatten().filter(|&at| is_past(1.0, at)) else { continue };
@@ -89,8 +112,7 @@ impl CaptureConfig {
 
     /// Deletes every text, and says how many rows there were.
     pub fn forget(&self, classifier: &str) -> anyhow::Result<u64> {
-        let files = self.files(classifier).all().into_iter().filter(|file| file.path.exists());
-        files.map(|file| file.delete()).sum()
+        self.files(classifier).existing(true).map(|file| file.delete()).sum()
     }
 
     /// Makes the directory.
@@ -113,7 +135,21 @@ impl CaptureConfig {
 }
 
 impl CaptureFiles {
-    fn all(self) -> [LatestRows; 4] {
-        [self.labelled, self.sample, self.sample_answers, self.remembered]
+    fn existing(self, with_corrections: bool) -> impl Iterator<Item = LatestRows> {
+        let Self {
+            labelled,
+            sample,
+            sample_answers,
+            remembered,
+            review,
+            corrections,
+            drawn,
+            answered,
+        } = self;
+        let others = [labelled, sample, sample_answers, remembered, review, drawn, answered];
+        others
+            .into_iter()
+            .chain(with_corrections.then_some(corrections))
+            .filter(|file| file.path.exists())
     }
 }

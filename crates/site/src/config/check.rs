@@ -70,6 +70,7 @@ pub(super) fn router(file: raw::File, directory: &Path) -> Result<Config> {
         http,
         tls,
         token_file,
+        operator_token_file: file.operator_token_file.map(|path| directory.join(path)),
         limits,
         classifiers,
         is_from_flags,
@@ -84,8 +85,8 @@ fn folder_of(path: &Path) -> &Path {
 fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig> {
     let (directory, keep_learning) = (folder_of(path), raw.keep_learning == Some(true));
     ensure!(
-        !keep_learning || raw.fallback.is_some(),
-        "`keep_learning` needs a `fallback` to learn from"
+        !keep_learning || raw.fallback.is_some() || raw.on_unsure.is_some(),
+        "`keep_learning` needs a `fallback` to learn from, or `on_unsure: abstain` to learn from reviewers"
     );
     let (terms, tiers) = (terms(&raw)?, tiers(&mut raw, directory)?);
     let (require_certificate, shadow) =
@@ -234,6 +235,7 @@ fn capture(raw: raw::Capture, path: &Path, keep_learning: bool) -> Result<Captur
             1..=1 << 40,
         )?,
         sample_share: sample_share.map(|it| share("capture.sample_share", it)).transpose()?,
+        corrections_expire: raw.max_age_days.is_some(),
         max_age: days.map(|days| Duration::from_secs_f64(days * 86_400.0)),
     })
 }

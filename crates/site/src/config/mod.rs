@@ -42,6 +42,7 @@ pub struct Config {
     pub http: SocketAddr,
     pub tls: Option<TlsFiles>,
     pub token_file: Option<PathBuf>,
+    pub operator_token_file: Option<PathBuf>,
     pub limits: Limits,
     pub classifiers: BTreeMap<String, ClassifierConfig>,
     /// Its thresholds are used as they are given, whatever certificates lie beside the tiers.
@@ -217,6 +218,7 @@ impl Config {
             ("listen", (self.grpc, self.http) != (other.grpc, other.http)),
             ("tls", self.tls != other.tls),
             ("token_file", self.token_file != other.token_file),
+            ("operator_token_file", self.operator_token_file != other.operator_token_file),
             ("limits", self.limits != other.limits),
             ("classifiers", pairs.clone().count() < self.classifiers.len()),
             ("on_unsure", pairs.clone().any(|(ours, theirs)| ours.abstains != theirs.abstains)),

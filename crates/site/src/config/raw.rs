@@ -16,6 +16,7 @@ pub(super) struct File {
     pub(super) listen: Option<Listen>,
     pub(super) tls: Option<Tls>,
     pub(super) token_file: Option<PathBuf>,
+    pub(super) operator_token_file: Option<PathBuf>,
     pub(super) limits: Option<Limits>,
     pub(super) classifiers: Option<BTreeMap<String, Classifier>>,
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};
+use std::sync::Arc;
 
 use anyhow::Context;
 use emb_gam_cascade::learn::{Earlier, Learned, Learner, Lesson, Rival};
@@ -9,6 +10,7 @@ use emb_gam_cascade::teacher::Facts;
 use emb_gam_cascade::{PatientTeacher, Promise};
 use emb_gam_core::Readers;
 
+use super::reviewer;
 use super::workshop::{Observer, Workshop};
 use crate::assembly::Assembly;
 use crate::capture::{
@@ -16,6 +18,7 @@ use crate::capture::{
 };
 use crate::history::{Course, History};
 use crate::publish::Publisher;
+use crate::review::Corrections;
 use crate::site::Site;
 use crate::stamp::Stamp;
 
@@ -26,6 +29,8 @@ const FIRST_PATIENCE: usize = 2;
 /// Each sample is this much larger than the last, so the traffic between rounds grows by three
 /// quarters, and all the rounds together cost little more than twice the last.
 const GROWTH: f64 = 1.45;
+/// For a sample that people label, whose time is dearer than a margin.
+const BY_PEOPLE: (f64, usize) = (1.15, 2_000);
 /// A teacher that can change under its name is asked again about this many of its answers.
 const RECHECKED: usize = 60;
 /// Lessons of which it has changed this many teach more harm than good.
@@ -35,6 +40,9 @@ pub struct Rounds {
     site: Site,
     capture: CaptureConfig,
     files: CaptureFiles,
+    /// In place of a teacher.
+    has_reviewers: bool,
+    corrections: Option<Arc<Corrections>>,
     /// Held for as long as this is the classifier's one learner.
     lead: Option<File>,
     /// The next round as it was last worked out, and from which files and teacher.
@@ -63,6 +71,12 @@ pub enum Wait {
         wanted: usize,
         promise: Promise,
     },
+    /// People have labelled so many of the texts that were drawn for them.
+    ForLabels {
+        labelled: usize,
+        drawn: usize,
+        wanted: usize,
+    },
     /// An operator has rolled back, and has not lifted that.
     ForOperator,
     /// Another process is the learner.
@@ -71,10 +85,12 @@ pub enum Wait {
 
 /// A text and its logits.
 type Known = (String, Vec<f32>);
+type Round = anyhow::Result<(Learned, Rival)>;
 
 impl Rounds {
     pub fn of(site: Site) -> anyhow::Result<Self> {
-        let capture = site.config()?.classifiers[site.name()].settings.capture.clone();
+        let classifier = &site.config()?.classifiers[site.name()];
+        let (capture, has_reviewers) = (classifier.settings.capture.clone(), classifier.abstains);
         let capture = capture.with_context(|| {
             format!(
                 "{} captures nothing; add `capture: {{ directory: capture }}`",
@@ -82,7 +98,15 @@ impl Rounds {
             )
         })?;
         capture.prepare()?;
-        Ok(Self { files: capture.files(site.name()), site, capture, lead: None, plan: None })
+        Ok(Self {
+            files: capture.files(site.name()),
+            site,
+            capture,
+            has_reviewers,
+            corrections: None,
+            lead: None,
+            plan: None,
+        })
     }
 
     /// `None` if it is time to [`Self::run`]. It is cheap enough to ask every second.
@@ -94,9 +118,17 @@ impl Rounds {
         if course.is_paused {
             return Ok(Some(Wait::ForOperator));
         }
+        let wanted = if pace == Pace::Now { samples.0 } else { samples.1 };
+        if self.has_reviewers {
+            reviewer::draw(&self.files, samples.1)?;
+            let corrections = self.corrections(teacher);
+            let (drawn, ready) = reviewer::drawn(&self.files, corrections.refresh()?)?;
+            let labelled = drawn.iter().filter(|row| corrections.get(&row.text).is_some()).count();
+            let wait = Wait::ForLabels { labelled, drawn: drawn.len(), wanted };
+            return Ok((ready.len() < wanted).then_some(wait));
+        }
         let lines = self.files.sample.read()?;
-        let (texts, wanted) =
-            (count_lines(&lines) as usize, if pace == Pace::Now { samples.0 } else { samples.1 });
+        let texts = count_lines(&lines) as usize;
         // Past half of its room, the file may drop rows as fast as they come.
         let is_full = texts >= samples.0 && lines.len() as u64 > self.capture.max_bytes / 2;
         Ok((texts < wanted && !is_full).then_some(Wait::ForSample { texts, wanted, promise }))
@@ -117,32 +149,27 @@ impl Rounds {
         workshop: &Workshop,
         observer: &dyn Observer,
     ) -> anyhow::Result<(Learned, Rival)> {
+        if self.has_reviewers {
+            return self.run_on_reviews(workshop, observer);
+        }
         let (facts, teacher) =
             (&workshop.facts, workshop.teacher.as_ref().context("it needs a teacher")?);
-        let Plan { promise, course, samples } = self.plan(facts)?;
+        let plan = self.plan(facts)?;
         let sampled = self.files.sample.read()?;
         let sample: Vec<String> = from_lines(&sampled).map(|row: Sampled| row.text).collect();
-        let sample = &sample[sample.len().saturating_sub(MOST_SAMPLED.max(samples.0))..];
+        let sample = &sample[sample.len().saturating_sub(MOST_SAMPLED.max(plan.samples.0))..];
         let texts: Vec<&str> = sample.iter().map(String::as_str).collect();
         let logits = self.label(&texts, teacher, observer)?;
+        // It keeps the teacher's answers, whatever people have made of them.
         let sample = Lesson::each(&texts, &logits, facts.head);
-        let (lessons, were_stale) = self.lessons(teacher)?;
-        let (texts, logits): (Vec<&str>, Vec<_>) =
-            lessons.iter().map(|(text, it)| (&**text, Some(it.clone()))).unzip();
-
-        let attempt = course.attempts + 1;
-        self.site.change_course(|now| {
-            *now = Course { attempts: attempt, teacher: facts.fingerprint.clone(), ..now.clone() }
-        })?;
-        let served = Assembly::open(self.site.path(), Some(self.site.name()))?;
-        let earlier = served.dictionary.clone().filter(|_| !were_stale && is_for(&served, facts));
-        let earlier = earlier.map(|dictionary| Earlier { dictionary, cascade: &served.cascade });
-        let learned = workshop.with_learner(&promise, observer, |learner| {
-            let learner = Learner { attempt: Some(attempt), earlier, ..learner };
-            learner.learn_from_answers(&Lesson::each(&texts, &logits, facts.head), &sample)
-        });
-        observer.check()?;
-        let round = learned.and_then(|learned| self.offer(learned, facts));
+        let (mut lessons, were_stale) = self.lessons(teacher)?;
+        let corrections = self.corrections(facts);
+        corrections.refresh()?;
+        // The next round's sample has begun meanwhile.
+        let by_now: Vec<Sampled> = from_lines(&self.files.sample.read()?).collect();
+        corrections
+            .teach(&mut lessons, by_now.iter().map(|row| &*row.text).chain(texts.iter().copied()));
+        let round = self.attempt((workshop, observer), plan, (&lessons, were_stale), &sample)?;
 
         // Even after a failure, the next round has more to go on.
         let rows = sample
@@ -158,6 +185,52 @@ impl Rounds {
             .retain(|line| from_lines(line).any(|row: Sampled| left.contains(&*row.text)))?;
         self.site.change_course(|course| course.last_sample = Some(sample.len()))?;
         round
+    }
+
+    fn run_on_reviews(&mut self, workshop: &Workshop, observer: &dyn Observer) -> Round {
+        let (facts, plan) = (&workshop.facts, self.plan(&workshop.facts)?);
+        let served = Assembly::open(self.site.path(), Some(self.site.name()))?;
+        let mut lessons = reviewer::own_answers(&self.files, &served, facts)?;
+        let corrections = self.corrections(facts);
+        let (drawn, logits) = reviewer::drawn(&self.files, corrections.refresh()?)?;
+        let texts: Vec<&str> = drawn.iter().map(|row| row.text.as_str()).collect();
+        corrections.teach(&mut lessons, texts.iter().copied());
+        let sample = Lesson::each(&texts, &logits, facts.head);
+        let round = self.attempt((workshop, observer), plan, (&lessons, false), &sample)?;
+        reviewer::discard(&self.files, &drawn[..sample.len()])?;
+        self.site.change_course(|course| course.last_sample = Some(sample.len()))?;
+        round
+    }
+
+    /// The sample is spent unless the outer result fails, whatever has come of the round.
+    fn attempt(
+        &self,
+        (workshop, observer): (&Workshop, &dyn Observer),
+        Plan { promise, course, .. }: Plan,
+        (lessons, were_stale): (&[Known], bool),
+        sample: &[Lesson<'_>],
+    ) -> anyhow::Result<Round> {
+        let (facts, attempt) = (&workshop.facts, course.attempts + 1);
+        let (texts, logits): (Vec<&str>, Vec<_>) =
+            lessons.iter().map(|(text, it)| (&**text, Some(it.clone()))).unzip();
+        self.site.change_course(|now| {
+            *now = Course { attempts: attempt, teacher: facts.fingerprint.clone(), ..now.clone() }
+        })?;
+        let served = Assembly::open(self.site.path(), Some(self.site.name()))?;
+        let earlier = served.dictionary.clone().filter(|_| !were_stale && is_for(&served, facts));
+        let earlier = earlier.map(|dictionary| Earlier { dictionary, cascade: &served.cascade });
+        let learned = workshop.with_learner(&promise, observer, |learner| {
+            let learner = Learner { attempt: Some(attempt), earlier, ..learner };
+            learner.learn_from_answers(&Lesson::each(&texts, &logits, facts.head), sample)
+        });
+        observer.check()?;
+        Ok(learned.and_then(|learned| self.offer(learned, facts)))
+    }
+
+    fn corrections(&mut self, Facts { labels, head, .. }: &Facts) -> Arc<Corrections> {
+        let kept = self.corrections.take().filter(|it| it.is_for(labels, *head));
+        let new = || Corrections::new(&self.capture, self.site.name(), labels, *head).into();
+        self.corrections.insert(kept.unwrap_or_else(new)).clone()
     }
 
     fn take_lead(&mut self) -> anyhow::Result<bool> {
@@ -190,8 +263,8 @@ impl Rounds {
         let certified = certified.filter(|it| it.promise.implies(&promise) && it.coverage > 0.0);
         let last = course.last_sample.or(certified.map(|it| it.texts)).unwrap_or(0);
         let least = promise.for_attempt(course.attempts + 1).overall().texts_needed();
-        let worthwhile =
-            ((GROWTH * last as f64) as usize).min(MOST_SAMPLED).max(FIRST_PATIENCE * least);
+        let (growth, most) = if self.has_reviewers { BY_PEOPLE } else { (GROWTH, MOST_SAMPLED) };
+        let worthwhile = ((growth * last as f64) as usize).min(most).max(FIRST_PATIENCE * least);
         let plan = Plan { promise, course, samples: (least, worthwhile) };
         Ok(self.plan.insert((from, plan)).1.clone())
     }

@@ -73,6 +73,11 @@ impl Workshop {
         Self::new(None, Facts { name: "the file".into(), labels, ..Facts::default() }, None, recipe)
     }
 
+    /// For the labels that people give where there is no teacher.
+    pub fn for_reviewer(reviewer: Facts, recipe: Recipe) -> anyhow::Result<Self> {
+        Self::new(None, reviewer, None, recipe)
+    }
+
     fn new(
         config: Option<&TeacherConfig>,
         facts: Facts,

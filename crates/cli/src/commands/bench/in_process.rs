@@ -40,6 +40,7 @@ pub(super) fn run(path: &Path, table: &Table, args: &Args, length: Length) -> an
         coverage: 1.0,
         accuracy: (!truth.is_empty()).then(|| correct as f64 / truth.len() as f64),
         dictionary: None,
+        corrected: None,
         remembered: None,
         student: None,
         fallback: None,

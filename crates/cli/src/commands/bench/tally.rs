@@ -8,7 +8,8 @@ use emb_gam_proto::v1::{ClassifyResponse, Prediction, Route};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-const ROUTES: [Route; 7] = [
+const ROUTES: [Route; 8] = [
+    Route::Corrected,
     Route::Remembered,
     Route::Dictionary,
     Route::Student,
@@ -38,6 +39,7 @@ pub(super) struct Run {
     pub(super) texts_per_second: f64,
     pub(super) coverage: f64,
     pub(super) accuracy: Option<f64>,
+    pub(super) corrected: Option<Latency>,
     pub(super) remembered: Option<Latency>,
     pub(super) dictionary: Option<Latency>,
     pub(super) student: Option<Latency>,
@@ -100,7 +102,7 @@ impl Tally {
             ensure!(answered > 0, "every request failed, the first with: {cause}");
             eprintln!("warning: {} texts failed, the first with: {cause}", self.failed);
         }
-        let [remembered, dictionary, student, fallback, degraded, abstained, unanswered] =
+        let [corrected, remembered, dictionary, student, fallback, degraded, abstained, unanswered] =
             self.waits.each_ref().map(|waits| {
                 let at = |quantile| waits.value_at_quantile(quantile) as f64 / 1e6;
                 (!waits.is_empty()).then(|| Latency {
@@ -115,9 +117,10 @@ impl Tally {
             answered,
             failed: self.failed,
             texts_per_second: answered as f64 / elapsed.as_secs_f64(),
-            coverage: self.waits[..3].iter().map(Histogram::len).sum::<u64>() as f64
+            coverage: self.waits[..4].iter().map(Histogram::len).sum::<u64>() as f64
                 / answered as f64,
             accuracy: (self.labelled > 0).then(|| self.correct as f64 / self.labelled as f64),
+            corrected,
             remembered,
             dictionary,
             student,

@@ -2,19 +2,27 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use emb_gam_cascade::Terms;
-use emb_gam_site::Site;
-use emb_gam_site::learning::{Pace, Rounds, Wait, Workshop};
+use emb_gam_site::learning::{Pace, Rounds, Wait, Workshop, reviewer_of};
+use emb_gam_site::{Assembly, Site};
+use emb_gam_teachers::TeacherConfig;
 
 use super::watch::Watch;
 use super::{Args, NEVER_CANCELLED, outcome, teacher_config};
 
 pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
-    let mut teacher =
-        teacher_config(args, site)?.context("learning from a capture needs a fallback")?;
+    let abstains = !site.keys()?["on_unsure"].is_null() && args.model.is_none();
+    let mut teacher = if abstains { None } else { teacher_config(args, site)? };
+    let open = |site: &Site, teacher: Option<&TeacherConfig>| match teacher {
+        Some(teacher) => Workshop::open(teacher, args.recipe()),
+        None => {
+            let served = Assembly::open(site.path(), Some(site.name()))?;
+            Workshop::for_reviewer(reviewer_of(&served), args.recipe())
+        }
+    };
     let mut rounds = Rounds::of(site.clone())?;
-    let mut workshop = Workshop::open(&teacher, args.recipe())?;
+    let mut workshop = open(site, teacher.as_ref())?;
     // From here on the file alone holds the promise, so that a later change to it stands.
     if args.promise.terms() != Terms::default() {
         site.state(&args.promise.terms(), &workshop.facts.labels)?;
@@ -54,11 +62,9 @@ pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
         last_said = said;
         std::thread::sleep(period);
         // The teacher may have a new model by now.
-        if has_failed
-            || site.teacher_with(&args.options).is_ok_and(|now| now.as_ref() != Some(&teacher))
-        {
-            teacher = site.teacher_with(&args.options).ok().flatten().unwrap_or(teacher);
-            workshop = Workshop::open(&teacher, args.recipe()).unwrap_or(workshop);
+        if has_failed || site.teacher_with(&args.options).is_ok_and(|now| now != teacher) {
+            teacher = site.teacher_with(&args.options).unwrap_or(teacher);
+            workshop = open(site, teacher.as_ref()).unwrap_or(workshop);
         }
     }
 }
@@ -72,6 +78,10 @@ fn in_words(wait: Wait, pace: Pace, config: &Path) -> String {
         Wait::ForSample { texts, wanted, .. } => {
             format!("Waiting for a sample of {wanted} texts; there are {texts}")
         }
+        Wait::ForLabels { labelled, drawn, wanted } => format!(
+            "a round needs {wanted} sampled texts that people have labelled on the router's page; \
+             {drawn} are drawn for them, and they have labelled {labelled}"
+        ),
         Wait::ForOperator => format!(
             "{0} was rolled back, so nothing is learned until `emb-gam rollback --lift --config {0}`",
             config.display()

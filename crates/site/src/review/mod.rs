@@ -1,0 +1,7 @@
+//! Texts that wait for a person, and the labels that people have given.
+
+mod corrections;
+mod queue;
+
+pub use corrections::Corrections;
+pub use queue::{Doubt, Reason, Waiting, waiting};
