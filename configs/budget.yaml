@@ -4,12 +4,12 @@ dictionary: sst2.egam
 fallback:
   model: distilbert/distilbert-base-uncased-finetuned-sst-2-english
 
-# At most 2% of all texts may get another label than the model's.
+# At most 2% of all texts may get another label than the teacher's.
 max_disagreement: 0.02
 threshold: 0.9 # where it starts
 threshold_bounds: { min: 0.6, max: 0.999 }
 
-# The model also checks some of the dictionary's answers, when it has nothing else to do.
+# The teacher also checks some of the dictionary's answers, in the background.
 audit:
   share: 0.05
   max_per_second: 10

@@ -15,7 +15,7 @@ classifiers:
     fallback:
       endpoints: [http://127.0.0.1:50052]
 
-  # At a threshold of 0 the dictionary answers everything, and needs no fallback.
+  # At a threshold of 0 the dictionary answers everything, and needs no teacher.
   topic:
     dictionary: topic.egam
     threshold: 0

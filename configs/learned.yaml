@@ -1,4 +1,4 @@
-# A certified cascade with a student, in shadow: the model still answers every text, and the metrics
+# A certified cascade with a student, in shadow: the teacher still answers every text, and the metrics
 # show what the cascade would have saved and lost. Remove `shadow` to put it to work.
 
 fallback:

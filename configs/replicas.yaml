@@ -1,4 +1,4 @@
-# A router in front of `bert-fallback serve` processes.
+# A router whose teacher runs as replicas: processes of `bert-fallback serve`.
 
 dictionary: sst2.egam
 threshold: 0.9
@@ -11,7 +11,7 @@ fallback:
   # When no replica can answer, `refuse` fails the request, and `degrade` gives the dictionary's
   # guess, marked as such.
   on_failure: refuse
-  # The longest wait for the model. A caller's own deadline can shorten it.
+  # The longest wait for the teacher. A caller's own deadline can shorten it.
   timeout_seconds: 30
   # A replica that answers no probe for this long loses its calls.
   hung_after_seconds: 5

@@ -1,4 +1,4 @@
-"""The figures of docs/batch.md: speed and memory of batch jobs, each as a ratio within one run.
+"""Speed and memory of batch jobs, each as a ratio within one run, for docs/performance.md.
 
 pip install . polars
 python scripts/batch_figures.py --dictionary sst2.egam --texts traffic.txt

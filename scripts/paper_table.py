@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Rebuild the Emb-GAM paper's table with the `emb-gam` binary, and print it as Markdown.
 
-docs/paper.md says what the two folders hold. Needs scipy.
+docs/performance.md says what the two folders hold. Needs scipy.
 """
 
 import argparse
@@ -211,7 +211,7 @@ def main() -> None:
         extra = args.data / "sst_phrases/scores.tsv" if name == "sst2" else Path(model)
         needed += [train, folder / "validation.tsv", extra]
     if missing := [str(path) for path in needed if not path.exists()]:
-        sys.exit(f"missing: {', '.join(missing)}; see docs/paper.md, or choose --sets")
+        sys.exit(f"missing: {', '.join(missing)}; see docs/performance.md, or choose --sets")
     args.results.mkdir(parents=True, exist_ok=True)
 
     columns = {name: experiment.column() for name, experiment in experiments.items()}

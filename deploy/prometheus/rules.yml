@@ -1,4 +1,4 @@
-# docs/deploy.md says what each alert means and what to do.
+# docs/metrics.md says what each alert means and what to do.
 # `namespace` keeps deployments apart in Kubernetes; elsewhere it is absent, which does no harm.
 groups:
   - name: emb-gam-recording

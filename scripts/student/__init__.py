@@ -1,1 +1,1 @@
-"""The experiments behind docs/student.md."""
+"""The experiments behind docs/performance.md."""

@@ -1,4 +1,4 @@
-//! The README's first command, on the real model.
+//! `emb-gam demo`, on the real model.
 
 use crate::support::emb_gam;
 

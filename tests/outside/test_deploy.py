@@ -52,7 +52,7 @@ def test_every_alert_fires_in_a_test_and_is_in_the_manual():
     tests = load("prometheus/rules.test.yml")["tests"]
     cases = [case for test in tests for case in test.get("alert_rule_test", [])]
     assert {case["alertname"] for case in cases if case["exp_alerts"]} == alerts
-    assert set(re.findall(r"EmbGam\w+", (ROOT / "docs/deploy.md").read_text())) == alerts
+    assert set(re.findall(r"EmbGam\w+", (ROOT / "docs/metrics.md").read_text())) == alerts
 
 
 def test_the_manifests_fit_the_schema_of_kubernetes(manifests):

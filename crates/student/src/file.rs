@@ -1,4 +1,4 @@
-//! The `.student` file. docs/student.md has the layout.
+//! The `.student` file. docs/formats.md has the layout.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! The `.egam` file: a fixed header, then a deflated body. docs/dictionary.md has the layout.
+//! The `.egam` file: a fixed header, then a deflated body. docs/formats.md has the layout.
 
 mod body;
 mod bytes;
