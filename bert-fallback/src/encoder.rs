@@ -60,10 +60,12 @@ pub struct InlineEncoder {
 }
 
 impl InlineEncoder {
-    pub fn load(model: &str) -> Result<Self, Error> {
+    /// With `reads_middle`, a token's vector has the middle layer's after the last one's.
+    pub fn load(model: &str, reads_middle: bool) -> Result<Self, Error> {
+        let task = if reads_middle { Task::TwoLayers } else { Task::Embed(Pooling::Mean) };
         let options = &ModelOptions::default();
         let checkpoint = Checkpoint::open(model, options, Use::Embed)?;
-        let mut model = Model::load(&checkpoint, Task::Embed(Pooling::Mean), options)?;
+        let mut model = Model::load(&checkpoint, task, options)?;
         let width = model.probe()?.per_token.len();
         model.keeps_tokens = true;
         model.name = checkpoint.pinned_name();

@@ -18,6 +18,7 @@ pub(super) fn build(linears: &Linears, parameters: &Parameters) -> Result<(), Er
     let (graph, plan, model) = (linears.graph, linears.plan, &parameters.model);
     let (needs_tokens, needs_logits) = match plan.task {
         Task::Embed(pooling) => (pooling != Pooling::Pooler, pooling == Pooling::MeanAndLogits),
+        Task::TwoLayers => (true, false),
         _ => (false, true),
     };
     // Read first, so that a model without them is refused at once.
@@ -29,11 +30,15 @@ pub(super) fn build(linears: &Linears, parameters: &Parameters) -> Result<(), Er
     // Rounding the table to fp16 halves its memory, and is lost in int8's own rounding.
     let embeddings = look_up(graph, parameters, &texts, plan.is_int8())?;
     let (tokens, of_texts) = network.encode(embeddings, needs_tokens || model.decoder.is_some())?;
-    if let Some(tokens) = tokens.filter(|_| needs_tokens) {
-        graph.output(PER_TOKEN, tokens, &["all_tokens", &model.width.to_string()]);
+    if let Some(layers) = tokens.filter(|_| needs_tokens) {
+        let (tokens, width) = match plan.task {
+            Task::TwoLayers => (graph.concat(&layers, 1), 2 * model.width),
+            _ => (layers[0], model.width),
+        };
+        graph.output(PER_TOKEN, tokens, &["all_tokens", &width.to_string()]);
     }
     if let Some(pooler) = pooler {
-        let of_texts = match model.decoder.as_deref().zip(tokens) {
+        let of_texts = match model.decoder.as_deref().zip(tokens.map(|[last, _]| last)) {
             Some(decoder) => decode(&network, decoder, texts, plan.is_int8())?,
             None => of_texts(),
         };

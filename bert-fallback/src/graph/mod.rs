@@ -38,6 +38,8 @@ pub(crate) const TYPES: &str = "token_type_ids";
 pub(crate) enum Task {
     Classify,
     Embed(Pooling),
+    /// For each token, the last layer's vector and then the middle one's.
+    TwoLayers,
     Explain(Gradient),
 }
 
@@ -139,7 +141,9 @@ impl Design<'_> {
         let float = if self.plan.numbers == Numbers::Fp16 { Element::F16 } else { Element::F32 };
         let graph = Graph::new(path, float, storage);
         match self.plan.task {
-            Task::Explain(_) | Task::Embed(_) if parameters.model.decoder.is_some() => {
+            Task::Explain(_) | Task::Embed(_) | Task::TwoLayers
+                if parameters.model.decoder.is_some() =>
+            {
                 return Err(self.checkpoint.refuse(
                     "a model with a decoder only classifies; it gives no word importances, and \
                      --embedder must name an encoder",

@@ -65,18 +65,21 @@ pub(super) fn look_up(
 }
 
 impl<B: Blocks> Network<'_, B> {
-    /// Every token's last state if `needs_tokens`, and the vector that stands for each text.
+    /// Every token's last and middle states if `needs_tokens`, and the vector that stands for each text.
     pub(super) fn encode(
         &self,
         (words, places): (Value, Option<Value>),
         needs_tokens: bool,
-    ) -> Result<(Option<Value>, impl Fn() -> Value), Error> {
+    ) -> Result<(Option<[Value; 2]>, impl Fn() -> Value), Error> {
         let (blocks, model) = (self.blocks, &self.parameters.model);
         let ends_short = !(needs_tokens || model.top.reads_mean)
             && (model.layers > 1 || model.convolution.is_none());
         let embedded = self.embed(words, places)?;
-        let mut hidden = embedded;
+        let (mut hidden, mut middle) = (embedded, embedded);
         for index in 0..model.layers {
+            if index == model.layers / 2 {
+                middle = hidden;
+            }
             hidden = self.layer(index, hidden, ends_short && index + 1 == model.layers)?;
             if let (0, Some(convolution)) = (index, model.convolution) {
                 hidden = self.convolve(convolution, embedded, hidden)?;
@@ -90,7 +93,7 @@ impl<B: Blocks> Network<'_, B> {
             (false, true) => blocks.mean_of_texts(hidden),
             (false, false) => blocks.first_tokens(hidden),
         };
-        Ok((needs_tokens.then_some(hidden), of_texts))
+        Ok((needs_tokens.then_some([hidden, middle]), of_texts))
     }
 
     /// From a text's vector to what the classes read.

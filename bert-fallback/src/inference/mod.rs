@@ -58,7 +58,7 @@ fn plan(checkpoint: &Checkpoint, task: Task, options: &ModelOptions) -> Result<P
 }
 
 fn gives_logits(task: Task) -> bool {
-    !matches!(task, Task::Embed(Pooling::Mean | Pooling::Pooler))
+    !matches!(task, Task::Embed(Pooling::Mean | Pooling::Pooler) | Task::TwoLayers)
 }
 
 /// What the graph gave for one text.

@@ -126,6 +126,10 @@ impl Cascade {
         self
     }
 
+    pub(crate) fn first_tiers(&self, count: usize) -> Self {
+        Self { stages: self.stages[..count].to_vec(), ..self.clone() }
+    }
+
     pub fn gated(self, familiarity: Familiarity) -> Self {
         Self { familiarity: Some(familiarity.into()), ..self }
     }

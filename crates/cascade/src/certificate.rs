@@ -39,6 +39,10 @@ pub struct Certificate {
     /// The texts of the sample that are unlike each other, and unlike any that was learned from.
     #[serde(default)]
     pub different_texts: usize,
+    /// If the tiers have learned from the sample after all: into how many folds it was dealt, each
+    /// of which was judged by a student that had not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folds: Option<usize>,
     #[serde(default)]
     pub classes: Vec<CertifiedClass>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -3,7 +3,7 @@
 use emb_gam_core::head::Head;
 use emb_gam_core::model::ModelError;
 use emb_gam_core::{Dictionary, Explanation, Score};
-use emb_gam_student::{EncoderScorer, EncoderStudent, Student};
+use emb_gam_student::{RegressionScorer, RegressionStudent, Student};
 
 pub const DICTIONARY: &str = "dictionary";
 pub const STUDENT: &str = "student";
@@ -95,11 +95,11 @@ macro_rules! one_by_one {
 
 tier!(Dictionary, DICTIONARY, |_| 1e-7);
 tier!(Student, STUDENT, |student: &Student| student.size().seconds_per_word());
-tier!(EncoderStudent, STUDENT, EncoderStudent::timed_per_word);
+tier!(RegressionStudent, STUDENT, RegressionStudent::cost_per_word);
 one_by_one!(emb_gam_core::Scorer<'_>);
 one_by_one!(emb_gam_student::Scorer<'_>);
 
-impl Scorer for EncoderScorer<'_> {
+impl Scorer for RegressionScorer<'_> {
     fn judge_each(&mut self, texts: &[&str], take: TakeScore<'_>) -> Result<(), ModelError> {
         self.judge_each(texts, take)
     }

@@ -9,9 +9,7 @@ use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::Encoder;
 
 use crate::TeacherConfig;
-
-/// For a teacher whose own weights are not at hand. Small, and made for embedding.
-pub const GENERAL_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+use crate::language::ENGLISH_ENCODER;
 
 static OPEN: Mutex<Vec<Weak<dyn TokenEncoder>>> = Mutex::new(Vec::new());
 
@@ -47,7 +45,7 @@ impl LoadedEncoder {
                 .is_ok_and(|(labels, _)| labels == teacher.labels);
         match is_here.then(|| load(&teacher.name, Pooling::MeanAndLogits, options)) {
             Some(Ok(own)) => Ok(own),
-            _ => Self::load(GENERAL_ENCODER, Pooling::Mean, cache_folder, &options.unpinned()),
+            _ => Self::load(ENGLISH_ENCODER, Pooling::Mean, cache_folder, &options.unpinned()),
         }
     }
 
@@ -62,7 +60,11 @@ impl LoadedEncoder {
 }
 
 pub fn token_encoder(name: &str) -> anyhow::Result<Arc<dyn TokenEncoder>> {
-    let encoder: Arc<dyn TokenEncoder> = Arc::new(InlineEncoder::load(name)?);
+    load_shared(name, true)
+}
+
+fn load_shared(name: &str, reads_middle: bool) -> anyhow::Result<Arc<dyn TokenEncoder>> {
+    let encoder: Arc<dyn TokenEncoder> = Arc::new(InlineEncoder::load(name, reads_middle)?);
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
     open.retain(|other| other.strong_count() > 0);
     open.push(Arc::downgrade(&encoder));
@@ -70,8 +72,12 @@ pub fn token_encoder(name: &str) -> anyhow::Result<Arc<dyn TokenEncoder>> {
 }
 
 /// Students of one encoder share it, so neither a reload nor a second classifier loads it again.
-pub fn shared_encoder(name: &str, fingerprint: &str) -> anyhow::Result<Arc<dyn TokenEncoder>> {
+pub fn shared_encoder(
+    name: &str,
+    fingerprint: &str,
+    reads_middle: bool,
+) -> anyhow::Result<Arc<dyn TokenEncoder>> {
     let open = OPEN.lock().unwrap_or_else(PoisonError::into_inner).clone();
     let found = open.iter().filter_map(Weak::upgrade).find(|one| one.fingerprint() == fingerprint);
-    found.map_or_else(|| token_encoder(name), Ok)
+    found.map_or_else(|| load_shared(name, reads_middle), Ok)
 }

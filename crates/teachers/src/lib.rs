@@ -5,6 +5,7 @@
 mod encoder;
 mod function;
 mod isolate;
+mod language;
 mod local;
 mod pool;
 mod replica;
@@ -20,8 +21,9 @@ pub use bert_fallback::{Device, ModelOptions, Pooling, Precision, ZeroShot};
 use emb_gam_cascade::PatientTeacher;
 use emb_gam_cascade::teacher::{Expected, Facts, Teacher};
 use emb_gam_serving::Tokens;
-pub use encoder::{GENERAL_ENCODER, LoadedEncoder, shared_encoder, token_encoder};
+pub use encoder::{LoadedEncoder, shared_encoder, token_encoder};
 pub use function::{Function, FunctionConfig};
+pub use language::{ENGLISH_ENCODER, general_encoder};
 pub use local::{LocalConfig, LocalModels, labels_and_head};
 pub use replica::RemoteConfig;
 pub use reqwest::Url as WebUrl;

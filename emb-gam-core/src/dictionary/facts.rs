@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Facts {
-    /// `served`, `paper`, `bag-of-ngrams` or `tf-idf`; empty if the entries were given directly.
+    /// `served`, `paper`, `bag-of-ngrams`, `tf-idf` or `regression`; empty if it was not fitted.
     pub method: String,
     /// The classifier that the dictionary stands in for.
     pub model: Option<String>,

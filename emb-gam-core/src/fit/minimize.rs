@@ -14,7 +14,7 @@ const TOLERANCE: f32 = 2e-6;
 
 /// Returns the best point found. `objective` adds the gradient to its second argument, which
 /// starts as zeros, and is called at most `budget` times.
-pub(super) fn minimize(
+pub fn minimize(
     start: Vec<f32>,
     budget: usize,
     progress: &dyn Progress,

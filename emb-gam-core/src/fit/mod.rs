@@ -7,11 +7,9 @@ mod encoder;
 mod error;
 mod examples;
 mod extend;
-mod head;
 mod minimize;
 mod options;
 mod paper;
-mod probe;
 mod progress;
 mod regression;
 mod served;
@@ -23,9 +21,8 @@ pub use encoder::Encoder;
 pub use error::FitError;
 pub use examples::Examples;
 pub use extend::extend;
-pub use head::HeadSearch;
+pub use minimize::minimize;
 pub use options::Options;
-pub use probe::{Probe, Readings};
 pub use progress::Progress;
 
 use crate::dictionary::sketch::Sketch;
@@ -40,6 +37,14 @@ pub enum Method<'a> {
     Paper(&'a Encoder<'a>),
     BagOfNgrams,
     TfIdf,
+    /// Weights that were learned elsewhere from the same examples.
+    Given(&'a Phrases),
+}
+
+pub struct Phrases {
+    pub intercept: Vec<f32>,
+    /// Each n-gram with its weights, and how many texts hold it.
+    pub entries: Vec<(String, Vec<f32>, u32)>,
 }
 
 pub fn fit(
@@ -58,8 +63,16 @@ pub fn fit(
             ("bag-of-ngrams", baseline::fit(examples, false, options, progress)?)
         }
         Method::TfIdf => ("tf-idf", baseline::fit(examples, true, options, progress)?),
+        Method::Given(Phrases { intercept, entries }) => {
+            let mut dictionary = examples.empty_dictionary(intercept.clone())?;
+            for (ngram, weights, count) in entries {
+                dictionary.set_counted(ngram, &served::rounded(weights, examples.head), *count)?;
+            }
+            ("regression", dictionary)
+        }
     };
-    if dictionary.is_empty() {
+    // A script without spaces may have no common word, and still be learned letter by letter.
+    if dictionary.is_empty() && !matches!(method, Method::Given(_)) {
         return Err(FitError::Data(format!(
             "no word is in {} different texts, and rarer ones are not stored; add texts",
             options.min_count.min(FEWEST_HOLDERS)

@@ -70,7 +70,17 @@ impl Certifier<'_> {
     ) -> anyhow::Result<(Evaluation<'t>, Certificate)> {
         let mut cascade = cascade.clone();
         cascade.rule_out.clear();
-        let mut found = Evaluation::scored(&cascade, texts, Some(answers), Scores::OfEveryTier)?;
+        let found = Evaluation::scored(&cascade, texts, Some(answers), Scores::OfEveryTier)?;
+        Ok(self.certify_scored(found, is_different))
+    }
+
+    /// The same, for texts that have every tier's scores, and the teacher's answers.
+    pub(crate) fn certify_scored<'t>(
+        &self,
+        mut found: Evaluation<'t>,
+        is_different: &[bool],
+    ) -> (Evaluation<'t>, Certificate) {
+        let answers = found.model.unwrap_or_default();
         let classes =
             keep(&self.tested(), &mut found.cascade, &mut found.rows, answers, is_different);
         let (cascade, figures) = (&found.cascade, found.figures());
@@ -84,15 +94,16 @@ impl Certifier<'_> {
             teacher: self.teacher.into(),
             promise: self.promise.clone(),
             attempt: self.attempt,
-            texts: texts.len(),
+            texts: answers.len(),
             coverage: figures.coverage,
             disagreement: figures.disagreement.unwrap_or_default(),
             different_texts: is_different.iter().filter(|&&is| is).count(),
+            folds: None,
             classes,
             rule_out: cascade.rule_out(),
             familiarity: cascade.familiarity.clone(),
         };
-        Ok((found, certificate))
+        (found, certificate)
     }
 }
 

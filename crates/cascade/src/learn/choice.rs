@@ -15,8 +15,6 @@ use crate::tier::Tier;
 /// In front of a student. At 1 the dictionary answers nothing, and at 0 it shares the student's
 /// threshold.
 const DICTIONARY_FLOORS: [f64; 6] = [0.0, 0.97, 0.99, 0.997, 0.999, 1.0];
-/// Beside a dear teacher, lower ones save next to nothing, and seem best only by chance.
-const FLOORS_BEFORE_ENCODER: &[f64] = DICTIONARY_FLOORS.split_at(2).1;
 /// A few losses are a noisy guide, so the cost is averaged over this many budgets: from half the
 /// real one to half as much again or, with few texts, to one that allows this many losses.
 const BUDGETS: usize = 9;
@@ -25,8 +23,6 @@ const STEADY_LOSSES: f64 = 25.0;
 /// benefit of the doubt: on 200 it is kept unless it seems to cost 7% more.
 const WORTH_A_TIER: f64 = 0.96;
 const DOUBT: f64 = 1.5;
-/// A pretrained encoder is seldom truly worse, and goes on to learn from the tuning texts too.
-const DOUBT_OF_ENCODER: f64 = 5.0;
 
 pub(super) struct Choice<'a> {
     texts: Vec<&'a str>,
@@ -66,42 +62,29 @@ impl<'a> Choice<'a> {
 
     /// Keeps the student if it makes a cheaper cascade.
     pub(super) fn offer(&mut self, student: Arc<dyn Tier>) -> anyhow::Result<()> {
-        self.weigh(student, &DICTIONARY_FLOORS, DOUBT).map(drop)
+        self.weigh(student, DOUBT)
     }
 
-    /// The same, but keeps `whole` in its place: one that has learned from the tuning texts too.
-    pub(super) fn offer_encoder(
-        &mut self,
-        student: Arc<dyn Tier>,
-        whole: impl FnOnce() -> anyhow::Result<Arc<dyn Tier>>,
-    ) -> anyhow::Result<()> {
-        if self.weigh(student, FLOORS_BEFORE_ENCODER, DOUBT_OF_ENCODER)? {
-            self.cascade.stages_mut()[1].tier = whole()?;
-        }
-        Ok(())
+    /// The same, for one that is seldom the best: the doubt counts against it.
+    pub(super) fn offer_outsider(&mut self, student: Arc<dyn Tier>) -> anyhow::Result<()> {
+        self.weigh(student, -DOUBT)
     }
 
-    fn weigh(
-        &mut self,
-        student: Arc<dyn Tier>,
-        floors: &[f64],
-        doubt: f64,
-    ) -> anyhow::Result<bool> {
+    fn weigh(&mut self, student: Arc<dyn Tier>, doubt: f64) -> anyhow::Result<()> {
         let cascade = Cascade::new(self.dictionary.labels(), student.head(), true)
             .then(self.dictionary.clone(), &0.0.into())?
             .then(student, &1.0.into())?;
         let mut evaluation = Evaluation::new(&cascade, &self.texts, None, None)?;
-        let costs = floors.iter().map(|&floor| {
+        let costs = DICTIONARY_FLOORS.iter().map(|&floor| {
             evaluation.cascade.stages_mut()[0].threshold = floor;
             (floor, self.cost_of(&evaluation))
         });
         let (floor, cost) = costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are floors");
-        let pays = cost < self.cost * (WORTH_A_TIER + doubt / (self.texts.len() as f64).sqrt());
-        if pays {
+        if cost < self.cost * (WORTH_A_TIER + doubt / (self.texts.len() as f64).sqrt()) {
             evaluation.cascade.stages_mut()[0].threshold = floor;
             (self.cascade, self.cost) = (evaluation.cascade, cost);
         }
-        Ok(pays)
+        Ok(())
     }
 
     fn cost_of(&self, evaluation: &Evaluation<'_>) -> f64 {

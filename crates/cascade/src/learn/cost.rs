@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::cascade::Bar;
 use crate::evaluation::Evaluation;
 use crate::patient::PatientTeacher;
-use crate::sift::{Scores, unsure};
+use crate::sift::Scores;
 use crate::teacher::{Bill, Facts};
 
 /// The traffic for which cores are stated.
@@ -17,6 +17,7 @@ const TEXTS_PER_SECOND: f64 = 1_000.0;
 const BASE_BYTES: usize = 12;
 /// Fewer texts say more about a cold start than about the teacher.
 const FEWEST_TIMED: usize = 64;
+const MOST_TIMED: usize = 500;
 /// For a teacher that cannot be timed: a BERT, and an LLM or a person.
 const USUAL_PRICES: (Price, Price) = (Price(5e-5), Price(1e-2));
 
@@ -80,6 +81,10 @@ impl Price {
         self.0 * (text.len() + BASE_BYTES) as f64
     }
 
+    pub(super) fn of_usual(self, texts: &[&str]) -> f64 {
+        texts.iter().map(|text| self.of_text(text)).sum::<f64>() / texts.len() as f64
+    }
+
     /// The expected core-seconds of a text, with the last tier at `threshold`.
     pub(super) fn of_cascade(self, evaluation: &Evaluation<'_>, threshold: f64) -> f64 {
         let stages = evaluation.cascade.stages();
@@ -99,10 +104,12 @@ impl Price {
         teacher: &Facts,
         was_timed: bool,
     ) -> Savings {
-        let (mut sifter, started, all) =
-            (evaluation.cascade.sifter(), Instant::now(), &evaluation.texts[..]);
-        let (_, unsure) = unsure(&mut sifter.sift(all, Bar::default(), Scores::None), all);
-        let cheap_seconds = started.elapsed().as_secs_f64();
+        let (all, cascade) = (&evaluation.texts[..], &evaluation.cascade);
+        let (timed, started) = (&all[..all.len().min(MOST_TIMED)], Instant::now());
+        cascade.sifter().sift(timed, Bar::default(), Scores::None);
+        let cheap_seconds = started.elapsed().as_secs_f64() * all.len() as f64 / timed.len() as f64;
+        let answers = all.iter().zip(evaluation.answers(cascade.threshold()));
+        let unsure = Vec::from_iter(answers.filter_map(|(&text, it)| it.is_none().then_some(text)));
         let cores = |texts: &[&str], more: f64| {
             let seconds = more + texts.iter().map(|text| self.of_text(text)).sum::<f64>();
             (was_timed && teacher.cores > 0)

@@ -2,8 +2,10 @@
 
 mod choice;
 mod cost;
+mod crossed;
 mod lesson;
 mod made;
+mod regressions;
 mod split;
 mod tiers;
 
@@ -15,10 +17,13 @@ use emb_gam_core::Dictionary;
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::{Encoder, Progress};
 use emb_gam_core::head::Head;
+use emb_gam_student::MOST_ENCODED;
 
 use self::cost::Price;
 pub use self::cost::Savings;
+use self::crossed::Crossing;
 pub use self::lesson::Lesson;
+use self::regressions::Crossed;
 use self::split::Parts;
 pub use self::split::{balanced_sample, check_count};
 use crate::cascade::Cascade;
@@ -30,6 +35,20 @@ use crate::patient::PatientTeacher;
 use crate::promise::Promise;
 use crate::teacher::{Facts, RULED_OUT};
 
+/// In seconds for a text: several times what a small encoder takes.
+const COSTLY: f64 = 0.01;
+
+/// The pretrained models that tiers start from. Each suits the language of the texts.
+pub trait Encoders {
+    /// Whether the teacher's own weights embed the n-grams.
+    fn is_teacher(&self) -> bool;
+
+    fn of_ngrams(&self, texts: &[&str]) -> anyhow::Result<Encoder<'_>>;
+
+    /// Called only for a costly teacher.
+    fn of_tokens(&self, texts: &[&str]) -> anyhow::Result<Arc<dyn TokenEncoder>>;
+}
+
 /// It works on the rayon pool that it is called in, and stops when its `progress` is cancelled.
 pub struct Learner<'a> {
     /// Of the teacher, or of whoever gave the logged labels.
@@ -38,18 +57,17 @@ pub struct Learner<'a> {
     pub teacher: Option<&'a PatientTeacher>,
     /// Hears of the texts that the teacher is about to be asked about, and may refuse.
     pub approve: &'a dyn Fn(&[&str]) -> anyhow::Result<()>,
-    /// Called only if the teacher is dear enough for a student with an encoder.
-    pub token_encoder: &'a dyn Fn() -> anyhow::Result<Arc<dyn TokenEncoder>>,
-    /// Its cache folder holds the teacher's answers too.
-    pub encoder: &'a Encoder<'a>,
+    pub encoders: &'a dyn Encoders,
+    /// For the teacher's answers.
+    pub cache_folder: &'a Path,
     pub promise: &'a Promise,
     /// Its place in a series of attempts that share the promise's risk, from 1.
     pub attempt: Option<usize>,
     /// The cascade to build on. It must be for the same teacher, and have its labels in their order.
     pub earlier: Option<Earlier<'a>>,
     pub wants_student: bool,
-    /// How many texts to make for each one that is learned from.
-    pub made_texts: f64,
+    /// How many texts to make for each one that is learned from; `None` for as many as pay.
+    pub made_texts: Option<f64>,
     pub progress: &'a dyn Progress,
 }
 
@@ -141,53 +159,69 @@ impl Learner<'_> {
             return Ok(Vec::new());
         }
         let teacher = self.teacher.context("new texts need a teacher to label them")?;
-        teacher.cached_logits(texts, self.cache_folder(), self.approve, self.progress)
+        teacher.cached_logits(texts, self.cache_folder, self.approve, self.progress)
     }
 
     fn learn(&self, lessons: &[Lesson<'_>], sampled: Option<usize>) -> anyhow::Result<Learned> {
         let certifier =
             Certifier { promise: self.promise, attempt: self.attempt, teacher: self.facts };
-        let Parts { certifying, is_different, tuning, training } =
-            Parts::deal(lessons, sampled, self.earlier.is_some(), (self.promise, self.facts))?;
-        let (sample, answers): (Vec<_>, Vec<_>) =
-            certifying.iter().map(|it| (it.text, it.answer())).unzip();
-        let price = Price::of(self.facts, self.teacher, &sample, self.cache_folder())?;
-        let dictionary = self.fit_dictionary(&training, &tuning)?;
-        let stakes = (&certifier.tested(), is_different.iter().filter(|&&is| is).count());
-        let mut choice = choice::Choice::new(dictionary.clone(), &tuning, stakes, price)?;
-        if self.wants_student {
-            self.offer_students(&mut choice, &training, &tuning)?;
-            self.offer_encoder(&mut choice, &training, &tuning)?;
+        let (texts, answers): (Vec<_>, Vec<_>) =
+            lessons.iter().map(|it| (it.text, it.answer())).unzip();
+        let price = Price::of(self.facts, self.teacher, &texts, self.cache_folder)?;
+        // A dictionary and a network are worth their fitting only for their speed, or where they
+        // can start from the teacher's own weights.
+        let regresses = self.wants_student
+            && !self.encoders.is_teacher()
+            && self.made_texts.unwrap_or(0.0) == 0.0
+            && price.rounded().of_usual(&texts) >= COSTLY;
+        if regresses && sampled.is_none() && lessons.len() <= MOST_ENCODED {
+            let crossing = Crossing::of(lessons, self.promise.max_disagreement);
+            let learned = crossing.distinct.iter().filter(|it| it.taught.is_some()).count();
+            split::check_training(learned)?;
+            let Crossed { dictionary, evaluation, folds } =
+                self.cross_fit(&crossing, (&texts, &answers))?;
+            let (evaluation, certificate) =
+                certifier.certify_scored(evaluation, &crossing.is_different);
+            let certificate = Certificate { folds: Some(folds), ..certificate };
+            return Ok(self.learned((dictionary, learned), (evaluation, certificate), price));
         }
 
+        let Parts { certifying, is_different, tuning, training } =
+            Parts::deal(lessons, sampled, self.earlier.is_some(), (self.promise, self.facts))?;
+        let (dictionary, cascade) = if regresses {
+            self.regressed_cascade(&[&training[..], &tuning].concat())?
+        } else {
+            let stakes = (&certifier.tested(), is_different.iter().filter(|&&is| is).count());
+            self.cheapest_cascade((&training, &tuning), stakes, price)?
+        };
         self.progress.check()?;
-        let texts: Vec<&str> = lessons.iter().map(|lesson| lesson.text).collect();
-        let cascade = choice.cascade.gated(Familiarity::learn(&texts, self.facts.max_tokens));
-        let (evaluation, certificate) =
-            certifier.certify_with(&cascade, &sample, &answers, &is_different)?;
-        let savings = price.savings(&evaluation, self.facts, self.teacher.is_some());
-        let Evaluation { cascade, rows, .. } = evaluation;
-        let (sample, training_texts) =
-            (sample.into_iter().map(str::to_owned).collect(), training.len());
-        Ok(Learned {
+        let cascade = cascade.gated(Familiarity::learn(&texts, self.facts.max_tokens));
+        let (sample, answers) = (&texts[..certifying], &answers[..certifying]);
+        let certified = certifier.certify_with(&cascade, sample, answers, &is_different)?;
+        Ok(self.learned((dictionary, training.len()), certified, price))
+    }
+
+    fn learned(
+        &self,
+        (dictionary, training_texts): (Arc<Dictionary>, usize),
+        (evaluation, certificate): (Evaluation<'_>, Certificate),
+        price: Price,
+    ) -> Learned {
+        Learned {
             dictionary,
-            cascade,
             certificate,
-            savings,
+            savings: price.savings(&evaluation, self.facts, self.teacher.is_some()),
             training_texts,
-            sample,
-            answers,
-            rows,
+            sample: evaluation.texts.into_iter().map(str::to_owned).collect(),
+            answers: evaluation.model.unwrap_or_default().to_vec(),
+            cascade: evaluation.cascade,
+            rows: evaluation.rows,
             price,
-        })
+        }
     }
 
     fn labels(&self) -> &[String] {
         &self.facts.labels
-    }
-
-    fn cache_folder(&self) -> &Path {
-        self.encoder.cache_folder
     }
 }
 

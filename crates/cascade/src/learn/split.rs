@@ -19,8 +19,8 @@ const FEWEST_FOR_TRAINING: usize = 20;
 const COMFORT: usize = 4;
 
 pub(super) struct Parts<'a> {
-    /// A uniform sample of the rows.
-    pub(super) certifying: Vec<Lesson<'a>>,
+    /// How many of the first rows are a uniform sample to certify on.
+    pub(super) certifying: usize,
     /// For each of those, whether it stands for a group that is in no other part.
     pub(super) is_different: Vec<bool>,
     pub(super) tuning: Vec<Lesson<'a>>,
@@ -34,6 +34,15 @@ pub fn check_count(texts: usize, promise: &Promise) -> anyhow::Result<()> {
         texts >= needed,
         "certifying {promise} needs at least {needed} texts, half of them to learn from, and there \
          are {texts}; add texts, which need no labels, or allow more disagreement"
+    );
+    Ok(())
+}
+
+pub(super) fn check_training(texts: usize) -> anyhow::Result<()> {
+    ensure!(
+        texts >= FEWEST_FOR_TRAINING,
+        "without their repeats and replies that were no label, only {texts} texts are left to \
+         learn from, and at least {FEWEST_FOR_TRAINING} are needed; add texts that differ"
     );
     Ok(())
 }
@@ -74,14 +83,9 @@ impl<'a> Parts<'a> {
         let training = (end..lessons.len()).filter(|at| !held_out.contains(&groups[*at]));
         let training = training.map(|at| lessons[at]).filter(|lesson| lesson.taught.is_some());
         let training: Vec<_> = training.filter(|it| spellings.insert(spell(it.text))).collect();
-        ensure!(
-            training.len() >= FEWEST_FOR_TRAINING,
-            "without their repeats and replies that were no label, only {} texts are left to learn \
-             from, and at least {FEWEST_FOR_TRAINING} are needed; add texts that differ",
-            training.len()
-        );
+        check_training(training.len())?;
         Ok(Self {
-            certifying: lessons[..end].to_vec(),
+            certifying: end,
             is_different: stands[..end].to_vec(),
             tuning: for_tuning.into_iter().map(|at| lessons[at]).collect(),
             training,
@@ -131,7 +135,7 @@ mod tests {
         fn stems<'a>(lessons: impl IntoIterator<Item = &'a Lesson<'a>>) -> HashSet<&'a str> {
             lessons.into_iter().map(|lesson| &lesson.text[..8]).collect()
         }
-        let different = parts.certifying.iter().zip(&parts.is_different);
+        let different = lessons.iter().zip(&parts.is_different);
         let different = stems(different.filter_map(|(lesson, is)| is.then_some(lesson)));
         let (tuning, training) = (stems(&parts.tuning), stems(&parts.training));
         assert_eq!(different.len() + tuning.len() + training.len(), 2020);

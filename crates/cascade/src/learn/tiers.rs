@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use emb_gam_core::Dictionary;
-use emb_gam_core::fit::{self, Examples, Method, Options};
+use emb_gam_core::fit::{self, Encoder, Examples, Method, Options};
+use emb_gam_student::Student;
 use emb_gam_student::train::{Lessons, Plan, Words, train};
-use emb_gam_student::{HeadTrainer, Student};
 
 use super::choice::Choice;
-use super::{Learner, Lesson, made};
+use super::cost::Price;
+use super::regressions::MOST_REGRESSED;
+use super::{COSTLY, Learner, Lesson, made};
+use crate::cascade::Cascade;
+use crate::promise::Promise;
 
 /// The words that the dictionary is fitted on, with a student behind it and alone. Embedding their
 /// n-grams costs several times their labelling, and a student gets more from them.
@@ -17,14 +21,35 @@ const DICTIONARY_WORDS: (usize, usize) = (200_000, 4_000_000);
 const KEPT_DICTIONARY: f64 = 0.7;
 /// A larger student is tried only if running it costs less than this share of the best cascade.
 const WORTH_TRYING: f64 = 0.5;
-/// In seconds for a text: several times what a small encoder takes.
-const WORTH_AN_ENCODER: f64 = 0.01;
-/// A head learns little from more.
-const MOST_ENCODED: usize = 40_000;
+/// Unasked, texts are made until there are this many words to learn from, or this many times the
+/// user's own, or the teacher has spent this many core-seconds on them.
+const MADE: (f64, f64, f64) = (1_500_000.0, 10.0, 400.0);
 
 impl Learner<'_> {
-    pub(super) fn fit_dictionary(
+    /// `stakes` are the promise that will be tested, and the texts that it will be tested on.
+    pub(super) fn cheapest_cascade(
         &self,
+        (training, tuning): (&[Lesson<'_>], &[Lesson<'_>]),
+        stakes: (&Promise, usize),
+        price: Price,
+    ) -> anyhow::Result<(Arc<Dictionary>, Cascade)> {
+        let texts = Vec::from_iter(training.iter().map(|lesson| lesson.text));
+        let encoder = &self.encoders.of_ngrams(&texts)?;
+        let dictionary = self.fit_dictionary(encoder, training, tuning)?;
+        let mut choice = Choice::new(dictionary.clone(), tuning, stakes, price)?;
+        if self.wants_student {
+            let words = &Words::of(&texts, encoder, self.progress)?;
+            self.offer_networks(&mut choice, (words, price), training, tuning)?;
+            if training.len() <= MOST_REGRESSED {
+                choice.offer_outsider(self.regression(training, choice.cost >= COSTLY)?)?;
+            }
+        }
+        Ok((dictionary, choice.cascade))
+    }
+
+    fn fit_dictionary(
+        &self,
+        encoder: &Encoder<'_>,
         training: &[Lesson<'_>],
         tuning: &[Lesson<'_>],
     ) -> anyhow::Result<Arc<Dictionary>> {
@@ -35,9 +60,10 @@ impl Learner<'_> {
             words += lesson.text.split_whitespace().count();
             has_room
         });
-        let (texts, logits): (Vec<_>, Vec<_>) = sample.filter_map(Lesson::example).unzip();
-        let is_as_good =
-            |it: &&Arc<Dictionary>| it.facts().texts as f64 >= KEPT_DICTIONARY * texts.len() as f64;
+        let sample = Vec::from_iter(sample.copied());
+        let is_as_good = |it: &&Arc<Dictionary>| {
+            it.facts().texts as f64 >= KEPT_DICTIONARY * sample.len() as f64
+        };
         let earlier = self.earlier.as_ref().map(|earlier| &earlier.dictionary);
         // Behind it a student takes up what is new. Alone, it has to.
         if let Some(kept) =
@@ -45,11 +71,8 @@ impl Learner<'_> {
         {
             return Ok(kept.clone());
         }
-        let examples =
-            Examples::from_logits(&texts, logits.concat(), self.labels(), self.facts.head)?;
-        let options = Options { model: Some(self.facts.name.clone()), ..Options::default() };
-        let mut dictionary =
-            fit::fit(&examples, Method::Served(self.encoder), &options, self.progress)?;
+        let (examples, options) = (self.examples(&sample)?, self.options());
+        let mut dictionary = fit::fit(&examples, Method::Served(encoder), &options, self.progress)?;
         // It answers for the whole cascade when `tune` asks whether texts are new.
         let seen: Vec<&str> = training.iter().chain(tuning).map(|lesson| lesson.text).collect();
         dictionary.set_fitted_texts(&seen);
@@ -57,15 +80,15 @@ impl Learner<'_> {
     }
 
     /// From the smallest up, for as long as a larger one could pay.
-    pub(super) fn offer_students(
+    fn offer_networks(
         &self,
         choice: &mut Choice<'_>,
+        (words, price): (&Words, Price),
         training: &[Lesson<'_>],
         tuning: &[Lesson<'_>],
     ) -> anyhow::Result<()> {
         let texts: Vec<&str> = training.iter().map(|lesson| lesson.text).collect();
-        let words = Words::of(&texts, self.encoder, self.progress)?;
-        let mut lessons = Lessons::new(self.labels(), self.facts.head, &words);
+        let mut lessons = Lessons::new(self.labels(), self.facts.head, words);
         for (text, logits) in training.iter().filter_map(Lesson::example) {
             lessons.add(text, logits);
         }
@@ -79,8 +102,10 @@ impl Learner<'_> {
         let is_worth_trying = |plan: &Plan, choice: &Choice<'_>| {
             plan.size.seconds_per_word() * words_per_text < WORTH_TRYING * choice.cost
         };
+        let usual = || self.usual_made_texts(&texts, lessons.words_read(), price);
+        let made_texts = self.made_texts.unwrap_or_else(usual);
         let resumed = Plan::larger(&lessons).find(|plan| is_worth_trying(plan, choice));
-        if let Some(plan) = resumed.filter(|_| earlier.is_some() && self.made_texts == 0.0) {
+        if let Some(plan) = resumed.filter(|_| earlier.is_some() && made_texts == 0.0) {
             return choice.offer(Arc::new(self.train(&lessons, plan, tuning)?));
         }
         let small = Plan::small(&lessons);
@@ -88,7 +113,7 @@ impl Learner<'_> {
             return Ok(());
         }
         let student = self.train(&lessons, small, tuning)?;
-        let made = made::make(&texts, (self.made_texts * texts.len() as f64) as usize, &student);
+        let made = made::make(&texts, (made_texts * texts.len() as f64) as usize, &student);
         choice.offer(Arc::new(student))?;
 
         let made: Vec<&str> = made.iter().map(String::as_str).collect();
@@ -105,30 +130,20 @@ impl Learner<'_> {
         }
     }
 
-    /// For a teacher so dear that a pretrained encoder is cheap beside it.
-    pub(super) fn offer_encoder(
-        &self,
-        choice: &mut Choice<'_>,
-        training: &[Lesson<'_>],
-        tuning: &[Lesson<'_>],
-    ) -> anyhow::Result<()> {
-        if choice.cost < WORTH_AN_ENCODER {
-            return Ok(());
-        }
-        let training = &training[..training.len().min(MOST_ENCODED)];
-        let all = training.iter().chain(tuning);
-        let (texts, logits): (Vec<_>, Vec<_>) = all.filter_map(Lesson::example).unzip();
-        let encoder = (self.token_encoder)()?;
-        let trainer = HeadTrainer::new(
-            encoder,
-            (self.labels(), self.facts.head),
-            &texts,
-            logits.concat(),
-            training.len(),
-            self.progress,
-        )?;
-        let whole = || Ok(Arc::new(trainer.student(texts.len(), self.progress)?) as _);
-        choice.offer_encoder(Arc::new(trainer.student(training.len(), self.progress)?), whole)
+    fn usual_made_texts(&self, texts: &[&str], words: usize, price: Price) -> f64 {
+        let affordable = MADE.2 / (price.rounded().of_usual(texts) * texts.len() as f64);
+        let times = (MADE.0 / words.max(1) as f64 - 1.0).min(MADE.1).min(affordable);
+        if self.encoders.is_teacher() && self.teacher.is_some() { times.max(0.0) } else { 0.0 }
+    }
+
+    /// Fails if they are too alike to learn from.
+    pub(super) fn examples<'l>(&self, lessons: &[Lesson<'l>]) -> anyhow::Result<Examples<'l>> {
+        let (texts, logits): (Vec<_>, Vec<_>) = lessons.iter().filter_map(Lesson::example).unzip();
+        Ok(Examples::from_logits(&texts, logits.concat(), self.labels(), self.facts.head)?)
+    }
+
+    pub(super) fn options(&self) -> Options {
+        Options { model: Some(self.facts.name.clone()), ..Options::default() }
     }
 
     fn train(

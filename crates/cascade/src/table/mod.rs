@@ -37,12 +37,15 @@ const LEAST_COVERAGE: f64 = 0.02;
 /// Gives its argument the text of each row that has one, in the same order each time.
 pub type Scan<'a> = &'a dyn Fn(&mut dyn FnMut(&str)) -> anyhow::Result<()>;
 
+/// Gives an encoder that suits these texts, or none.
+pub type EncoderFor<'a> = &'a dyn Fn(&[&str]) -> anyhow::Result<Option<Arc<dyn TokenEncoder>>>;
+
 /// It works on the rayon pool that it is called in, and stops when its `progress` is cancelled.
 pub struct TableLearner<'a> {
     pub teacher: &'a PatientTeacher,
     pub promise: &'a Promise,
     /// Called only if learning may pay. Without an encoder, the student reads only words.
-    pub encoder: &'a dyn Fn() -> anyhow::Result<Option<Arc<dyn TokenEncoder>>>,
+    pub encoder: EncoderFor<'a>,
     /// For the teacher's answers.
     pub cache_folder: &'a Path,
     /// For this run, the answering of the table included.
@@ -97,9 +100,8 @@ impl<'a> TableLearner<'a> {
         if least_share + random as f64 / texts.len() as f64 > MOST_AT_RANDOM {
             return Ok(None);
         }
-        let mut student = Student::new(&texts, facts, (self.encoder)()?, progress)?;
         let tell = |coverage| self.tell(pool, Some(coverage * (1.0 - least_share)));
-        let taught = rounds.teach(&mut student, tell)?;
+        let (student, taught) = rounds.teach((self.encoder)(&texts)?, tell)?;
 
         let rows_of = |class| {
             let has = |reply: &&Reply| {
@@ -119,7 +121,7 @@ impl<'a> TableLearner<'a> {
         let sample = draw(scan, pool.rows, share)?;
         let sample = Vec::from_iter(sample.iter().map(String::as_str));
         let replies = answers.ask(&sample, progress)?;
-        let mut rows = student.judge(&student.read(&sample)?);
+        let mut rows = student.judge(&sample)?;
         for (row, _) in rows.iter_mut().zip(&sample).filter(|(_, text)| asked.contains(**text)) {
             row.guesses[0].sureness = 0.0;
         }
@@ -171,7 +173,7 @@ impl Table<'_> {
     pub fn classify(&self, texts: &[&str]) -> anyhow::Result<Vec<Decision>> {
         let mut guesses = vec![None; texts.len()];
         if let Some((student, gate)) = &self.student {
-            let rows = student.judge(&student.read(texts)?);
+            let rows = student.judge(texts)?;
             for ((guess, text), row) in guesses.iter_mut().zip(texts).zip(rows) {
                 if gate.admits(&row) && self.answers.known(text)?.is_none() {
                     *guess = Some(row.probabilities);

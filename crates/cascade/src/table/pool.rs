@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-const MOST_TEXTS: usize = 40_000;
+const MOST_TEXTS: usize = emb_gam_student::MOST_ENCODED;
 const MOST_BYTES: usize = 32 << 20;
 
 #[derive(Default)]

@@ -2,10 +2,14 @@
 //!
 //! Nothing here is promised, so it may look at the answers as often as it likes.
 
-use emb_gam_core::fit::{Progress, Readings};
+use std::sync::Arc;
+
+use emb_gam_core::calls::TokenEncoder;
+use emb_gam_core::fit::Progress;
+use emb_gam_student::{Fitted, Taught, Trainer};
 
 use super::answers::Answers;
-use super::student::Student;
+use super::student::{Student, judge_pool};
 use crate::cascade::Guess;
 use crate::teacher::Reply;
 
@@ -17,6 +21,7 @@ const GAUGE: (f64, f64) = (8.0, 0.1);
 /// A certificate can spend about this share of the budget.
 const SPENDABLE: f64 = 0.7;
 const MOST_ROUNDS: usize = 10;
+const FOLDS: usize = 3;
 /// Of the pool. Fewer unsure texts are not worth another fit.
 const FEWEST_UNSURE: f64 = 0.02;
 
@@ -30,7 +35,7 @@ pub(super) struct Rounds<'a> {
     pub(super) progress: &'a dyn Progress,
 }
 
-pub(super) struct Taught {
+pub(super) struct Asked {
     /// For each text that was asked about.
     pub(super) replies: Vec<Option<Reply>>,
     /// The share of the texts that the student seems able to answer.
@@ -48,27 +53,31 @@ impl Rounds<'_> {
     /// `tell` hears of the coverage after each round.
     pub(super) fn teach(
         &self,
-        student: &mut Student,
+        mut encoder: Option<Arc<dyn TokenEncoder>>,
         tell: impl Fn(f64),
-    ) -> anyhow::Result<Taught> {
-        let (readings, all) = (student.read(self.texts)?, self.texts.len());
+    ) -> anyhow::Result<(Student, Asked)> {
+        let (facts, all) = (self.answers.teacher.facts(), self.texts.len());
+        let mut trainer = Trainer::new(self.texts, &facts.labels, facts.head);
         let (gauge, random) = self.random_texts();
-        let mut taught = Taught { replies: vec![None; all], coverage: 0.0 };
+        let mut asked = Asked { replies: vec![None; all], coverage: 0.0 };
         let mut next = Vec::from_iter(0..random);
         // A text of the gauge that a round would have taken can no longer be lost.
         let mut is_taken = vec![false; gauge];
         for _ in 0..MOST_ROUNDS {
             let texts = Vec::from_iter(next.iter().map(|&at| self.texts[at]));
             for (&at, reply) in next.iter().zip(self.answers.ask(&texts, self.progress)?) {
-                taught.replies[at] = Some(reply);
+                asked.replies[at] = Some(reply);
             }
-            self.fit(student, &readings, &taught.replies, gauge)?;
-            let guesses = Vec::from_iter(student.judge(&readings).iter().map(|row| row.guesses[0]));
-            let threshold = self.threshold(&guesses, &taught.replies[..gauge], &is_taken);
-            next = (0..all).filter(|&at| taught.replies[at].is_none()).collect();
+            if let Some(encoder) = encoder.take() {
+                trainer.try_encoder(encoder, &lessons(&asked.replies, 0)?, self.progress)?;
+            }
+            let rows = judge_pool(&trainer, &self.fit(&trainer, &asked.replies, gauge)?);
+            let guesses = Vec::from_iter(rows.iter().map(|row| row.guesses[0]));
+            let threshold = self.threshold(&guesses, &asked.replies[..gauge], &is_taken);
+            next = (0..all).filter(|&at| asked.replies[at].is_none()).collect();
             let unsure = next.iter().filter(|&&at| guesses[at].sureness <= threshold).count();
-            taught.coverage = (next.len() - unsure) as f64 / all as f64;
-            tell(taught.coverage);
+            asked.coverage = (next.len() - unsure) as f64 / all as f64;
+            tell(asked.coverage);
             if (unsure as f64) < FEWEST_UNSURE * all as f64 {
                 break;
             }
@@ -80,30 +89,17 @@ impl Rounds<'_> {
             let least = next.last().map_or(f32::INFINITY, |&at| at_stake(at));
             is_taken.iter_mut().enumerate().for_each(|(at, is)| *is |= at_stake(at) > least);
         }
-        self.fit(student, &readings, &taught.replies, 0)?;
-        Ok(taught)
+        let fitted = self.fit(&trainer, &asked.replies, 0)?;
+        Ok((Student::new(self.texts, &trainer, &fitted), asked))
     }
 
-    /// On the texts from `first` on.
     fn fit(
         &self,
-        student: &mut Student,
-        readings: &Readings,
+        trainer: &Trainer<'_>,
         replies: &[Option<Reply>],
         first: usize,
-    ) -> anyhow::Result<()> {
-        self.progress.start("Learning", 1);
-        let (mut rows, mut targets) = (Vec::new(), Vec::new());
-        for (at, reply) in replies.iter().enumerate().skip(first) {
-            if let Some(answer) = reply.as_ref().and_then(Reply::answer) {
-                let mut target = answer.logits.clone();
-                self.answers.teacher.facts().head.activate(&mut target);
-                rows.push(at);
-                targets.extend(target);
-            }
-        }
-        anyhow::ensure!(!rows.is_empty(), "the teacher gave no label to any of the first texts");
-        Ok(student.probe.fit((readings, &rows), &targets, self.progress)?)
+    ) -> anyhow::Result<Fitted> {
+        Ok(trainer.fit(&lessons(replies, first)?, FOLDS, self.progress)?)
     }
 
     /// Where the gauge suggests that the certificate will put it.
@@ -114,4 +110,14 @@ impl Rounds<'_> {
         let all = guesses.iter().copied().zip(answers).zip(is_taken);
         super::proof::threshold(all.filter_map(|(text, is)| (!is).then_some(text)), allowed)
     }
+}
+
+/// Of the texts from `first` on.
+fn lessons(replies: &[Option<Reply>], first: usize) -> anyhow::Result<Vec<Taught<'_>>> {
+    let lessons = replies.iter().enumerate().skip(first).filter_map(|(row, reply)| {
+        Some(Taught { row, group: row, logits: &reply.as_ref()?.answer()?.logits })
+    });
+    let lessons: Vec<_> = lessons.collect();
+    anyhow::ensure!(!lessons.is_empty(), "the teacher gave no label to any of the first texts");
+    Ok(lessons)
 }

@@ -1,70 +1,56 @@
 //! The student of one table. It lasts only as long as the job.
 
-use std::sync::Arc;
-
-use emb_gam_core::calls::TokenEncoder;
-use emb_gam_core::fit::{Probe, Progress, Readings};
 use emb_gam_core::head::Head;
 use emb_gam_core::model::top_two;
-use emb_gam_student::text_vectors;
+use emb_gam_student::{Fitted, RegressionStudent, Trainer};
 use hashbrown::HashMap;
+use rayon::prelude::*;
 
 use crate::cascade::Guess;
 use crate::evaluation::Row;
-use crate::teacher::Facts;
+
+const TEXTS_PER_THREAD: usize = 64;
 
 pub(super) struct Student {
-    pub(super) probe: Probe,
-    facts: Facts,
-    encoder: Option<Arc<dyn TokenEncoder>>,
-    /// Those of the pool, so that no text is encoded again.
-    vectors: HashMap<String, Vec<f32>>,
+    regression: RegressionStudent,
+    /// What it makes of the texts of the pool, so that none is encoded again.
+    pool: HashMap<String, Row>,
 }
 
 impl Student {
-    /// One that has learned nothing yet.
-    pub(super) fn new(
-        pool: &[&str],
-        facts: &Facts,
-        encoder: Option<Arc<dyn TokenEncoder>>,
-        progress: &dyn Progress,
-    ) -> anyhow::Result<Self> {
-        let mut vectors = Vec::new();
-        if let Some(encoder) = &encoder {
-            progress.start("Encoding texts", pool.len());
-            vectors = text_vectors(pool, &**encoder, progress)?;
-        }
-        let probe = Probe::new(pool, &vectors.concat(), facts.labels.len(), facts.head);
-        let vectors = pool.iter().map(|&text| text.to_owned()).zip(vectors).collect();
-        Ok(Self { probe, facts: facts.clone(), encoder, vectors })
-    }
-
-    pub(super) fn read(&self, texts: &[&str]) -> anyhow::Result<Readings> {
-        let mut vectors = Vec::new();
-        if let Some(encoder) = &self.encoder {
-            let new = texts.iter().copied().filter(|&text| !self.vectors.contains_key(text));
-            let encoded = text_vectors(&Vec::from_iter(new), &**encoder, &())?;
-            let mut encoded = encoded.iter();
-            for &text in texts {
-                vectors
-                    .extend(self.vectors.get(text).or_else(|| encoded.next()).expect("it is new"));
-            }
-        }
-        Ok(self.probe.read(texts, &vectors))
+    pub(super) fn new(pool: &[&str], trainer: &Trainer<'_>, fitted: &Fitted) -> Self {
+        let pool = pool.iter().map(|&text| text.to_owned()).zip(judge_pool(trainer, fitted));
+        Self { regression: trainer.student(fitted), pool: pool.collect() }
     }
 
     /// Each has one guess.
-    pub(super) fn judge(&self, readings: &Readings) -> Vec<Row> {
-        let row = |probabilities: Option<Vec<f32>>| {
-            let guess = probabilities.as_ref().map(|all| guess(self.facts.head, all));
-            Row {
-                guesses: [guess.unwrap_or_default()].into_iter().collect(),
-                probabilities: probabilities.unwrap_or_else(|| vec![0.0; self.facts.labels.len()]),
-                ..Row::default()
-            }
-        };
-        self.probe.probabilities(readings).into_iter().map(row).collect()
+    pub(super) fn judge(&self, texts: &[&str]) -> anyhow::Result<Vec<Row>> {
+        let new = Vec::from_iter(texts.iter().copied().filter(|&it| !self.pool.contains_key(it)));
+        let judged = new.par_chunks(TEXTS_PER_THREAD).map(|texts| {
+            let (mut rows, head) = (Vec::new(), self.regression.head());
+            let judged = self.regression.scorer().judge_each(texts, &mut |score, is_known| {
+                rows.push(row(head, score.probabilities.to_vec(), is_known));
+            });
+            judged.map(|()| rows).map_err(|error| anyhow::anyhow!("the student failed: {error}"))
+        });
+        let mut judged = judged.collect::<anyhow::Result<Vec<_>>>()?.into_iter().flatten();
+        let mut row = |text: &&str| self.pool.get(*text).cloned().or_else(|| judged.next());
+        Ok(texts.iter().map(|text| row(text).expect("it is new")).collect())
     }
+}
+
+pub(super) fn judge_pool(trainer: &Trainer<'_>, fitted: &Fitted) -> Vec<Row> {
+    let (texts, classes, head) = trainer.shape();
+    let judge = |at| match trainer.probabilities(fitted, at) {
+        Some(probabilities) => row(head, probabilities, true),
+        None => row(head, vec![0.0; classes], false),
+    };
+    (0..texts).into_par_iter().map(judge).collect()
+}
+
+fn row(head: Head, probabilities: Vec<f32>, is_known: bool) -> Row {
+    let guess = if is_known { guess(head, &probabilities) } else { Guess::default() };
+    Row { guesses: [guess].into_iter().collect(), probabilities, ..Row::default() }
 }
 
 /// Among many classes, the lead over the runner-up says more than the probability does.

@@ -11,7 +11,7 @@ use emb_gam_core::fit::{self, Examples, Method, Options};
 use emb_gam_core::rare::FEWEST_HOLDERS;
 use emb_gam_core::{Dictionary, Facts, MAX_ORDER, Scope};
 use emb_gam_data::Table;
-use emb_gam_teachers::{GENERAL_ENCODER, LoadedEncoder, labels_and_head};
+use emb_gam_teachers::{LoadedEncoder, general_encoder, labels_and_head};
 use serde::Serialize;
 
 use crate::cascade::from_flags;
@@ -165,7 +165,8 @@ fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dic
     };
     let classes = (!args.teacher_labels).then(|| file_classes(table, &labels, head)).transpose()?;
     // Before the labelling, which is slow, so that a wrong embedder shows at once.
-    let embedder = args.embedder.as_deref().or(model).unwrap_or(GENERAL_ENCODER);
+    let general = || if args.embeds() { general_encoder(&texts) } else { Ok("") };
+    let embedder = args.embedder.as_deref().or(model).map_or_else(general, Ok)?;
     let pooling = args.pooling.unwrap_or_default();
     let load =
         || load_encoder(embedder, Some(embedder) == model, pooling, &args.cache, &args.options);

@@ -1,14 +1,17 @@
 //! The teacher and the encoders that a learner works with.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
-use emb_gam_cascade::learn::Learner;
+use emb_gam_cascade::learn::{Encoders, Learner};
 use emb_gam_cascade::teacher::Facts;
 use emb_gam_cascade::{PatientTeacher, Promise};
-use emb_gam_core::fit::Progress;
+use emb_gam_core::calls::TokenEncoder;
+use emb_gam_core::fit::{Encoder, Progress};
 use emb_gam_teachers::{
-    GENERAL_ENCODER, LoadedEncoder, ModelOptions, Pooling, TeacherConfig, token_encoder,
+    ENGLISH_ENCODER, LoadedEncoder, ModelOptions, Pooling, TeacherConfig, general_encoder,
+    token_encoder,
 };
 
 /// How to learn, apart from what is promised.
@@ -20,8 +23,8 @@ pub struct Recipe {
     pub cache_folder: PathBuf,
     pub options: ModelOptions,
     pub wants_student: bool,
-    /// How many texts to make for each one that is learned from.
-    pub made_texts: f64,
+    /// How many texts to make for each one that is learned from; `None` for as many as pay.
+    pub made_texts: Option<f64>,
 }
 
 /// Follows the learning, and may cancel it.
@@ -38,13 +41,15 @@ pub struct Workshop {
     /// `None` if it must not be called.
     pub teacher: Option<PatientTeacher>,
     encoder: LoadedEncoder,
+    /// Takes the place of the English one, once texts have needed it.
+    multilingual: OnceLock<LoadedEncoder>,
     recipe: Recipe,
 }
 
 impl Default for Recipe {
     fn default() -> Self {
         let (cache_folder, options) = (emb_gam_core::cache_folder("fit"), ModelOptions::default());
-        Self { embedder: None, cache_folder, options, wants_student: true, made_texts: 0.0 }
+        Self { embedder: None, cache_folder, options, wants_student: true, made_texts: Some(0.0) }
     }
 }
 
@@ -82,14 +87,19 @@ impl Workshop {
         config: Option<&TeacherConfig>,
         facts: Facts,
         teacher: Option<PatientTeacher>,
-        recipe: Recipe,
+        mut recipe: Recipe,
     ) -> anyhow::Result<Self> {
+        if config.and_then(TeacherConfig::local).is_none() {
+            // Its time is not ours to spend.
+            recipe.made_texts.get_or_insert(0.0);
+        }
         let (folder, options) = (recipe.cache_folder.clone(), &recipe.options);
         let encoder = match &recipe.embedder {
             Some(name) => LoadedEncoder::load(name, Pooling::Mean, folder, &options.unpinned()),
             None => LoadedEncoder::for_teacher(config, &facts, folder, options),
         };
-        Ok(Self { facts, teacher, encoder: encoder.context("cannot load the embedder")?, recipe })
+        let encoder = encoder.context("cannot load the embedder")?;
+        Ok(Self { facts, teacher, encoder, multilingual: OnceLock::new(), recipe })
     }
 
     /// `work` runs on the rayon pool that this is called in.
@@ -99,16 +109,12 @@ impl Workshop {
         observer: &dyn Observer,
         work: impl FnOnce(Learner<'_>) -> T,
     ) -> T {
-        // A student names its encoder, and is loaded from other folders than this.
-        let encoder = self.recipe.embedder.as_deref().unwrap_or(GENERAL_ENCODER);
-        let folder = Path::new(encoder).canonicalize();
-        let encoder = folder.as_ref().ok().and_then(|folder| folder.to_str()).unwrap_or(encoder);
         work(Learner {
             facts: &self.facts,
             teacher: self.teacher.as_ref(),
             approve: &|texts| observer.approve(&self.facts, texts),
-            encoder: &self.encoder.encoder(),
-            token_encoder: &|| token_encoder(encoder),
+            encoders: self,
+            cache_folder: &self.recipe.cache_folder,
             promise,
             attempt: None,
             earlier: None,
@@ -116,5 +122,37 @@ impl Workshop {
             made_texts: self.recipe.made_texts,
             progress: observer,
         })
+    }
+}
+
+impl Encoders for Workshop {
+    fn is_teacher(&self) -> bool {
+        self.encoder.encoder().ends_with_logits
+    }
+
+    fn of_ngrams(&self, texts: &[&str]) -> anyhow::Result<Encoder<'_>> {
+        if self.recipe.embedder.is_some() || self.is_teacher() {
+            return Ok(self.encoder.encoder());
+        }
+        let encoder = match (general_encoder(texts)?, self.multilingual.get()) {
+            (ENGLISH_ENCODER, _) => &self.encoder,
+            (_, Some(loaded)) => loaded,
+            (name, None) => {
+                let Recipe { cache_folder, options, .. } = &self.recipe;
+                let (folder, options) = (cache_folder.clone(), options.unpinned());
+                let loaded = LoadedEncoder::load(name, Pooling::Mean, folder, &options)?;
+                self.multilingual.get_or_init(|| loaded)
+            }
+        };
+        Ok(encoder.encoder())
+    }
+
+    fn of_tokens(&self, texts: &[&str]) -> anyhow::Result<Arc<dyn TokenEncoder>> {
+        let Some(name) = &self.recipe.embedder else {
+            return token_encoder(general_encoder(texts)?);
+        };
+        // A student names its encoder, and is loaded from other folders than this.
+        let folder = Path::new(name).canonicalize();
+        token_encoder(folder.as_ref().ok().and_then(|folder| folder.to_str()).unwrap_or(name))
     }
 }

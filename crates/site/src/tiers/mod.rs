@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use emb_gam_cascade::Tier;
-use emb_gam_student::{EncoderHead, EncoderStudent, Student};
+use emb_gam_student::{Regression, RegressionStudent, Student};
 use emb_gam_teachers::shared_encoder;
 
 /// Gives `None` for a file of another kind.
@@ -13,7 +13,7 @@ pub(crate) type Reader = fn(&Path) -> anyhow::Result<Option<Arc<dyn Tier>>>;
 
 /// A new kind of tier is one more line here. The last says what is wrong with any other file.
 const READERS: &[Reader] = &[
-    encoder_student,
+    regression,
     #[cfg(test)]
     tests::read_toy,
     |path| Ok(Some(Arc::new(Student::load(path)?))),
@@ -23,10 +23,11 @@ pub fn open_tier(path: &Path) -> anyhow::Result<Arc<dyn Tier>> {
     READERS.iter().find_map(|read| read(path).transpose()).expect("the last takes every file")
 }
 
-fn encoder_student(path: &Path) -> anyhow::Result<Option<Arc<dyn Tier>>> {
-    let Some(head) = EncoderHead::load(path)? else { return Ok(None) };
-    let encoder = shared_encoder(head.encoder(), head.encoder_fingerprint());
-    let student = encoder.and_then(|encoder| Ok(EncoderStudent::new(encoder, head)?));
+fn regression(path: &Path) -> anyhow::Result<Option<Arc<dyn Tier>>> {
+    let Some(regression) = Regression::load(path)? else { return Ok(None) };
+    let encoder = regression.encoder();
+    let encoder = encoder.map(|it| shared_encoder(it.name, it.fingerprint, it.reads_middle));
+    let student = encoder.transpose().and_then(|it| Ok(RegressionStudent::new(it, regression)?));
     Ok(Some(Arc::new(student.with_context(|| format!("{} needs its encoder", path.display()))?)))
 }
 

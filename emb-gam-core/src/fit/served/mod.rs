@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use self::calibration::HeldOut;
 use self::entries::Entries;
 use self::marks::Marks;
+pub(super) use self::model::rounded;
 use self::model::{Model, Setting};
 use super::corpus::{Corpus, folds};
 use super::encoder::{Embeddings, centre};

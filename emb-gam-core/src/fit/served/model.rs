@@ -262,7 +262,7 @@ fn favours(weights: &Array2<f32>) -> Vec<usize> {
 }
 
 /// Under a softmax only differences between classes matter, so the row is centred first.
-fn rounded(weights: &[f32], head: Head) -> Vec<f32> {
+pub(in crate::fit) fn rounded(weights: &[f32], head: Head) -> Vec<f32> {
     let mean = f32::from(head.is_single()) * weights.iter().sum::<f32>() / weights.len() as f32;
     weights.iter().map(|weight| ((weight - mean) / WEIGHT_STEP).round() * WEIGHT_STEP).collect()
 }

@@ -75,11 +75,12 @@ pub(crate) struct Args {
     no_student: bool,
 
     /// Buy coverage with time: have the model label this many made-up texts for each of yours
-    #[arg(long, value_name = "TIMES", default_value_t = 0.0, value_parser = parse_times)]
+    /// [default: up to 10 for a small file and a quick model in this process, else 0]
+    #[arg(long, value_name = "TIMES", value_parser = parse_times)]
     #[arg(conflicts_with = "no_student", allow_negative_numbers = true)]
-    made_texts: f64,
+    made_texts: Option<f64>,
 
-    /// Embeds words and n-grams [default: the model if it is at hand, else all-MiniLM-L6-v2]
+    /// Embeds words and n-grams [default: the model if it is at hand, else a MiniLM that suits the language]
     #[arg(long, value_name = "MODEL")]
     embedder: Option<String>,
 
@@ -228,7 +229,10 @@ impl Args {
             cache_folder: self.cache.folder(),
             options: self.options.clone(),
             wants_student: !self.no_student,
-            made_texts: self.made_texts,
+            // Whoever counts calls, or shares the teacher with a router, gets none unasked.
+            made_texts: self
+                .made_texts
+                .or((self.max_calls.is_some() || self.from_capture).then_some(0.0)),
         }
     }
 }

@@ -94,7 +94,11 @@ impl Printed<'_> {
             "Learned from {training} texts that {} labelled.",
             printable(&self.teacher.name)
         )?;
-        writeln!(out, "Certified on {certifying} others: {}, on traffic like this.", self.promise)?;
+        let sample = match certificate.folds {
+            Some(_) => format!("all {certifying}, each judged by a student that had not seen it"),
+            None => format!("{certifying} others"),
+        };
+        writeln!(out, "Certified on {sample}: {}, on traffic like this.", self.promise)?;
         write_tiers(out, self.tiers)?;
         write_misses(out, self.classes, certificate)?;
         let (coverage, disagreement) = (percent(self.coverage), percent(self.disagreement));

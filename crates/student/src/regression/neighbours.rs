@@ -1,18 +1,14 @@
 //! Shifts the contest of the two leading classes toward the one with the nearer learned text.
 //!
-//! A teacher is inconsistent in places too small for the head to fit. Once the two texts are
-//! found, the shift is linear in the vector, and still splits exactly over the tokens.
+//! Only files of format 1 hold such texts. Once the two are found, the shift is linear in the
+//! vector, and still splits exactly over the tokens.
 
 use emb_gam_core::model::top_two;
 use emb_gam_kernels::vectorized;
 
-use crate::file::as_stored;
 use crate::matrix::{Matrix, add_scaled, dot, mean_product};
 
-/// Bounds the file, and a text's time.
-pub(super) const MOST_PER_CLASS: usize = 256;
-/// The logits that each class gains or loses for a unit of cosine. From 2 to 4 did about as well
-/// in cross-validation, on intents, sentiment and emotions.
+/// The logits that each class gains or loses for a unit of cosine.
 const WEIGHT: f32 = 3.0;
 
 /// For each class, a row for each learned text.
@@ -26,18 +22,6 @@ pub(super) struct Shift {
 }
 
 impl Neighbours {
-    /// Takes each text's vector with its class.
-    pub(super) fn of<'v>(
-        texts: impl Iterator<Item = (&'v [f32], usize)>,
-        (classes, width): (usize, usize),
-    ) -> Self {
-        let mut kept = vec![Matrix::zeros(0, width); classes];
-        for (vector, class) in texts {
-            kept[class].values.extend(vector.iter().copied().map(as_stored));
-        }
-        Self(kept)
-    }
-
     /// Does nothing unless both classes have a text.
     pub(super) fn shift(&self, logits: &mut [f32], vector: &[f32]) -> Option<Shift> {
         let (first, second) = top_two(logits);
@@ -52,12 +36,12 @@ impl Neighbours {
     }
 
     fn nearest(&self, class: usize, vector: &[f32]) -> Option<&[f32]> {
-        let mut scratch = vec![0.0; vector.len()];
+        let (texts, mut scratch) = (self.0.get(class)?, vec![0.0; vector.len()]);
         let mut nearest = (f32::NEG_INFINITY, None);
         vectorized(
             #[inline(always)]
             || {
-                for text in self.0[class].values.chunks(vector.len()) {
+                for text in texts.values.chunks(vector.len()) {
                     let likeness = mean_product(text, vector, &mut scratch);
                     if likeness >= nearest.0 {
                         nearest = (likeness, Some(text));
@@ -75,9 +59,8 @@ mod tests {
 
     #[test]
     fn the_nearer_text_wins_a_close_contest_and_no_other_class_moves() {
-        let texts = [([1.0, 0.0], 0), ([-1.0, 0.0], 1), ([0.0, 1.0], 1), ([0.6, 0.8], 2)];
-        let texts = texts.iter().map(|(vector, class)| (&vector[..], *class));
-        let neighbours = Neighbours::of(texts, (4, 2));
+        let texts = [vec![1.0, 0.0], vec![-1.0, 0.0, 0.0, 1.0], vec![0.6, 0.8], vec![]];
+        let neighbours = Neighbours(texts.map(|values| Matrix { values, columns: 2 }).into());
         let shifted = |mut logits: [f32; 4]| {
             neighbours.shift(&mut logits, &[0.5, 0.75]);
             logits
