@@ -56,6 +56,7 @@ def measure(work: Work, config: Path, texts: list[str], counts: list[int]) -> li
 
 def main() -> None:
     flags = parser(__doc__)
+    flags.add_argument("--test", type=Path, required=True, help="texts to report on")
     flags.add_argument("--config", type=Path, required=True, help="has a student, of two classes")
     flags.add_argument("--texts", type=int, default=1000)
     args = flags.parse_args()

@@ -49,7 +49,7 @@ class Work:
         if status:
             raise SystemExit(f"`emb-gam {arguments[0]}` failed")
         spent = {"seconds": time.perf_counter() - started, "peak_bytes": 1024 * usage.ru_maxrss}
-        return dict(json.loads(printed), **spent)
+        return dict(json.loads(printed), cpu_seconds=usage.ru_utime + usage.ru_stime, **spent)
 
     def teacher_labels(self, name: str, texts: list[str]) -> list[str]:
         def ask() -> Json:
@@ -70,7 +70,6 @@ def read_texts(path: Path) -> list[str]:
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(description=description)
-    flags.add_argument("--test", type=Path, required=True, help="texts to report on")
     flags.add_argument("--work", type=absolute, required=True, help="a folder for the results")
     flags.add_argument("--model", type=model_name, default=SST2_MODEL)
     flags.add_argument("--emb-gam", type=absolute, default=ROOT / "target/release/emb-gam")
