@@ -1,4 +1,4 @@
-//! The choices that every command that runs the transformer offers.
+//! The choices that every command that runs the model offers.
 
 use std::collections::HashSet;
 use std::num::NonZero;
@@ -32,21 +32,21 @@ pub enum Device {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
-#[command(next_help_heading = "Transformer")]
+#[command(next_help_heading = "Running a model")]
 pub struct ModelOptions {
     /// The commit, tag or branch of a model on Hugging Face [default: the cached one, or main]
     #[arg(long, value_name = "COMMIT")]
     pub revision: Option<String>,
 
-    /// Number format of the transformer's matrix products
+    /// Number format of the model's matrix products
     #[arg(long, value_enum, default_value_t)]
     pub precision: Precision,
 
-    /// Where the transformer runs
+    /// Where the model runs
     #[arg(long, value_enum, default_value_t)]
     pub device: Device,
 
-    /// Cores for the transformer [default: all that the process may use]
+    /// Cores for the model [default: all that the process may use]
     #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=1024))]
     pub threads: Option<usize>,
 

@@ -44,7 +44,7 @@ impl Head {
     /// Fails if its answers have no room for so many labels.
     pub fn check(self, labels: usize) -> Result<Self, String> {
         (self.is_single() || labels <= MOST_INDEPENDENT_LABELS).then_some(self).ok_or(format!(
-            "the model is multi-label with {labels} labels, and a cascade takes at most \
+            "the teacher is multi-label with {labels} labels, and a cascade takes at most \
              {MOST_INDEPENDENT_LABELS}"
         ))
     }

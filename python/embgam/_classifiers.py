@@ -20,7 +20,7 @@ class _Configuration:
     classifier: str | None
     threads: int | None
     function: str | None
-    """The name of the one that takes the place of the fallback."""
+    """The name of the one that takes the place of the teacher."""
     identity: str | None = None
     """Of the cascade that was loaded first, so that every worker gives the same answers."""
 

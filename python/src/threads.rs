@@ -17,7 +17,7 @@ pub(crate) fn refuse_after_fork() -> anyhow::Result<()> {
     static FIRST: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
     anyhow::ensure!(
         *FIRST.get_or_init(std::process::id) == std::process::id(),
-        "this process was forked from one that had loaded a fallback, and cannot load another; \
+        "this process was forked from one that had loaded a teacher, and cannot load another; \
          start workers with multiprocessing.get_context(\"spawn\")"
     );
     Ok(())

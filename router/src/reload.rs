@@ -156,8 +156,7 @@ impl Reloader {
             // A teacher that never says what its labels are must not stop every later reload.
             let opening =
                 async { timeout(LONGEST_OPENING, self.service.open(&name, assembly)).await };
-            let opened =
-                Handle::current().block_on(opening).context("the fallback does not answer");
+            let opened = Handle::current().block_on(opening).context("the teacher does not answer");
             Ok((opened.map_err(about(&name))??, None))
         });
         let prepared = prepared.collect::<anyhow::Result<_>>()?;

@@ -183,13 +183,13 @@ fn describe(name: &str, mut assembly: Assembly) -> anyhow::Result<String> {
     let fallback = match (&model, &assembly.teacher) {
         (Some(model), _) => format!("the same labels as {}", model.name),
         (None, Some(_)) => "endpoints not called".into(),
-        (None, None) => "no fallback".into(),
+        (None, None) => "no teacher".into(),
     };
     let certificate = match assembly.certified(model.as_slice()) {
         Ok(Some(certificate)) => format!("certified for {}", certificate.promise),
         Ok(None) => {
             let why = assembly.set_aside.as_ref().map_or(String::new(), |why| format!(" ({why})"));
-            format!("it has no cheap tiers{why}, so the fallback answers every text")
+            format!("it has no cheap tiers{why}, so the teacher answers every text")
         }
         Err(why) => format!("not certified: {why}"),
     };

@@ -84,7 +84,7 @@ const FAMILIES: &[Family] = &[
     ("embgam_unknown_words_total", "counter", "Words that the dictionary lacks", |view, out| {
         out.put(&[], view.tally.unknown_words)
     }),
-    ("embgam_truncated_texts_total", "counter", "Texts too long for the model", |view, out| {
+    ("embgam_truncated_texts_total", "counter", "Texts too long for the teacher", |view, out| {
         out.put(&[], view.tally.truncated)
     }),
     ("embgam_curve_texts_total", "counter", "Texts scored above a threshold", |view, out| {
@@ -93,13 +93,13 @@ const FAMILIES: &[Family] = &[
     (
         "embgam_curve_disagreements_total",
         "counter",
-        "Estimated texts scored above a threshold that the fallback would label otherwise",
+        "Estimated texts scored above a threshold that the teacher would label otherwise",
         |view, out| out.put_above(view.dictionary().agreement.map(|[disagreed, _]| disagreed)),
     ),
     (
         "embgam_agreement_total",
         "counter",
-        "Estimated texts by the dictionary's confidence and whether the fallback agrees",
+        "Estimated texts by the dictionary's confidence and whether the teacher agrees",
         |view, out| {
             for (edge, [disagreed, agreed]) in EDGES[1..].iter().zip(view.dictionary().agreement) {
                 out.put(&[("bucket", edge), ("agreed", &true)], agreed);
@@ -110,7 +110,7 @@ const FAMILIES: &[Family] = &[
     (
         "embgam_disagreements_total",
         "counter",
-        "Estimated cheap or degraded answers that the fallback would have changed",
+        "Estimated cheap or degraded answers that the teacher would have changed",
         |view, out| {
             let of_tiers: f64 = view.tally.tiers.iter().map(|tier| tier.changed_answers).sum();
             out.put(&[], of_tiers + view.tally.changed_degraded + view.tally.changed_remembered)
@@ -132,13 +132,13 @@ const FAMILIES: &[Family] = &[
     (
         "embgam_student_curve_disagreements_total",
         "counter",
-        "Estimated texts among those that the fallback would label otherwise",
+        "Estimated texts among those that the teacher would label otherwise",
         |view, out| {
             view.student()
                 .inspect(|tier| out.put_above(tier.agreement.map(|[disagreed, _]| disagreed)));
         },
     ),
-    ("embgam_shadow", "gauge", "1 while the fallback answers every text", |view, out| {
+    ("embgam_shadow", "gauge", "1 while the teacher answers every text", |view, out| {
         out.put(&[], u8::from(view.snapshot.settings.shadow))
     }),
     (

@@ -219,6 +219,6 @@ def test_nothing_is_asked_before_a_refusal(tmp_path):
         with pytest.raises(embgam.Error, match=cause):
             embgam.learn(texts, config, teacher=service, cache_dir=tmp_path, **settings)
     config.write_text("fallback: {model: org/name}")
-    with pytest.raises(embgam.Error, match="has a fallback"):
+    with pytest.raises(embgam.Error, match="has a teacher"):
         embgam.learn(tickets(800), config, teacher=service, cache_dir=tmp_path)
     assert not service.asked

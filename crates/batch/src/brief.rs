@@ -112,7 +112,7 @@ impl Counts {
         let degraded = self.routes[route_number(DEGRADED)];
         (degraded > 0).then(|| {
             format!(
-                "{degraded} of {} answers are degraded: no fallback answered them, so they are the \
+                "{degraded} of {} answers are degraded: no teacher answered them, so they are the \
                  guesses of a tier that was unsure",
                 self.rows
             )

@@ -97,13 +97,18 @@ impl Cascade {
         let (kind, ours) = (tier.name(), tier.labels());
         let classes = ClassOrder::between(&self.labels, ours).with_context(|| {
             format!(
-                "the {kind}'s labels {ours:?} are not the model's {:?}; pass the model that the \
+                "the {kind}'s labels {ours:?} are not the teacher's {:?}; pass the model that the \
                  {kind} was fitted for, or fit a new one",
                 self.labels
             )
         })?;
         let heads = [tier.head(), self.head].map(Head::name);
-        ensure!(heads[0] == heads[1], "the {kind} is {}, but the model is {}", heads[0], heads[1]);
+        ensure!(
+            heads[0] == heads[1],
+            "the {kind} is {}, but the teacher is {}",
+            heads[0],
+            heads[1]
+        );
         ensure!(
             self.head.is_single() || thresholds.class_thresholds.is_empty(),
             "a multi-label {kind} takes no class_thresholds; bound its misses with max_miss instead"

@@ -202,7 +202,7 @@ impl Cover {
                 format!("there is no certificate in {}", path_beside(first_tier).display());
             let newest = all.last().ok_or(missing)?;
             if !cascade.has_teacher() {
-                return Err("a certificate needs a fallback".into());
+                return Err("a certificate needs a teacher".into());
             }
             let covers = |certificate: &&Certificate| certificate.fault(cascade, loosest).is_none();
             let mut covering: Vec<_> = all.iter().filter(covers).cloned().collect();
@@ -230,7 +230,7 @@ impl Cover {
         let mut all = self.0.iter().flatten().rev();
         all.find(|certificate| certificate.teacher.fingerprint == fingerprint).ok_or_else(|| {
             format!(
-                "the fallback {name:?} has the fingerprint {fingerprint:?}, but the certificate is \
+                "the teacher {name:?} has the fingerprint {fingerprint:?}, but the certificate is \
                  for {:?} with {:?}: the weights, tokenizer or precision differ",
                 theirs.name, theirs.fingerprint
             )

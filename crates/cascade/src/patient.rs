@@ -133,7 +133,7 @@ impl PatientTeacher {
         texts: &[&str],
         progress: &dyn Progress,
     ) -> anyhow::Result<Vec<Option<usize>>> {
-        progress.start("Asking the model", texts.len());
+        progress.start("Asking the teacher", texts.len());
         let replies = self.replies_with(texts, progress)?;
         Ok(replies.iter().map(|reply| reply.under(self.facts.head)).collect())
     }
@@ -281,11 +281,11 @@ async fn first_facts(teacher: &dyn Teacher) -> anyhow::Result<Facts> {
             _ if started.elapsed() < WAIT_AT_START => sleep(PAUSE).await,
             Status::Waiting => {
                 let why = teacher.trouble().map_or(String::new(), |why| format!(" ({why})"));
-                bail!("the fallback does not answer{why}; start it, or correct its address")
+                bail!("the teacher does not answer{why}; start it, or correct its address")
             }
             Status::Unfit(Facts { name, fingerprint, .. }) => {
                 bail!(
-                    "the fallback serves {name} ({fingerprint}), whose labels or certificate are not the cascade's"
+                    "the teacher serves {name} ({fingerprint}), whose labels or certificate are not the cascade's"
                 )
             }
         }

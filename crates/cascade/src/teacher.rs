@@ -142,13 +142,13 @@ pub struct Call<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
-    #[error("the fallback's queue is full: retry after a pause")]
+    #[error("the teacher's queue is full: retry after a pause")]
     Overloaded,
-    #[error("no fallback replica is available: the router's log says why")]
+    #[error("no server of the teacher is available: the router's log says why")]
     Unavailable,
-    #[error("the fallback did not answer in time")]
+    #[error("the teacher did not answer in time")]
     TimedOut,
-    #[error("the fallback failed: its log says why")]
+    #[error("the teacher failed: its log says why")]
     Failed,
 }
 

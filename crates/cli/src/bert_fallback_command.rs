@@ -8,7 +8,7 @@ use bert_fallback::server::{ServeArgs, serve};
 use bert_fallback::{ModelOptions, Precision, ZeroShot};
 use clap::Parser;
 
-/// Runs a finetuned BERT classifier in ONNX Runtime.
+/// Runs a teacher's model in ONNX Runtime, as a replica for routers to call.
 #[derive(Parser)]
 #[command(name = "bert-fallback", version)]
 enum Command {

@@ -13,7 +13,7 @@ use crate::progress::Stages;
 
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct CacheArgs {
-    /// Where embeddings and the model's labels are kept [default: emb-gam/fit in the user's cache]
+    /// Where embeddings and the teacher's labels are kept [default: emb-gam/fit in the user's cache]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
 }

@@ -41,12 +41,12 @@ pub(crate) struct InputArgs {
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
 
-    /// Read the file's label FROM as the model's label TO
+    /// Read the file's label FROM as the teacher's label TO
     #[arg(long, value_name = "FROM=TO,...", value_delimiter = ',', allow_hyphen_values = true)]
     #[arg(value_parser = parse_mapping)]
     label_map: Vec<(String, String)>,
 
-    /// The number that stands for the model's first class in the file [default: 0]
+    /// The number that stands for the teacher's first class in the file [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     first_index: Option<i64>,
 }

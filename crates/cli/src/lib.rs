@@ -22,7 +22,7 @@ use clap::{Parser, Subcommand};
 pub use commands::classify::classify_column;
 pub use commands::learn::{learn, texts_to_learn};
 
-/// Answers easy texts from an explainable n-gram dictionary, and the rest with BERT.
+/// Cuts the cost of a text classifier, the teacher, by learning to answer its easy texts.
 #[derive(Parser)]
 #[command(name = "emb-gam", version)]
 struct Cli {
@@ -42,19 +42,19 @@ enum Command {
     Correct(commands::correct::Args),
     /// Delete every text that a configuration has captured
     Forget(commands::forget::Args),
-    /// Fit a dictionary that stands in for a model
+    /// Fit a dictionary that stands in for a teacher
     Fit(commands::fit::Args),
     /// Choose the loosest threshold that keeps disagreement within a budget
     Tune(commands::tune::Args),
-    /// Measure a dictionary, or its cascade with a model, on a file
+    /// Measure a dictionary, or its cascade with a teacher, on a file
     Eval(commands::eval::Args),
-    /// Label texts with a dictionary, a model, a configuration or a running router
+    /// Label texts or a table, with a teacher, a cascade or a running router
     Classify(commands::classify::Args),
     /// Show a dictionary's facts and weights, or export them as CSV
     Inspect(commands::inspect::Args),
     /// Set, remove or prune a dictionary's n-grams
     Edit(commands::edit::Args),
-    /// Run the router: gRPC, HTTP and metrics
+    /// Run a router, which answers over gRPC and HTTP and can learn from its traffic
     Serve(commands::serve::Args),
     /// Say what a running router saves, whether its promise holds, and what it is learning
     Status(commands::status::Args),

@@ -8,17 +8,17 @@ use crate::output::thousands;
 
 #[derive(clap::Args)]
 pub(crate) struct PromiseArgs {
-    /// The share of all texts that may get another label than the model's, such as 0.02 or 2%
+    /// The share of all texts that may get another label than the teacher's, such as 0.02 or 2%
     /// [default: the configuration's, or 0.02]
     #[arg(long, value_name = "SHARE", value_parser = parse_share, allow_negative_numbers = true)]
     max_disagreement: Option<f64>,
 
-    /// The share of the model's LABEL texts that may get another label, where 1 lifts the bound;
+    /// The share of the teacher's LABEL texts that may get another label, where 1 lifts the bound;
     /// may be repeated [default: the configuration's, or 10% on average for every label]
     #[arg(long, value_name = "LABEL=SHARE", value_parser = parse_miss)]
     max_miss: Vec<(String, f64)>,
 
-    /// How sure the guarantee is [default: the configuration's, or 0.95]
+    /// How sure the promise is [default: the configuration's, or 0.95]
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     confidence: Option<f64>,
 }
@@ -49,7 +49,7 @@ pub(crate) fn warn_if_useless(certificate: &Certificate) {
     let needed = promise.overall().texts_needed();
     if *different_texts < needed {
         eprintln!(
-            "warning: no threshold can be certified, so every text goes to the model: only {} of \
+            "warning: no threshold can be certified, so every text goes to the teacher: only {} of \
              the {} certifying texts are more than copies or variants of others, and {needed} are \
              needed; add texts that differ",
             thousands(*different_texts),

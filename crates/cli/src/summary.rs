@@ -31,21 +31,21 @@ pub(crate) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     row(out, "sent on as unfamiliar", unfamiliar.map(percent))?;
     if has_model {
         row(out, "accuracy of the cascade", cascade.accuracy.map(percent))?;
-        row(out, "agreement with the model", cascade.agreement.map(percent))?;
+        row(out, "agreement with the teacher", cascade.agreement.map(percent))?;
         row(out, "speed-up", cascade.speedup.map(|times| format!("{times:.2}×")))?;
     }
 
     writeln!(out, "\nEach alone")?;
     row(out, "dictionary's accuracy", summary.dictionary_accuracy.map(percent))?;
-    row(out, "model's accuracy", summary.model_accuracy.map(percent))?;
+    row(out, "teacher's accuracy", summary.model_accuracy.map(percent))?;
     row(out, "their agreement", summary.dictionary_agreement.map(percent))?;
     for tier in &summary.tiers[1..] {
         row(out, &format!("{}'s accuracy", tier.tier), tier.accuracy.map(percent))?;
-        row(out, "its agreement with the model", tier.agreement.map(percent))?;
+        row(out, "its agreement with the teacher", tier.agreement.map(percent))?;
     }
 
     if has_model {
-        writeln!(out, "\nBest on these texts (`emb-gam tune` gives a guarantee for others)")?;
+        writeln!(out, "\nBest on these texts (`emb-gam tune` gives a certificate for others)")?;
     }
     for (rate, coverage, threshold) in [
         (1, summary.coverage_at_1_percent, summary.threshold_at_1_percent),
@@ -63,7 +63,7 @@ pub(crate) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
 fn write_classes(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     let (heading, last) = match summary.cascade.accuracy {
         Some(_) => ("By label", "right"),
-        None => ("By the model's label", "same"),
+        None => ("By the teacher's label", "same"),
     };
     let widest = summary.classes.iter().map(|class| class.label.chars().count()).max();
     let width = widest.unwrap_or(0).max(30);
@@ -99,7 +99,11 @@ pub(crate) fn write_misses(
 ) -> io::Result<()> {
     let widest = classes.iter().map(|class| class.label.chars().count()).max();
     let width = widest.unwrap_or(0).max(22);
-    writeln!(out, "\n{:<width$}  {:>10}{:>10}  proven", "By the model's label", "texts", "missed")?;
+    writeln!(
+        out,
+        "\n{:<width$}  {:>10}{:>10}  proven",
+        "By the teacher's label", "texts", "missed"
+    )?;
     for (Class { label, model_texts, miss, .. }, class) in classes.iter().zip(&certificate.classes)
     {
         let (label, miss) = (printable(label), miss.map_or_else(|| "-".to_owned(), percent));
@@ -118,7 +122,7 @@ pub(crate) fn write_misses(
 
 pub(crate) fn savings_in_words(savings: &Savings) -> String {
     let saved = thousands((savings.calls_saved * 1e6).round() as usize);
-    let mut words = format!("Each million texts saves {saved} calls to the model.");
+    let mut words = format!("Each million texts saves {saved} calls to the teacher.");
     if let Some((with, without)) = savings.cores_with.zip(savings.cores_without) {
         let [with, without] =
             [with, without].map(|cores| format!("{cores:.0$}", if cores < 1.0 { 3 } else { 1 }));
@@ -145,7 +149,7 @@ pub(crate) fn fitted_warning(fitted_share: f64) -> Option<String> {
         format!(
             "the dictionary was fitted on about {:.0}% of these texts, so it does better on them \
              than it will on new ones. That is fair if they are a fresh random sample of traffic \
-             that repeats itself; if they were taken from the fit's, a guarantee needs others",
+             that repeats itself; if they were taken from the fit's, a certificate needs others",
             100.0 * fitted_share
         )
     })

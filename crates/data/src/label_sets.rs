@@ -35,7 +35,7 @@ impl Table {
             parse(cell).ok_or_else(|| {
                 let (cell, model) = (quote(cell), quote_all(model));
                 let message = format!(
-                    "{cell} is no list of the model's labels, which are {model}; name those that \
+                    "{cell} is no list of the teacher's labels, which are {model}; name those that \
                      apply with commas between, or choose another --label-column"
                 );
                 self.blame(row, Problem::new(message))

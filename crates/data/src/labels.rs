@@ -159,7 +159,7 @@ impl Table {
         });
         let Some((row, label, name, class)) = conflicts.min() else { return Ok(()) };
         let message = format!(
-            "the columns {} and {} conflict: {label} is the model's {}, but here it is called {}. \
+            "the columns {} and {} conflict: {label} is the teacher's {}, but here it is called {}. \
              Pass --label-column {names:?} to go by the names, or --label-column {numbers:?} to go \
              by the numbers",
             quote(numbers),
@@ -212,7 +212,7 @@ impl Table {
             "Say what each stands for with --label-map FROM=TO, or choose another --label-column"
         };
         let both = self.both_sets(model);
-        Problem::new(format!("the model has no label {}. {both} {way_out}", quote(label)))
+        Problem::new(format!("the teacher has no label {}. {both} {way_out}", quote(label)))
     }
 
     pub(crate) fn no_labels(&self) -> Error {
@@ -231,7 +231,7 @@ impl Table {
 
     fn both_sets(&self, model: &[String]) -> String {
         let (ours, theirs) = (quote_all(&self.distinct_labels()), quote_all(model));
-        format!("The file's labels: {ours}. The model's: {theirs}.")
+        format!("The file's labels: {ours}. The teacher's: {theirs}.")
     }
 
     fn distinct_labels(&self) -> Vec<&String> {

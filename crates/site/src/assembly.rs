@@ -95,7 +95,7 @@ impl Assembly {
             .take_if(|_| !has_bounds && settings.tiers.first().is_some_and(states_classes));
         ensure!(
             settings.steering.is_none() || settings.audit.share > 0.0,
-            "max_disagreement needs a fallback and an audit.share above 0"
+            "max_disagreement needs a teacher and an audit.share above 0"
         );
         let loosest = settings.steering.map(|(least, _)| Bar::moved_to(least.into()));
         let cover = match settings.tiers.first().filter(|_| !config.is_from_flags) {

@@ -140,7 +140,7 @@ impl Site {
         let own = if keys["fallback"].is_null() { None } else { self.teacher()? };
         ensure!(
             own.iter().all(|own| own.local().is_some()),
-            "{shown} has a fallback of another kind than a model; remove it, or name no model"
+            "{shown} has a teacher of another kind than a model; remove it, or name no model"
         );
         let asked = &local.options.zero_shot;
         let is_it = |own: &LocalConfig| {

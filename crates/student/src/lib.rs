@@ -1,5 +1,5 @@
 //! The student: a tiny network that reads each word in its context, and whose logits are a sum
-//! over the words. docs/student.md describes it.
+//! over the words. docs/how-it-works.md describes it.
 
 mod file;
 mod matrix;

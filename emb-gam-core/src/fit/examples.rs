@@ -66,7 +66,7 @@ impl<'a> Examples<'a> {
             ));
         }
         if (1..order.len()).all(|text| examples.answer(text) == examples.answer(0)) {
-            let source = if by_teacher { "the model gives " } else { "" };
+            let source = if by_teacher { "the teacher gives " } else { "" };
             let only = head.spell(examples.answer(0), labels);
             let verb = if by_teacher { "" } else { " has" };
             return Err(FitError::Data(format!(

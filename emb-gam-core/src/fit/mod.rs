@@ -1,4 +1,4 @@
-//! Makes a dictionary from texts. docs/dictionary.md describes the methods.
+//! Makes a dictionary from texts. docs/how-it-works.md describes the methods.
 
 mod baseline;
 mod cache;

@@ -263,7 +263,7 @@ fn is_same_model(one: &Facts, other: &Facts) -> bool {
 }
 
 async fn first_facts(teacher: &dyn Teacher) -> Facts {
-    tracing::info!("asking the fallback for its labels");
+    tracing::info!("asking the teacher for its labels");
     loop {
         match teacher.seen().pop() {
             Some(facts) => return facts,

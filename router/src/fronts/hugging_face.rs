@@ -131,7 +131,7 @@ async fn predict(
     let answer = service.classify(name_of(&name), batch).await?;
 
     if let Some(index) = answer.predictions.iter().position(|prediction| prediction.truncated) {
-        let too_long = format!("the text at index {index} is too long for the model");
+        let too_long = format!("the text at index {index} is too long for the teacher");
         if request.truncate == Some(false) {
             return Err(invalid(&format!("{too_long}, and `truncate` is false")));
         }

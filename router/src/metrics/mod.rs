@@ -57,7 +57,7 @@ pub(crate) fn describe() {
     describe_counter!("embgam_requests_total", "Batches by how they ended");
     describe_histogram!("embgam_request_seconds", "Time to answer a batch, by its slowest route");
     describe_histogram!("embgam_batch_texts", "Texts in each answered batch");
-    describe_counter!("embgam_fallback_failures_total", "Batches that the fallback did not answer");
+    describe_counter!("embgam_fallback_failures_total", "Batches that the teacher did not answer");
     describe_counter!("embgam_fallback_retries_total", "Calls repeated on a second replica");
     describe_counter!("embgam_audits_total", "Cheap answers picked for a second opinion");
     describe_counter!("embgam_alarms_total", "Times that audits showed the promise to be broken");

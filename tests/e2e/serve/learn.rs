@@ -24,7 +24,7 @@ fn two_commands_serve_a_cascade_that_the_shell_runs_too_even_when_its_folder_has
     let learned = site.json_lines(&format!("{LEARN} {flags}")).remove(0);
     assert!(learned["coverage"].as_f64().unwrap() > 0.3, "{learned}");
     assert!(learned["savings"]["cores_without"].as_f64().unwrap() > 0.0);
-    assert!(site.read("report.html").contains("calls to the model"));
+    assert!(site.read("report.html").contains("calls to the teacher"));
 
     let moved = Site::new();
     for file in std::fs::read_dir(site.path("")).unwrap().map(|file| file.unwrap().file_name()) {

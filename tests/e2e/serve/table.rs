@@ -91,7 +91,7 @@ fn an_llms_cached_answers_are_checked_once_and_a_text_with_no_label_is_unanswere
 fn the_teacher_answers_a_table_that_is_too_small_for_its_promise() {
     for (rows, flags) in [(200, ""), (2000, " --max-miss NEGATIVE=0.001")] {
         let (site, _fake, _) = table(rows);
-        assert_mentions(&site.run(&format!("{CLASSIFY}{flags}")).1, &["would not pay"]);
+        assert_mentions(&site.run(&format!("{CLASSIFY}{flags}")).1, &["cost more than it saves"]);
         assert!(answers(&site).iter().all(|answer| answer["route"] == "fallback"));
     }
 }
@@ -115,5 +115,5 @@ fn flags_that_do_not_fit_are_refused() {
     site.assert_refuses(&format!("{CLASSIFY} --threshold 0.5"), &["--threshold"]);
     site.assert_refuses("classify --model tiny-model --max-calls 5 film", &["--max-"]);
     site.configure(ALONE);
-    site.assert_refuses(CLASSIFY, &["no fallback"]);
+    site.assert_refuses(CLASSIFY, &["no teacher"]);
 }

@@ -1,4 +1,4 @@
-//! From unlabelled traffic to a certified cascade. docs/learn.md describes the steps.
+//! From unlabelled traffic to a certified cascade. docs/how-it-works.md describes the steps.
 
 mod choice;
 mod cost;

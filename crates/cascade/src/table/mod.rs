@@ -1,4 +1,4 @@
-//! Learns from one table, to answer that table. docs/batch.md describes the steps.
+//! Learns from one table, to answer that table. docs/tables.md describes the steps.
 
 mod answers;
 mod pool;

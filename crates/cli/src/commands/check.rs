@@ -13,7 +13,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "YAML")]
     config: PathBuf,
 
-    /// Also load or reach each fallback, and have it classify one text
+    /// Also load or reach each teacher, and have it classify one text
     #[arg(long)]
     connect: bool,
 }

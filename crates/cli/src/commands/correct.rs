@@ -57,7 +57,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         [stored, rows.len() - stored, table.texts.len() - rows.len()].map(thousands);
     Ok(writeln!(
         std::io::stdout(),
-        "Stored {stored} corrections in {}; {known} rows were no news, and {blank} had no label.",
+        "Stored {stored} of the rows in {}; {known} were known already, and {blank} had no label.",
         capture.directory.display()
     )?)
 }

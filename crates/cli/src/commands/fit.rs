@@ -28,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     train: PathBuf,
 
-    /// The classifier that the dictionary stands in for, a Hugging Face id or a folder [default:
+    /// The teacher that the dictionary stands in for, a Hugging Face id or a folder [default:
     /// none; the file's labels are the classes]
     #[arg(long)]
     model: Option<String>,
@@ -59,7 +59,7 @@ pub(crate) struct Args {
     #[arg(long, value_enum)]
     pooling: Option<PoolingArg>,
 
-    /// Let the model label the texts, whatever labels the file has
+    /// Let the teacher label the texts, whatever labels the file has
     #[arg(long, requires = "model")]
     teacher_labels: bool,
 
@@ -206,7 +206,7 @@ fn file_classes(table: &Table, labels: &[String], head: Head) -> anyhow::Result<
     answers.map_err(|error| {
         let error = error.to_string();
         let error = error.trim_end_matches('.');
-        anyhow!("{error}. To let the model label the texts, pass --teacher-labels")
+        anyhow!("{error}. To let the teacher label the texts, pass --teacher-labels")
     })
 }
 

@@ -145,7 +145,7 @@ impl Contents<'_> {
         row("embedder", facts.embedder.as_deref().unwrap_or_default())?;
         row("pooling", facts.pooling.as_deref().unwrap_or_default())?;
         if facts.texts > 0 {
-            let labelled = if facts.teacher_labels { ", labelled by the model" } else { "" };
+            let labelled = if facts.teacher_labels { ", labelled by the teacher" } else { "" };
             row("fitted on", &format!("{} texts{labelled}", thousands(facts.texts)))?;
         }
         for (name, value) in &facts.fit {

@@ -36,7 +36,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let keys = site.keys()?;
     let files = [&keys["dictionary"], &keys["student"]["file"]].map(|name| name.as_str());
     let files = printable(&files.into_iter().flatten().collect::<Vec<_>>().join(" and "));
-    let files = if files.is_empty() { "the fallback alone" } else { &files };
+    let files = if files.is_empty() { "the teacher alone" } else { &files };
     writeln!(out, "{config} is back at the cascade of {files}")?;
     let promise = site.terms()?.unchecked();
     if promise != promised {

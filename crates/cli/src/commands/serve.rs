@@ -25,7 +25,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub(super) struct ConfigArgs {
-    /// The classifier, a Hugging Face id or a folder; a router learns by itself to answer for it
+    /// The teacher, a Hugging Face id or a folder; a router learns by itself to answer for it
     #[arg(long)]
     model: Option<String>,
     /// The router's settings, which it follows [default: a file for --model in the user's data folder]

@@ -134,7 +134,7 @@ fn curve_chart(steps: &[Step], has_model: bool) -> Chart {
     };
     let lines = if has_model {
         vec![
-            series("Agreement with the model", "for", |figures| figures.agreement),
+            series("Agreement with the teacher", "for", |figures| figures.agreement),
             series("Accuracy of the cascade", "third", |figures| figures.accuracy),
         ]
     } else {

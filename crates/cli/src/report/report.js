@@ -17,9 +17,9 @@ function showGuarantee(position) {
   const isLost = guarantee !== null && position > start;
   let text = `Certified: ${guarantee}, on traffic like this sample.`;
   if (guarantee === null) {
-    text = "These figures describe this file. For a threshold with a guarantee, run emb-gam tune.";
+    text = "These figures describe this file. For a threshold with a certificate, run emb-gam tune.";
   } else if (isLost) {
-    text = `Not certified: the guarantee needs a threshold of ${steps[start].threshold} or more.`;
+    text = `Not certified: the certificate needs a threshold of ${steps[start].threshold} or more.`;
   }
   byId("guarantee").textContent = text;
   byId("guarantee").classList.toggle("lost", isLost);

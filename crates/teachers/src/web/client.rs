@@ -73,7 +73,7 @@ impl Client {
                 .unwrap_or_default(),
             classifier: classifier.to_owned(),
         };
-        metrics::describe_counter!("embgam_teacher_calls_total", "HTTP calls to the fallback");
+        metrics::describe_counter!("embgam_teacher_calls_total", "HTTP calls to the teacher");
         ["answered", "throttled", "failed"]
             .into_iter()
             .for_each(|outcome| client.count(outcome, 0));

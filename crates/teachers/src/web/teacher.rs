@@ -74,7 +74,7 @@ impl Web {
             most_texts: (u32::MAX as usize).into(),
             undelivered: Undelivered::default(),
         });
-        keep_looking("the probing of the fallback", &web, |web| async move { web.probe().await });
+        keep_looking("the probing of the teacher", &web, |web| async move { web.probe().await });
         web
     }
 
@@ -191,7 +191,7 @@ impl Web {
             return;
         }
         if health.fault.take().is_some() || health.worked.is_none() {
-            self.news.tell(&format!("the fallback at {} answers", self.client.url), true);
+            self.news.tell(&format!("the teacher at {} answers", self.client.url), true);
         }
         health.worked = health.worked.max(Some(began));
     }
@@ -215,7 +215,7 @@ impl Web {
             Fault::WrongProtocol(how) => {
                 format!("{url} does not speak the {protocol} protocol: {how}")
             }
-            other => format!("the fallback at {url} {other}"),
+            other => format!("the teacher at {url} {other}"),
         }
     }
 

@@ -45,7 +45,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DICT")]
     dictionary: Option<PathBuf>,
 
-    /// The fallback beside --dictionary, a Hugging Face id or a folder
+    /// The teacher beside --dictionary, a Hugging Face id or a folder
     #[arg(long, requires = "dictionary")]
     model: Option<String>,
 

@@ -74,7 +74,7 @@ fn default_config(args: &Args, dictionary: &Path, lowest: Option<f64>) -> anyhow
         }
         None => ensure!(
             args.thresholds.iter().all(|&threshold| threshold == 0.0),
-            "a threshold above 0 sends texts to a fallback; add --model"
+            "a threshold above 0 sends texts to a teacher; add --model"
         ),
     }
     Config::parse(&settings.to_string(), Path::new(""))

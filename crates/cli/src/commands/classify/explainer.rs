@@ -69,7 +69,7 @@ impl Explainer {
         let pooling = source.map_or(Pooling::Dot, |source| source.pooling);
         match TextExplainer::load(name, gradient, options) {
             Err(Error::Unsupported { reason, .. }) if rules.is_none() => {
-                eprintln!("note: the model's answers come without word importances: {reason}");
+                eprintln!("note: the teacher's answers come without word importances: {reason}");
                 Ok(None)
             }
             model => Ok(Some(Self { model: model?, pooling, gives_importances, rules })),

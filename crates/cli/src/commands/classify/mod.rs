@@ -76,7 +76,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "YAML", conflicts_with_all = LOCAL_SOURCES, conflicts_with = "addr")]
     config: Option<PathBuf>,
 
-    /// The dictionary answers above this confidence [default: 0.9 with a model, else 0]; with
+    /// The dictionary answers above this confidence [default: 0.9 with a teacher, else 0]; with
     /// --addr or --config it can only raise theirs
     #[arg(long, value_name = "T", value_parser = parse_threshold, allow_negative_numbers = true)]
     threshold: Option<f64>,
@@ -191,7 +191,7 @@ fn answer(
     }
     match (counts.degraded_warning(), &args.output) {
         (Some(warning), Some(output)) => bail!(
-            "{warning}. {} has every row; once there is a fallback to answer, the same command \
+            "{warning}. {} has every row; once there is a teacher to answer, the same command \
              asks for those again",
             output.display()
         ),

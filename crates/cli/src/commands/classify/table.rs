@@ -96,8 +96,7 @@ impl TableArgs {
         answer: impl FnOnce(&dyn Source) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let teacher = assembly.connect(options)?;
-        let teacher =
-            teacher.context("the configuration has no fallback to learn from; add one")?;
+        let teacher = teacher.context("the configuration has no teacher to learn from; add one")?;
         let terms = self.promise.terms().over(&assembly.settings.terms);
         let promise = terms.promise(&teacher.facts().labels)?;
         let local = assembly.teacher.as_ref().and_then(TeacherConfig::local);
@@ -150,7 +149,9 @@ fn tell(forecast: &Forecast, last_told: &Cell<usize>, watch: &Watch<'_>) {
 
 fn describe(table: &Table<'_>, promise: &Promise) {
     let Some(classes) = table.classes() else {
-        return eprintln!("Learning would not pay here, so the teacher answers every row.");
+        return eprintln!(
+            "Learning would cost more than it saves here, so the teacher answers every row."
+        );
     };
     eprintln!("Certified for this table, after {} calls: {promise}.", thousands(table.calls()));
     let classes = Vec::from_iter(classes.iter().filter(|it| !FunctionConfig::is_spare(&it.label)));

@@ -41,7 +41,7 @@ pub(crate) struct Args {
     #[arg(long)]
     serve: bool,
 
-    /// Number format of the transformer's matrix products
+    /// Number format of the model's matrix products
     #[arg(long, value_enum, default_value_t)]
     precision: Precision,
 }
@@ -77,7 +77,7 @@ async fn route(args: &Args, settings: &Path) -> anyhow::Result<()> {
     let answers = connect().await?.classify(&sample, Default::default()).await?;
     let forwarded = answers.iter().filter(|answer| answer.route() == Route::Fallback).count();
     eprintln!(
-        "The router has started from nothing, and sent {forwarded} of {} sentences to the model",
+        "The router has started from nothing, and sent {forwarded} of {} sentences to the teacher",
         sample.len()
     );
 

@@ -53,10 +53,10 @@ pub(super) fn figures(
         [trial.cascade_time, trial.transformer_time].map(|time| time.as_secs_f64() * 1e3);
     writeln!(
         out,
-        "\nCoverage   {} answered without the transformer\n\
-         Agreement  {} have the transformer's label\n\
+        "\nCoverage   {} answered without the teacher\n\
+         Agreement  {} have the teacher's label\n\
          Speed-up   {:.1}× ({cascade:.0} ms over gRPC; {transformer:.0} ms with every text sent \
-         to the transformer)\n\n\
+         to the teacher)\n\n\
          These figures come from this small sample of plain sentences. The cascade was learned \
          from {learned_from} others,\nand certified for {}. For your own traffic, run \
          `emb-gam serve --model MODEL`.",
@@ -79,7 +79,8 @@ pub(super) fn ways_to_call(
 The router stays up until Ctrl-C, and follows changes to {}. Try:
   grpcurl -plaintext -d '{{"texts": ["A wonderful film.", "Is that all?"]}}' {grpc} embgam.v1.RouterService/Classify
   curl -d '{{"inputs": "A wonderful film."}}' http://{http}/predict
-  curl http://{http}/metrics"#,
+  curl http://{http}/metrics
+Its page is at http://{http}/ui"#,
         settings.display()
     )
 }

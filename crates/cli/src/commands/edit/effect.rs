@@ -85,7 +85,7 @@ impl Effect {
             ("answered by the dictionary", Some(before.coverage), Some(after.coverage)),
             ("accuracy of those answers", before.answered_accuracy, after.answered_accuracy),
             (accuracy, before.accuracy, after.accuracy),
-            ("agreement with the model", before.agreement, after.agreement),
+            ("agreement with the teacher", before.agreement, after.agreement),
         ] {
             if let Some((before, after)) = before.zip(after) {
                 writeln!(out, "  {name:<34}{:>8} {:>8}", percent(before), percent(after))?;

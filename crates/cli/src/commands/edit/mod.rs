@@ -32,7 +32,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
 
-    /// With --data: show the effect on the cascade with this fallback
+    /// With --data: show the effect on the cascade with this teacher
     #[arg(long, requires = "data")]
     model: Option<String>,
 
@@ -80,7 +80,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let readers = readers_of(args.changes.apply.iter().chain([&args.dictionary]));
     save_dictionary(&after, &args.out, &readers)?;
     if after.version() != before.version() {
-        eprintln!("note: a threshold's guarantee was for the old dictionary; run `emb-gam tune`");
+        eprintln!("note: the certificate was for the old dictionary; run `emb-gam tune`");
     }
 
     let out = &mut io::stdout().lock();

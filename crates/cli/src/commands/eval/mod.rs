@@ -47,7 +47,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", conflicts_with = "dictionary")]
     classifier: Option<String>,
 
-    /// The fallback, a Hugging Face id or a folder; with it, labels are optional
+    /// The teacher, a Hugging Face id or a folder; with it, labels are optional
     #[arg(long)]
     model: Option<String>,
 
@@ -55,15 +55,15 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     data: PathBuf,
 
-    /// The dictionary answers above this confidence [default: 0.9 with a model, else 0]
+    /// The dictionary answers above this confidence [default: 0.9 with a teacher, else 0]
     #[arg(long, value_name = "T", value_parser = parse_threshold, allow_negative_numbers = true)]
     threshold: Option<f64>,
 
-    /// Compare with the model only, whatever labels the file has
+    /// Compare with the teacher only, whatever labels the file has
     #[arg(long, requires = "teacher")]
     ignore_labels: bool,
 
-    /// The file's labels are the fallback's past answers, so it is not called; this is also so for
+    /// The file's labels are the teacher's past answers, so it is not called; this is also so for
     /// a cascade that abstains
     #[arg(long, conflicts_with_all = ["dictionary", "ignore_labels"])]
     logged_labels: bool,

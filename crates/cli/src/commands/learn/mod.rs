@@ -54,19 +54,19 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME")]
     classifier: Option<String>,
 
-    /// The fallback, if the configuration has none yet: a Hugging Face id or a folder
+    /// The teacher, if the configuration has none yet: a Hugging Face id or a folder
     #[arg(long)]
     model: Option<String>,
 
     #[command(flatten)]
     promise: PromiseArgs,
 
-    /// The file's labels are the model's past answers, so it is not called. With no model at all,
+    /// The file's labels are the teacher's past answers, so it is not called. With no teacher at all,
     /// the cascade abstains when it is unsure
     #[arg(long, conflicts_with_all = ["from_capture", "made_texts"])]
     logged_labels: bool,
 
-    /// Stop, before anything is spent, if the model would have to label more texts than this at once
+    /// Stop, before anything is spent, if the teacher would have to label more texts than this at once
     #[arg(long, value_name = "N")]
     max_calls: Option<usize>,
 
@@ -74,13 +74,13 @@ pub(crate) struct Args {
     #[arg(long)]
     no_student: bool,
 
-    /// Buy coverage with time: have the model label this many made-up texts for each of yours
+    /// Buy coverage with time: have the teacher label this many synthetic texts for each of yours
     /// [default: up to 10 for a small file and a quick model in this process, else 0]
     #[arg(long, value_name = "TIMES", value_parser = parse_times)]
     #[arg(conflicts_with = "no_student", allow_negative_numbers = true)]
     made_texts: Option<f64>,
 
-    /// Embeds words and n-grams [default: the model if it is at hand, else a MiniLM that suits the language]
+    /// Embeds words and n-grams [default: the teacher if it is at hand, else a MiniLM that suits the language]
     #[arg(long, value_name = "MODEL")]
     embedder: Option<String>,
 
@@ -133,7 +133,7 @@ pub fn texts_to_learn(
     let site = open_site(&args)?;
     ensure!(
         site.keys()?["fallback"].is_null(),
-        "{} has a fallback, which a router would ask in place of the function; name another file",
+        "{} has a teacher, which a router would ask in place of the function; name another file",
         args.config.display()
     );
     let table = rows.map(|rows| Table::of_rows("the column", rows, &args.input.options()));
@@ -250,19 +250,19 @@ fn teacher_config(args: &Args, site: &mut Site) -> anyhow::Result<Option<Teacher
         Some(model) => site.give_fallback(&LocalConfig::new(model, &args.options))?,
         None if args.logged_labels => site.abstain(),
         None => anyhow::bail!(
-            "{shown} names no fallback yet; say which model to learn from with --model, or pass --logged-labels"
+            "{shown} names no teacher yet; say which model to learn from with --model, or pass --logged-labels"
         ),
     }
     let Some(teacher) = site.teacher_with(&args.options)? else { return Ok(None) };
     let is_it = |model: &str| teacher.local().is_some_and(|own| own.is_of(model));
     if args.model.as_deref().is_some_and(|model| !is_it(model)) {
-        eprintln!("warning: --model is not used: the teacher is the fallback in {shown}");
+        eprintln!("warning: --model is not used: the teacher is the `fallback` in {shown}");
     }
     let mut asked = teacher.clone();
     asked.override_options(&args.options);
     if asked != teacher {
         eprintln!(
-            "warning: --labels, --hypothesis, --revision, --precision and --device are not used: the fallback in {shown} has its own"
+            "warning: --labels, --hypothesis, --revision, --precision and --device are not used: the teacher in {shown} has its own"
         );
     }
     Ok(Some(teacher))

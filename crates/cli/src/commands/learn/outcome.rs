@@ -105,7 +105,7 @@ impl Printed<'_> {
         writeln!(out, "\nCoverage is {coverage}, with {disagreement} disagreement.")?;
         writeln!(
             out,
-            "Unfamiliar texts, here {}, go to the model.",
+            "Unfamiliar texts, here {}, go to the teacher.",
             percent(self.unfamiliar_share)
         )?;
         writeln!(out, "{}", savings_in_words(self.savings))?;

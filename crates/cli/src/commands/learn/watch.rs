@@ -62,7 +62,7 @@ impl Observer for Watch<'_> {
         }
         ensure!(
             self.max_calls.is_none_or(|most| texts.len() <= most),
-            "the model would have to label {count} texts, which is more than --max-calls; raise it, or give fewer texts"
+            "the teacher would have to label {count} texts, which is more than --max-calls; raise it, or give fewer texts"
         );
         Ok(())
     }

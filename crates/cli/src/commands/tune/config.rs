@@ -75,7 +75,7 @@ impl ConfigFile {
         }
         let switches = !self.is_own && (is_required || self.keys["dictionary"].is_null());
         if !self.is_own && !switches {
-            warn("names another dictionary; the guarantee holds only for the one tuned here");
+            warn("names another dictionary; the certificate holds only for the one tuned here");
         }
         if !self.keys["threshold_bounds"].is_null() && !is_required {
             warn("has threshold_bounds, so the router starts at this threshold and then moves it");
@@ -100,9 +100,9 @@ impl ConfigFile {
         match self.site.teacher().ok().flatten().map(|teacher| teacher.facts(true)) {
             Some(Ok(Some(own))) if own.fingerprint == tuned.fingerprint => None,
             Some(Ok(Some(own))) => {
-                Some(format!("has another model or precision as its fallback ({})", own.name))
+                Some(format!("has another model or precision as its teacher ({})", own.name))
             }
-            Some(Err(_)) => Some("has another model as its fallback, which cannot be read".into()),
+            Some(Err(_)) => Some("has another model as its teacher, which cannot be read".into()),
             Some(Ok(None)) | None => Some("has no model to compare with this one".into()),
         }
     }

@@ -36,7 +36,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DICT", required_unless_present = "config")]
     dictionary: Option<PathBuf>,
 
-    /// The fallback that will serve, a Hugging Face id or a folder [default: the configuration's]
+    /// The teacher that will serve, a Hugging Face id or a folder [default: the configuration's]
     #[arg(long, required_unless_present = "config")]
     model: Option<String>,
 
@@ -120,7 +120,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut assembly = assemble(tiers, teacher)?;
     terms.promise(&assembly.labels)?;
     let teacher =
-        assembly.connect(&args.options)?.context("there is no fallback; name one with --model")?;
+        assembly.connect(&args.options)?.context("there is no teacher; name one with --model")?;
     let (facts, dictionary) =
         (teacher.facts(), assembly.dictionary.clone().expect("it has a first tier"));
     let (mut cascade, promise) =
@@ -206,7 +206,7 @@ impl Tuned<'_> {
         writeln!(out, "  {who} {coverage} of the {texts} texts{speedup}")?;
         writeln!(
             out,
-            "  {disagreements} of its answers differ from the model's; the test allows \
+            "  {disagreements} of its answers differ from the teacher's; the test allows \
              {allowed_disagreements}"
         )?;
         if let Some(accuracy) = accuracy {
