@@ -42,8 +42,8 @@ struct Class {
 #[derive(Clone, Copy, Default)]
 struct Bucket {
     texts: f64,
-    compared: f64,
-    lost: f64,
+    /// Every forwarded text is compared, but few cheap answers are, and a bucket may hold both.
+    compared: Audited,
 }
 
 /// A share, with the interval that holds it with 95% confidence.
@@ -77,9 +77,9 @@ impl Standing {
                 Route::Teacher => {
                     let classes = verdict.head.classes(verdict.answer);
                     classes.for_each(|class| self.classes[class].forwarded += 1.0);
-                    self.compare(cascade, verdict, Some(verdict.answer));
+                    self.compare(cascade, verdict, Some(verdict.answer), 1.0);
                 }
-                Route::Unanswered => self.compare(cascade, verdict, None),
+                Route::Unanswered => self.compare(cascade, verdict, None, 1.0),
                 _ => {}
             }
         }
@@ -98,7 +98,7 @@ impl Standing {
         for class in answer.into_iter().flat_map(|answer| verdict.head.classes(answer)) {
             self.classes[class].audited.add(weight, !verdict.head.has(verdict.answer, class));
         }
-        self.compare(cascade, verdict, answer);
+        self.compare(cascade, verdict, answer, weight);
         if self.audited.worth() > MOST_AUDITS {
             self.fade();
         }
@@ -119,13 +119,13 @@ impl Standing {
 
     /// From strict to loose. It is empty until the teacher has been compared with a guess.
     pub(crate) fn curve(&self) -> Vec<CurvePoint> {
-        if self.buckets.iter().all(|bucket| bucket.compared == 0.0) {
+        if self.buckets.iter().all(|bucket| bucket.compared.weight == 0.0) {
             return Vec::new();
         }
         let mut curve = vec![CurvePoint { threshold: 1.0, ..CurvePoint::default() }];
         for (at, bucket) in self.buckets.iter().enumerate().rev().filter(|(_, it)| it.texts > 0.0) {
             let claimed = 1.0 - f64::from(EDGES[at] + EDGES[at + 1]) / 2.0;
-            let rate = (bucket.lost + TRUST * claimed) / (bucket.compared + TRUST);
+            let rate = bucket.compared.rate_given(claimed);
             let (share, last) = (bucket.texts / self.texts, curve[curve.len() - 1]);
             curve.push(CurvePoint {
                 threshold: EDGES[at],
@@ -140,10 +140,15 @@ impl Standing {
         self.cheap / self.texts.max(1.0)
     }
 
-    fn compare(&mut self, cascade: &Cascade, verdict: &Verdict, answer: Option<usize>) {
+    fn compare(
+        &mut self,
+        cascade: &Cascade,
+        verdict: &Verdict,
+        answer: Option<usize>,
+        weight: f64,
+    ) {
         if let Some((bucket, guessed)) = self.bucket(cascade, verdict) {
-            bucket.compared += 1.0;
-            bucket.lost += f64::from(answer != Some(guessed));
+            bucket.compared.add(weight, answer != Some(guessed));
         }
     }
 
@@ -163,8 +168,9 @@ impl Standing {
             class.forwarded /= 2.0;
             class.audited.fade();
         }
-        for Bucket { texts, compared, lost } in &mut self.buckets {
-            [texts, compared, lost].into_iter().for_each(|count| *count /= 2.0);
+        for bucket in &mut self.buckets {
+            bucket.texts /= 2.0;
+            bucket.compared.fade();
         }
     }
 }
@@ -187,6 +193,12 @@ impl Audited {
         self.weight * self.weight / self.squares
     }
 
+    /// The share that is lost, drawn toward the `claimed` one while there are few audits.
+    fn rate_given(self, claimed: f64) -> f64 {
+        let trust = if self.weight > 0.0 { TRUST * self.squares / self.weight } else { TRUST };
+        (self.lost + trust * claimed) / (self.weight + trust)
+    }
+
     /// By Wilson's interval, among texts of which `coverage` could be audited.
     fn losses(self, coverage: f64) -> Option<Estimate> {
         let (rate, audits) = (self.lost / self.weight, self.worth());
@@ -205,6 +217,15 @@ impl Audited {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn forwarded_texts_do_not_outweigh_the_cheap_answers_in_their_bucket() {
+        let mut compared = Audited::default();
+        assert_eq!(compared.rate_given(0.01), 0.01);
+        (0..100).for_each(|_| compared.add(1.0, true));
+        (0..198).for_each(|_| compared.add(50.0, false));
+        assert!((compared.rate_given(0.01) - 0.01).abs() < 1e-9);
+    }
 
     #[test]
     fn the_interval_holds_the_truth_as_often_as_it_says_under_uneven_weights() {
