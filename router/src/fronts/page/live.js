@@ -3,7 +3,7 @@
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 30000;
 const byId = (id) => document.getElementById(id);
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const percent = (share, digits) => `${(100 * share).toFixed(digits)}%`;
 
 // The token stays in this tab, and is no cookie, so no other page can make the browser send it.
 let token = sessionStorage.getItem("token");
@@ -70,8 +70,8 @@ async function refresh() {
     if (turn !== refreshes) return;
     away.hidden = true;
     show(page);
-  } catch (error) {
-    if (!away.hidden) return;
+  } catch {
+    if (turn !== refreshes || !away.hidden) return;
     const since = new Date().toLocaleTimeString();
     away.textContent = `The router has not answered since ${since}, so these figures are old. The page keeps trying.`;
     away.hidden = false;

@@ -83,7 +83,7 @@ function give(answer) {
     try {
       await post("feedback", { outcomes: [{ text: item.text, label: answer }] });
       badge(answer === null ? "✓ no label fits" : `✓ ${spelled([answer].flat())}`, "saved");
-      note.textContent = "";
+      if (!byId("queue")?.querySelector(".alarm")) note.textContent = "";
     } catch (error) {
       item.answer = undefined;
       badge("Not saved", "alarm");
@@ -112,10 +112,11 @@ async function loadMore() {
     const { labels, multi_label, texts } = await post("review", { skip: own.items.filter(isOpen).length });
     if (own !== desk) return;
     Object.assign(desk, { labels, isMulti: multi_label });
+    byId("queue-note").textContent = "";
     while (desk.items.length > MOST_KEPT && !isOpen(desk.items[0])) desk.items.shift().row.remove();
     texts.filter(({ text }) => !desk.items.some((it) => it.text === text)).forEach(add);
   } catch (error) {
-    if (own === desk) byId("review-note").textContent = `The texts could not be fetched: ${error.message}.`;
+    if (own === desk) byId("queue-note").textContent = `The texts could not be fetched: ${error.message}.`;
   } finally {
     own.isLoading = false;
   }

@@ -12,6 +12,8 @@ const ROUTES = {
   awaiting: "It goes to the teacher, which cannot be asked now",
 };
 
+let trials = 0;
+
 const strong = (label) => element("strong", {}, element("bdi", {}, label));
 
 function highlighted(text, reasons) {
@@ -28,22 +30,29 @@ function highlighted(text, reasons) {
 
 function legend({ of, label }) {
   const toward = element("mark", { className: "for" }, "toward ", element("bdi", {}, label));
-  return [`Words push the ${of} `, toward, " or ", element("mark", { className: "against" }, "away"), "."];
+  const away = element("mark", { className: "against" }, "away");
+  return [element("span", { className: "legend" }, `Words push the ${of} `, toward, " or ", away, ".")];
 }
 
 function tierInWords({ tier, label, sureness, needed }) {
+  // With enough digits to tell the two apart, and the threshold from 100%.
+  const isClear = (it) => percent(sureness, it) !== percent(needed, it) && Number((100 * needed).toFixed(it)) < 100;
+  const digits = needed >= 1 ? 1 : [1, 2, 3].find(isClear) ?? 4;
   const outcome =
     sureness === 0 ? "but may not answer this text"
-    : needed >= 1 ? `at ${percent(sureness)}, but answers no text at present`
-    : `at ${percent(sureness)}, and needs more than ${percent(needed)}`;
+    : needed >= 1 ? `at ${percent(sureness, digits)}, but answers no text at present`
+    : `at ${percent(sureness, digits)}, and needs more than ${percent(needed, digits)}`;
   return [`The ${tier} guesses `, element("bdi", {}, label), ` ${outcome}. `];
 }
 
 on("submit", "#trial", async (event) => {
   event.preventDefault();
-  const [text, out] = [byId("trial-text").value, byId("tried")];
+  const [text, out, turn] = [byId("trial-text").value, byId("tried"), ++trials];
+  // The teacher may be slow, and an earlier text's answer must not pass for this one's.
+  out.replaceChildren(element("p", { className: "muted" }, "Asking…"));
   try {
     const { route, label, unfamiliar, tiers, reasons } = await post("ui/try", { text });
+    if (turn !== trials) return;
     const said = [ROUTES[route] ?? `The ${route} answers`, ...(label === null ? [] : [" ", strong(label)]), ". "];
     const why = tiers.flatMap(tierInWords);
     if (unfamiliar) why.unshift(`The text is unlike those that the tiers were certified on (${unfamiliar.replaceAll("_", " ")}). `);
@@ -53,7 +62,7 @@ on("submit", "#trial", async (event) => {
       element("p", { className: "muted" }, ...why, ...(reasons ? legend(reasons) : [])),
     );
   } catch (error) {
-    out.replaceChildren(element("p", { className: "fault" }, `That failed: ${error.message}.`));
+    if (turn === trials) out.replaceChildren(element("p", { className: "fault" }, `That failed: ${error.message}.`));
   }
 });
 
