@@ -1,4 +1,4 @@
-"""The commands of the README and the tutorial, pasted into a shell."""
+"""The manual's links and names, and the README's and the tutorial's commands in a shell."""
 
 import csv
 import os
@@ -14,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 SENTENCES = (ROOT / "crates/cli/src/commands/demo/batch.txt").read_text().splitlines()
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 # A server runs in the background, where a reader would open a second terminal.
 PRELUDE = """
 set -euo pipefail
@@ -50,6 +51,7 @@ def paste(emb_gam, tmp_path):
     (tmp_path / "crates").symlink_to(ROOT / "crates")
     variables = os.environ | {"PATH": f"{emb_gam.parent}:{os.environ['PATH']}"}
     printed, log = tmp_path / "printed.txt", tmp_path / "server.log"
+    log.touch()
 
     def run(commands):
         with printed.open("w") as output:
@@ -74,6 +76,60 @@ def paste(emb_gam, tmp_path):
 def rows(path):
     with path.open(encoding="utf-8-sig") as table:
         return list(csv.DictReader(table))
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings}
+
+
+def tracked(*arguments):
+    return subprocess.check_output(
+        ["git", "grep", "-hoIE", *arguments], cwd=ROOT, text=True
+    ).split()
+
+
+def test_every_link_leads_somewhere():
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r'(?:\]\(|src=")([^)"\s]+)', prose(page))
+        if "://" not in link
+    ]
+    links += [(ROOT / "README.md", it) for it in tracked(r"docs/[a-z-]+\.md", "--", ":!*.md")]
+    broken, reached = [], set()
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = (page.parent / path).resolve() if path else page
+        reached.add(target)
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{page.name}: {link}")
+    assert not broken
+    assert {*ROOT.glob("docs/**/*.*")} - reached == set()
+
+
+def test_the_metrics_page_has_every_metric():
+    sources = ["--", "*.rs", ":!tests"]
+    names = {it.removeprefix('"embgam_') for it in tracked('"embgam_[a-z_]+', *sources)}
+    tables = (ROOT / "docs/metrics.md").read_text().split("## Queries")[0]
+    cells = " ".join(re.findall(r"^\| (`.*?) \|", tables, re.M))
+    assert set(re.findall(r"`(\w+)", cells)) == names
+
+
+def test_every_command_in_the_manual_has_its_flags(emb_gam):
+    manual = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    used = {}
+    for command, rest in re.findall(r"(?:^|`|\$ )emb-gam ([a-z]+)( --[^`#|\n]*)", manual, re.M):
+        used.setdefault(command, set()).update(re.findall(r" (--[a-z-]+)", rest))
+    assert {"serve", "classify", "learn"} <= set(used)
+    for command, flags in used.items():
+        known = subprocess.check_output([emb_gam, command, "--help"], text=True)
+        assert flags <= set(re.findall(r"--[a-z-]+", known)), command
 
 
 def test_the_readme(paste, sst2_model, tmp_path):
