@@ -92,12 +92,12 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: { severity: critical, classifier: c }
-            exp_annotations: { summary: A router has no healthy fallback replica for c. }
+            exp_annotations: { summary: A router has no healthy replica for c. }
       - alertname: EmbGamReplicaEjected
         eval_time: 10m
         exp_alerts:
           - exp_labels: { severity: warning, classifier: c, state: hung }
-            exp_annotations: { summary: A fallback replica of c is in the state hung. }
+            exp_annotations: { summary: A replica of c is in the state hung. }
       - alertname: EmbGamDegradedAnswers
         eval_time: 15m
         exp_alerts:
@@ -121,7 +121,7 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: { severity: warning, namespace: busy }
-            exp_annotations: { summary: 3000 texts wait at each fallback replica. }
+            exp_annotations: { summary: 3000 texts wait at each replica. }
       - alertname: EmbGamAuditsStalled
         eval_time: 40m
         exp_alerts:
@@ -167,7 +167,7 @@ tests:
         eval_time: 90m
         exp_alerts:
           - exp_labels: { severity: warning, classifier: fixed }
-            exp_annotations: { summary: The fallback would change 4% of the answers of fixed. }
+            exp_annotations: { summary: The teacher would change 4% of the answers of fixed. }
 
   - name: traffic turns to another subject
     interval: 1m
@@ -210,4 +210,4 @@ tests:
         eval_time: 90m
         exp_alerts:
           - exp_labels: { severity: warning, classifier: strict }
-            exp_annotations: { summary: The fallback would change 1.5% of the answers of strict. }
+            exp_annotations: { summary: The teacher would change 1.5% of the answers of strict. }

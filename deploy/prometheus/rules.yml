@@ -73,14 +73,14 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: A router has no healthy fallback replica for {{ $labels.classifier }}.
+          summary: A router has no healthy replica for {{ $labels.classifier }}.
 
       - alert: EmbGamReplicaEjected
         expr: max by (namespace, classifier, state) (embgam_fallback_replicas{state=~"down|hung|wrong_labels|wrong_model|wrong_protocol"}) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: A fallback replica of {{ $labels.classifier }} is in the state {{ $labels.state }}.
+          summary: A replica of {{ $labels.classifier }} is in the state {{ $labels.state }}.
 
       - alert: EmbGamRequestsFailing
         expr: classifier:embgam_failed_requests:ratio_rate5m > 0.01
@@ -101,7 +101,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $value | printf \"%.0f\" }} texts wait at each fallback replica."
+          summary: "{{ $value | printf \"%.0f\" }} texts wait at each replica."
 
       - alert: EmbGamReloadFailed
         expr: embgam_reload_ok == 0
@@ -140,7 +140,7 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: The fallback would change {{ $value | humanizePercentage }} of the answers of {{ $labels.classifier }}.
+          summary: The teacher would change {{ $value | humanizePercentage }} of the answers of {{ $labels.classifier }}.
 
       - alert: EmbGamUnknownWordsRising
         expr: |

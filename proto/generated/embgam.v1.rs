@@ -70,7 +70,7 @@ pub struct Prediction {
     /// In the order of the response's `labels`, if asked for.
     #[prost(float, repeated, tag = "4")]
     pub probabilities: ::prost::alloc::vec::Vec<f32>,
-    /// The transformer read only the start of this text.
+    /// The teacher read only the start of this text.
     #[prost(bool, tag = "5")]
     pub truncated: bool,
     /// Keep this to send Feedback. It describes the prediction, so equal predictions share one.
@@ -79,7 +79,7 @@ pub struct Prediction {
     /// Why the dictionary or the student answered so, if asked for.
     #[prost(message, optional, boxed, tag = "7")]
     pub explanation: ::core::option::Option<::prost::alloc::boxed::Box<Explanation>>,
-    /// Which words mattered to the transformer, if asked for and if the model can tell.
+    /// Which words mattered to the teacher, if asked for and if the model can tell.
     #[prost(message, optional, boxed, tag = "8")]
     pub saliency: ::core::option::Option<::prost::alloc::boxed::Box<Saliency>>,
     /// From a multi-label classifier: every label with a probability above one half, which may be none.
@@ -233,7 +233,7 @@ pub struct Limits {
     /// Applies to requests and responses alike.
     #[prost(uint32, tag = "3")]
     pub max_message_bytes: u32,
-    /// Of a batch's texts that the transformer answers, only this many get `saliency`.
+    /// Of a batch's texts that the teacher answers, only this many get `saliency`.
     #[prost(uint32, tag = "4")]
     pub max_saliency_texts: u32,
 }
@@ -243,19 +243,19 @@ pub enum Route {
     Unspecified = 0,
     /// The dictionary's confidence was above the threshold.
     Dictionary = 1,
-    /// The transformer answered.
+    /// The teacher answered.
     Fallback = 2,
-    /// The fallback was needed but was out of reach, so this is the last cheap tier's guess. Only
+    /// The teacher was needed but was out of reach, so this is the last cheap tier's guess. Only
     /// under `on_failure: degrade`.
     Degraded = 3,
     /// The dictionary was unsure, and the student's confidence was above its threshold.
     Student = 4,
-    /// No tier was sure and there is no fallback, so this is the best guess, for a person to check.
+    /// No tier was sure and there is no teacher, so this is the best guess, for a person to check.
     Abstained = 5,
-    /// The fallback was needed, and refused this one text or replied with no label. `label` is empty,
+    /// The teacher was needed, and refused this one text or replied with no label. `label` is empty,
     /// and `confidence` and `probabilities` are 0.
     Unanswered = 6,
-    /// The text is a frequent one, and this is the answer that the fallback gave it earlier.
+    /// The text is a frequent one, and this is the answer that the teacher gave it earlier.
     Remembered = 7,
     /// A person gave this label to the very same text.
     Corrected = 8,
@@ -306,7 +306,7 @@ pub mod router_service_client {
     )]
     use tonic::codegen::*;
     use tonic::codegen::http::Uri;
-    /// Answers confident texts from an n-gram dictionary or a tiny student, and the rest with a transformer.
+    /// Answers easy texts from the cheap tiers, and the rest from the teacher.
     #[derive(Debug, Clone)]
     pub struct RouterServiceClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -544,7 +544,7 @@ pub mod router_service_server {
             tonic::Status,
         >;
     }
-    /// Answers confident texts from an n-gram dictionary or a tiny student, and the rest with a transformer.
+    /// Answers easy texts from the cheap tiers, and the rest from the teacher.
     #[derive(Debug)]
     pub struct RouterServiceServer<T> {
         inner: Arc<T>,

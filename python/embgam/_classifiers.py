@@ -81,7 +81,7 @@ class _Classifier:
     ) -> Predictions:
         """Answers a list of texts, or a pandas, Polars or Arrow column.
 
-        `threshold` can only raise the cascade's own, which sends more texts to its fallback.
+        `threshold` can only raise the cascade's own, which sends more texts to its teacher.
         """
         if not 0 <= threshold <= 1:
             raise ValueError("threshold: give a number from 0 to 1, such as 0.9")
@@ -127,7 +127,7 @@ class Cascade(_Classifier):
     ) -> "Cascade":
         """Reads a router's YAML. `threads` defaults to all the cores that the process may use.
 
-        `teacher` answers the unsure texts in place of any fallback. It is a function from a list
+        `teacher` answers the unsure texts in place of the YAML's own. It is a function from a list
         of texts to their labels or probabilities, and runs on the thread that calls `classify`.
         """
         cascade = cls(config, classifier=classifier, threads=threads, teacher=teacher)

@@ -25,7 +25,7 @@ def learn(
 ) -> dict[str, Any]:
     """Learns a certified cascade from a file or a column of texts, and writes `config`.
 
-    The teacher is `model`, the fallback in `config`, or `teacher`: a function from a list of texts
+    The teacher is `model`, the one in `config`, or `teacher`: a function from a list of texts
     to their labels or probabilities. `candidate_labels` are those that an NLI model chooses among,
     or the names of the function's columns of probabilities.
 

@@ -28,7 +28,7 @@ def classify(
 ) -> Predictions:
     """Answers a column, and asks the teacher about only as many texts as the promise needs.
 
-    The teacher is `model`, the fallback in `config`, or `teacher`: a function from a list of texts
+    The teacher is `model`, the one in `config`, or `teacher`: a function from a list of texts
     to their labels or probabilities. `candidate_labels` are those that an NLI model chooses among,
     or the names of the function's columns of probabilities. Other keywords are the command's
     flags, such as `max_calls=5000` or `cache_dir="cache"`.

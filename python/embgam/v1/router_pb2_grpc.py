@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class RouterServiceStub:
-    """Answers confident texts from an n-gram dictionary or a tiny student, and the rest with a transformer.
+    """Answers easy texts from the cheap tiers, and the rest from the teacher.
     """
 
     def __init__(self, channel):
@@ -58,7 +58,7 @@ class RouterServiceStub:
 
 
 class RouterServiceServicer:
-    """Answers confident texts from an n-gram dictionary or a tiny student, and the rest with a transformer.
+    """Answers easy texts from the cheap tiers, and the rest from the teacher.
     """
 
     def Classify(self, request, context):
@@ -121,7 +121,7 @@ def add_RouterServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RouterService:
-    """Answers confident texts from an n-gram dictionary or a tiny student, and the rest with a transformer.
+    """Answers easy texts from the cheap tiers, and the rest from the teacher.
     """
 
     @staticmethod
