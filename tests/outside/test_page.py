@@ -6,7 +6,7 @@ import chromium
 import pytest
 from help_desk import SPANISH, TOPICS, Desk, mock_llm, tickets, true_label
 from playwright.sync_api import expect
-from routers import messages, wait_until
+from routers import ROOT, messages, wait_until
 
 REVIEWED = {
     "capture": {"directory": "kept"},
@@ -155,6 +155,27 @@ def test_the_keyboard_alone_signs_in_labels_and_tries_a_text(browser, busy):
         expect(page.locator("#tried")).to_contain_text("A person has labelled this text login")
         expect(page.locator("#review-words")).to_contain_text("People have labelled 2 texts")
         expect(page.locator("#trial-text")).to_be_focused()
+
+
+def test_each_classifier_has_its_review_and_a_multi_label_one_takes_sets(browser, desk):
+    model = {"model": str(ROOT / "tests/fixtures/checkpoints/multi-label")}
+    desk.configure(
+        fallback=desk.teacher(),
+        classifiers={"flags": {"fallback": model, "capture": {"directory": "."}}},
+    )
+    (desk.folder / "flags.review.jsonl").write_text('{"text": "buy now", "reason": "unanswered"}\n')
+    desk.start()
+    with visit(browser, desk) as page:
+        sign_in(page, desk.operator_token)
+        expect(page.locator("#sign-out")).to_be_visible()
+        assert page.locator("#queue").count() == 0
+        page.click("#to-flags")
+        assert current_text(page) == "buy now"
+        page.click("nav a:text-is('Review')")
+        page.keyboard.type("1232\n")
+        expect(page.locator("#queue .saved")).to_have_text("✓ toxic, spam")
+    (found,) = desk.router.classify(["buy now"], classifier="flags").predictions
+    assert (found.route, set(found.labels)) == (messages.ROUTE_CORRECTED, {"toxic", "spam"})
 
 
 def test_a_restart_loses_no_label_and_hides_no_failure(browser, busy):
