@@ -105,7 +105,7 @@ impl Printed<'_> {
         writeln!(out, "\nCoverage is {coverage}, with {disagreement} disagreement.")?;
         writeln!(
             out,
-            "Unfamiliar texts, here {}, go to the teacher.",
+            "Unfamiliar texts, here {}, get no cheap answer.",
             percent(self.unfamiliar_share)
         )?;
         writeln!(out, "{}", savings_in_words(self.savings))?;
