@@ -1,7 +1,8 @@
 //! Splits text into words, the same way for raw text and for corpora that are already split.
 //!
 //! Case, accents, quotation marks and single hyphens are dropped. English clitics are words of
-//! their own (`do n't`, `it 's`), and so is each punctuation mark, emoji and CJK character.
+//! their own (`do n't`, `it 's`), and so is each punctuation mark, emoji and CJK character. Thai,
+//! Lao, Burmese and Khmer are cut into letters, each with its vowels and marks.
 
 mod normalize;
 mod splitter;
@@ -36,6 +37,11 @@ pub fn spell(text: &str) -> String {
     let mut splitter = Splitter::default();
     splitter.split(text);
     splitter.texts().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether it is a whole word of Thai or a like script, as earlier releases stored them.
+pub(crate) fn is_unsplit(word: &str) -> bool {
+    word.contains(normalize::is_unspaced_letter) && split(word).len() > 1
 }
 
 /// Whether a word from [`split`] is only a punctuation mark.

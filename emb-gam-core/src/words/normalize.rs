@@ -70,7 +70,12 @@ impl Writer<'_> {
         if is_combining_mark(character) {
             return self.append(character);
         }
-        self.push(character, is_ideograph_or_kana(character) || !character.is_alphanumeric());
+        let is_unspaced = is_unspaced_letter(character);
+        if is_unspaced && last.is_some_and(|last| are_one_syllable(last, character)) {
+            return self.append(character);
+        }
+        let stands_alone = is_unspaced || is_ideograph_or_kana(character);
+        self.push(character, stands_alone || !character.is_alphanumeric());
     }
 
     fn push(&mut self, character: char, stands_alone: bool) {
@@ -92,6 +97,21 @@ impl Writer<'_> {
             last.end = self.source.end;
         }
     }
+}
+
+/// Of Thai, Lao, Burmese or Khmer, which put no spaces between words.
+pub(super) fn is_unspaced_letter(character: char) -> bool {
+    is_in_unspaced_script(character) && character.is_alphabetic()
+}
+
+fn is_in_unspaced_script(character: char) -> bool {
+    matches!(character, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}')
+}
+
+/// Some vowels are written before or after their consonant, and a sign may stack two consonants.
+fn are_one_syllable(last: char, next: char) -> bool {
+    matches!(last, 'เ'..='ไ' | 'ເ'..='ໄ' | '\u{1039}' | '\u{17d2}')
+        || (matches!(next, 'ะ' | 'า' | 'ๅ' | 'ະ' | 'າ') && is_in_unspaced_script(last))
 }
 
 fn is_ideograph_or_kana(character: char) -> bool {

@@ -17,6 +17,8 @@ fn raw_and_presplit_text_give_the_same_words() {
         ("电影很好。", "电 影 很 好 .", "电 影 很 好 ."),
         ("ＧＯＯＤ ﬁlm", "good\tfilm\r\n", "good film"),
         ("좋은 がぎ", "\u{110c}\u{1169}\u{11c2}은 か\u{3099} ぎ", "좋은 が ぎ"),
+        ("อาหารไม่ดี100บาทok", "อาหาร ไม่ ดี 100 บาท ok", "อา หา ร ไม่ ดี 100 บา ท ok"),
+        ("ភាសាខ្មែរ", "ភាសា ខ្មែរ", "ភា សា ខ្មែ រ"),
         ("अच्छी फिल्म", "अच्छी  फिल्म", "अच्छी फिल्म"),
     ] {
         assert_eq!(spell(raw), words);
@@ -38,7 +40,7 @@ proptest! {
 
     #[test]
     fn any_text_splits_into_words_that_split_no_further(
-        text in r"(\PC|[ a-c'nts.,0-9\x00-]|n't|[a-z]{14,18}){0,30}"
+        text in r"(\PC|[ a-c'nts.,0-9\x00-]|[กเาำ่๑]|n't|[a-z]{14,18}){0,30}"
     ) {
         let mut splitter = Splitter::default();
         splitter.split(&text);

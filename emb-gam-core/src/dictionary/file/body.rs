@@ -156,6 +156,11 @@ fn decode_ngrams(dictionary: &mut Dictionary, body: &mut Reader<'_>) -> Result<(
     if !fits(word_count + longer_count, dictionary.labels.len()) {
         return Err("it holds more n-grams than a dictionary may".into());
     }
+    if 2 * words.clone().filter(|word| words::is_unsplit(word)).count() > word_count {
+        return Err("it holds whole words of Thai, Lao, Burmese or Khmer, which no text matches \
+                    any more; fit or learn it again"
+            .into());
+    }
     for (id, word) in (1..).zip(words) {
         if word.is_empty() || dictionary.add_word(word) != id {
             return Err("a word is empty or listed twice".into());
