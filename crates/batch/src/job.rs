@@ -39,7 +39,9 @@ impl Job<'_> {
     pub fn run(&self, input: Input) -> anyhow::Result<Counts> {
         let failed = || format!("cannot write {}", self.output.display());
         let file = self.readers.create(self.output).with_context(failed)?;
-        let mut writer = Writer::new(file, Format::of(self.output)?, self.source.head());
+        let (format, head) = (Format::of(self.output)?, self.source.head());
+        let mut writer =
+            Writer::new(file, format, head, input.is_from_excel()).with_context(failed)?;
         let identity = format!("{} {}", self.source.identity(), self.at_least);
         let mut paid = Paid::beside(self.output, self.readers);
         let must_match = self.resume || paid.exists();

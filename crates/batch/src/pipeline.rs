@@ -32,6 +32,10 @@ impl Input {
         Ok(Self { first: rest.recv().ok().transpose()?, rest, reader })
     }
 
+    pub(crate) fn is_from_excel(&self) -> bool {
+        self.first.as_ref().is_some_and(|rows| rows.are_from_excel)
+    }
+
     /// Calls `answer` on this thread with up to `step` rows at a time, and `write` on another, in
     /// order. An empty run is handed on as well, for its notes and its columns.
     pub fn process<T: Send>(

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::ensure;
 use clap::ValueEnum;
 use emb_gam_data::{Format, ReadOptions, Table};
 
@@ -13,9 +12,14 @@ pub(crate) struct InputArgs {
     #[arg(long)]
     format: Option<Format>,
 
-    /// The texts' column or JSON key: a name, or a position counted from 1
+    /// A workbook's sheet: a name, or a position counted from 1 [default: the only one with texts]
+    #[arg(long)]
+    sheet: Option<String>,
+
+    /// The texts' column: a name, a nested key such as data.text, or a position counted from 1;
+    /// repeat it to join several, such as a subject and a body
     #[arg(long, value_name = "COLUMN")]
-    text_column: Option<String>,
+    text_column: Vec<String>,
 
     /// The labels' column or JSON key: a name, or a position counted from 1
     #[arg(long, value_name = "COLUMN")]
@@ -61,7 +65,7 @@ impl InputArgs {
     /// Reads a file that has at least one row. `-` is standard input.
     pub(crate) fn read(&self, path: &Path) -> anyhow::Result<Table> {
         let table = noted(emb_gam_data::read(path, &self.options())?);
-        ensure!(!table.texts.is_empty(), "{} has no texts", table.source());
+        table.check_texts()?;
         Ok(table)
     }
 
@@ -72,7 +76,8 @@ impl InputArgs {
     pub(crate) fn options(&self) -> ReadOptions {
         ReadOptions {
             format: self.format,
-            text_column: self.text_column.clone(),
+            sheet: self.sheet.clone(),
+            text_columns: self.text_column.clone(),
             label_column: self.label_column.clone(),
             separator: self.separator.clone(),
             header: (self.header || self.no_header).then_some(self.header),

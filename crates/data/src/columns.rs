@@ -1,5 +1,7 @@
 //! Which column holds the texts, and which the labels.
 
+use emb_gam_core::words::split;
+
 use crate::error::{Problem, Result, quote, quote_all};
 use crate::{ReadOptions, Wanted};
 
@@ -22,7 +24,7 @@ const TEXT_NAMES: &[&str] = &[
     "input",
     "inputs",
 ];
-const LABEL_NAMES: &[&str] = &[
+pub(crate) const LABEL_NAMES: &[&str] = &[
     "label",
     "labels",
     "label_name",
@@ -37,77 +39,113 @@ const LABEL_NAMES: &[&str] = &[
 
 /// A cell with fewer is more likely a name or a category.
 const PROSE_WORDS: usize = 3;
+/// The same for a script without spaces, where each letter or syllable counts as a word.
+const PROSE_SYLLABLES: usize = 8;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Columns {
-    pub(crate) text: usize,
+    /// At least one.
+    pub(crate) texts: Vec<usize>,
     pub(crate) label: Option<usize>,
     /// Another column that may say in words what the label says in numbers.
     pub(crate) label_name: Option<usize>,
 }
 
 impl Columns {
-    pub(crate) fn new(text: usize, label: Option<usize>) -> Self {
-        Self { text, label, label_name: None }
-    }
-
-    pub(crate) fn choose(names: &[String], options: &ReadOptions) -> Result<Self> {
-        let given = |column: &Option<String>, flag| {
-            column.as_ref().map(|column| given(names, column, flag)).transpose()
-        };
-        let label = given(&options.label_column, "--label-column")?;
-        let text = given(&options.text_column, "--text-column")?
-            .or_else(|| usual(names, TEXT_NAMES, label))
-            .or_else(|| label.filter(|_| names.len() == 2).map(|label| 1 - label))
-            .ok_or_else(|| {
-                Problem::new(format!(
-                    "cannot tell which of {} holds the texts; choose with --text-column",
-                    quote_all(names)
-                ))
-            })?;
-        if label == Some(text) {
+    pub(crate) fn new(texts: Vec<usize>, label: Option<usize>) -> Result<Self> {
+        if label.is_some_and(|label| texts.contains(&label)) {
             return Err(Problem::new("--text-column and --label-column name the same column"));
         }
-        if label.is_some() {
-            return Ok(Self::new(text, label));
+        Ok(Self { texts, label, label_name: None })
+    }
+
+    /// A nested name, such as `data.text`, counts for its last part where no outer one will do.
+    pub(crate) fn choose(names: &[String], options: &ReadOptions) -> Result<Self> {
+        let label = options.label_column.as_ref().map(|it| given(names, it, "--label-column"));
+        let label = label.transpose()?;
+        let texts = options.text_columns.iter().map(|it| given(names, it, "--text-column"));
+        let mut texts = texts.collect::<Result<Vec<_>>>()?;
+        if texts.is_empty() {
+            texts.push(guess_texts(names, label)?);
         }
-        let label = usual(names, LABEL_NAMES, Some(text));
+        if label.is_some() {
+            return Self::new(texts, label);
+        }
+        let beside_texts = || {
+            let (parent, _) = names[texts[0]].rsplit_once('.')?;
+            let own =
+                |name: &String| name.strip_prefix(parent)?.strip_prefix('.').map(str::to_owned);
+            let siblings = Vec::from_iter(names.iter().map(|name| own(name).unwrap_or_default()));
+            usual(&siblings, LABEL_NAMES, &texts)
+        };
+        let label = usual(names, LABEL_NAMES, &texts).or_else(beside_texts);
         let mut others =
-            (0..names.len()).filter(|&at| label.is_some_and(|l| at != l) && at != text);
+            (0..names.len()).filter(|at| label.is_some_and(|l| *at != l) && !texts.contains(at));
         let label_name = (others.clone().find(|&at| spells_out_labels(&names[at])))
             .or_else(|| others.find(|&at| LABEL_NAMES.contains(&&*normalised(&names[at]))));
-        Ok(Self { text, label, label_name })
+        Ok(Self { texts, label, label_name })
     }
+
+    pub(crate) fn used(&self) -> impl Iterator<Item = usize> {
+        self.texts.iter().copied().chain(self.label).chain(self.label_name)
+    }
+}
+
+fn guess_texts(names: &[String], label: Option<usize>) -> Result<usize> {
+    let last_part = |name: &String| name.rsplit('.').next().unwrap_or_default().to_owned();
+    let inner =
+        || usual(&Vec::from_iter(names.iter().map(last_part)), TEXT_NAMES, label.as_slice());
+    let holds_texts = |&at: &usize| {
+        let inside =
+            |name: &String| name.strip_prefix(&names[at])?.strip_prefix('.').map(normalised);
+        names.iter().filter_map(inside).any(|name| TEXT_NAMES.contains(&&*name))
+    };
+    let outer = usual(names, TEXT_NAMES, label.as_slice());
+    (outer.filter(|at| !holds_texts(at)).or_else(inner).or(outer))
+        .or_else(|| label.filter(|_| names.len() == 2).map(|label| 1 - label))
+        .ok_or_else(|| {
+            Problem::new(format!(
+                "cannot tell which of {} holds the texts; choose with --text-column, which may be \
+                 repeated",
+                quote_all(names)
+            ))
+        })
 }
 
 /// Says so if the texts' column was taken for its name, while others hold prose too. `cells` gives
 /// some of a column's values.
 pub(crate) fn note_other_prose<T: AsRef<str>>(
     names: &[String],
-    columns: Columns,
+    columns: &Columns,
     options: &ReadOptions,
     cells: impl Fn(usize) -> Vec<T>,
 ) -> Option<String> {
-    let chosen = names.get(columns.text)?;
+    let chosen = names.get(columns.texts[0]).filter(|_| is_guessed(names, columns, options))?;
     let holds_prose = |&column: &usize| {
         let cells = cells(column);
         let is_prose = |cell: &&T| {
             let words = cell.as_ref().split_whitespace();
-            words.filter(|word| word.starts_with(char::is_alphabetic)).count() >= PROSE_WORDS
+            let is_long_run = |run: &str| !run.is_ascii() && split(run).len() >= PROSE_SYLLABLES;
+            words.clone().filter(|word| word.starts_with(char::is_alphabetic)).count()
+                >= PROSE_WORDS
+                || words.take(PROSE_WORDS).any(is_long_run)
         };
         2 * cells.iter().filter(is_prose).count() >= cells.len().max(1)
     };
-    let used = [Some(columns.text), columns.label, columns.label_name];
-    let others = (0..names.len()).filter(|&at| !used.contains(&Some(at))).filter(holds_prose);
-    let others: Vec<_> = others.map(|at| &names[at]).collect();
-    let was_guessed = options.text_column.is_none() && normalised(chosen) != TEXT_NAMES[0];
-    (was_guessed && !others.is_empty()).then(|| {
+    let others = (0..names.len()).filter(|&at| columns.used().all(|used| used != at));
+    let others: Vec<_> = others.filter(holds_prose).map(|at| &names[at]).collect();
+    (!others.is_empty()).then(|| {
         format!(
-            "read the texts from {}, though there is prose in {} too; choose with --text-column",
+            "read the texts from {}, though there is prose in {} too; choose with --text-column, \
+             or repeat it to join several",
             quote(chosen),
             quote_all(&others)
         )
     })
+}
+
+pub(crate) fn is_guessed(names: &[String], columns: &Columns, options: &ReadOptions) -> bool {
+    options.text_columns.is_empty() && normalised(&names[columns.texts[0]]) != TEXT_NAMES[0]
 }
 
 /// Whether a column of this name can only be the labels in words.
@@ -121,17 +159,17 @@ pub(crate) fn kept(names: &[String], wanted: &Wanted) -> Result<Vec<usize>> {
 }
 
 pub(crate) fn names_texts(cell: &str, options: &ReadOptions) -> bool {
-    names(cell, options.text_column.as_deref(), TEXT_NAMES)
+    names(cell, &options.text_columns, TEXT_NAMES)
 }
 
 pub(crate) fn names_labels(cell: &str, options: &ReadOptions) -> bool {
-    names(cell, options.label_column.as_deref(), LABEL_NAMES)
+    names(cell, options.label_column.as_slice(), LABEL_NAMES)
 }
 
-fn names(cell: &str, given: Option<&str>, usual: &[&str]) -> bool {
+fn names(cell: &str, given: &[String], usual: &[&str]) -> bool {
     let cell = normalised(cell);
     usual.contains(&cell.as_str())
-        || given.is_some_and(|given| position(given).is_none() && normalised(given) == cell)
+        || given.iter().any(|given| position(given).is_none() && normalised(given) == cell)
 }
 
 /// The index of a column that the user counted from 1.
@@ -158,9 +196,9 @@ pub(crate) fn given(names: &[String], column: &str, flag: &str) -> Result<usize>
     })
 }
 
-fn usual(names: &[String], usual: &[&str], taken: Option<usize>) -> Option<usize> {
+fn usual(names: &[String], usual: &[&str], taken: &[usize]) -> Option<usize> {
     [&usual[..1], usual].into_iter().find_map(|wanted| {
-        only(names, |index, name| Some(index) != taken && wanted.contains(&&*normalised(name)))
+        only(names, |index, name| !taken.contains(&index) && wanted.contains(&&*normalised(name)))
     })
 }
 

@@ -31,6 +31,7 @@ pub(crate) struct Text {
     pub(crate) line: usize,
     pub(crate) has_ended: bool,
     pub(crate) is_paused: bool,
+    pub(crate) has_byte_order_mark: bool,
     feed: Feed,
     decoder: Decoder,
     is_started: bool,
@@ -40,6 +41,8 @@ pub(crate) struct Text {
 
 impl Text {
     pub(crate) fn new(source: Source, encoding: Option<&str>, is_eager: bool) -> Result<Self> {
+        let marks: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
+        let has_byte_order_mark = marks.iter().any(|mark| source.starts_with(mark));
         let feed = match is_eager && source.is_pipe {
             true => Feed::Live(read_ahead(source.into_reader())),
             false => Feed::Whole(source.into_reader()),
@@ -49,6 +52,7 @@ impl Text {
             line: 1,
             has_ended: false,
             is_paused: false,
+            has_byte_order_mark,
             feed,
             decoder: encoding.map_or(Ok(UTF_8), named)?.new_decoder(),
             is_started: false,

@@ -7,7 +7,7 @@ pub(crate) const SEPARATORS: [&str; 4] = ["\t", ",", ";", "|"];
 /// Leaves a line in one piece.
 pub(crate) const NO_SEPARATOR: &str = "";
 /// How far down a header may stand, below a title and notes.
-const SEARCHED_LINES: usize = 20;
+pub(crate) const SEARCHED_LINES: usize = 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Header {
@@ -23,25 +23,34 @@ pub(crate) fn find(content: &str, format: Option<Format>, options: &ReadOptions)
     let is_table = format.is_some() || options.describes_a_table();
     let given = options.separator.clone();
     let separators = given.as_deref().map_or(SEPARATORS.to_vec(), |given| vec![given]);
-    let mut header = search(content, &separators, |cells, above| {
-        let texts = cells.iter().any(|cell| names_texts(cell, options));
-        let labels = cells.iter().any(|cell| names_labels(cell, options));
-        let is_name = |cell: &&str| !cell.contains(char::is_whitespace);
-        match cells {
-            [cell] if cell.trim().eq_ignore_ascii_case("text") => {
-                above.is_none() || (is_table && above == Some(1))
-            }
-            [_] => texts && is_table && above.is_none(),
-            _ if texts && labels => is_table || above.is_none() || cells.iter().all(is_name),
-            _ if is_table => texts && above.is_none_or(|above| above < cells.len()),
-            _ => texts && above.is_none() && cells.iter().all(is_name),
-        }
-    })?;
+    let mut header =
+        search(content, &separators, |cells, above| is_header(cells, above, is_table, options))?;
     let line = content[header.offset..].lines().next()?;
     if format == Some(Format::Csv) && !line.contains(&header.separator) {
         header.separator = NO_SEPARATOR.to_owned();
     }
     Some(header)
+}
+
+/// Judges a row by its filled cells, and the most that any row above has.
+pub(crate) fn is_header(
+    cells: &[&str],
+    above: Option<usize>,
+    is_table: bool,
+    options: &ReadOptions,
+) -> bool {
+    let texts = cells.iter().any(|cell| names_texts(cell, options));
+    let labels = cells.iter().any(|cell| names_labels(cell, options));
+    let is_name = |cell: &&str| !cell.contains(char::is_whitespace);
+    match cells {
+        [cell] if cell.trim().eq_ignore_ascii_case("text") => {
+            above.is_none() || (is_table && above == Some(1))
+        }
+        [_] => texts && is_table && above.is_none(),
+        _ if texts && labels => is_table || above.is_none() || cells.iter().all(is_name),
+        _ if is_table => texts && above.is_none_or(|above| above < cells.len()),
+        _ => texts && above.is_none() && cells.iter().all(is_name),
+    }
 }
 
 /// The first line that `is_header` accepts, given its filled cells and the most on any line above.

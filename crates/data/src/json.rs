@@ -11,15 +11,16 @@ use serde_json::value::RawValue;
 
 use crate::columns::{Columns, given, note_other_prose};
 use crate::decode::{Text, line_ends};
-use crate::error::{Place, Problem, Result, quote};
-use crate::rows::{Parser, RowsBuilder, json_field};
+use crate::error::{Place, Problem, Result, quote, quote_all};
+use crate::nested::{json_paths, json_value};
+use crate::rows::{Parser, RowsBuilder, joined, json_field};
 use crate::{ReadOptions, Wanted};
 
 /// What Python writes for the floats that JSON lacks.
 const NOT_NUMBERS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 /// A fault this near the end of a block may only be a word that was cut.
 const LONGEST_WORD: usize = 16;
-const SURVEYED_LINES: usize = 1000;
+const SURVEYED_ROWS: usize = 1000;
 const AS_RECORDS: &str = "if this object is a whole table, laid out by columns or by index as \
     pandas does by default, save it with to_json(orient=\"records\", lines=True)";
 
@@ -45,9 +46,12 @@ pub(crate) struct Json {
     rows: usize,
     /// Those of the last row that the columns were chosen from.
     keys: Vec<String>,
+    /// Its own keys, without the nested ones.
+    outer_keys: Vec<String>,
     /// Those that have stood beside a text. Under any other, a row may have misplaced its text.
     known_keys: HashSet<String>,
-    text_key: Option<String>,
+    /// Empty until a row has shown them.
+    text_keys: Vec<String>,
     label_keys: [Option<String>; 2],
     /// As the user spelled them, until a row has shown the file's spelling.
     kept: Vec<(String, bool)>,
@@ -63,8 +67,9 @@ impl Json {
             position: Position::Start,
             rows: 0,
             keys: Vec::new(),
+            outer_keys: Vec::new(),
             known_keys: HashSet::new(),
-            text_key: None,
+            text_keys: Vec::new(),
             label_keys: [None, None],
             kept: wanted.keep.iter().map(|key| (key.clone(), false)).collect(),
             unseen: wanted.keep.iter().map(|_| None).collect(),
@@ -74,20 +79,25 @@ impl Json {
     /// Spark leaves out the keys of nulls, so the first row need not show the texts' key. Gives
     /// what the user should be told.
     fn survey(&mut self, block: &str) -> Option<String> {
-        let lines = block.lines().take(SURVEYED_LINES).filter(|line| line.starts_with('{'));
-        let lines = Vec::from_iter(lines.map(with_nulls));
-        let rows = Vec::from_iter(lines.iter().filter_map(|line| Some(Row::parse(line).ok()?.0)));
+        let block = with_nulls(block);
+        let mut rest = block.as_str();
+        let rows = std::iter::from_fn(|| {
+            rest = rest.trim_start_matches(|c: char| c.is_whitespace() || "[,".contains(c));
+            let (row, bytes) = rest.starts_with('{').then(|| Row::parse(rest))?.ok()?;
+            rest = &rest[bytes..];
+            Some(row)
+        });
+        let rows = Vec::from_iter(rows.take(SURVEYED_ROWS));
         // If no row will do, reading the first one says why.
-        let _ = rows.iter().find(|row| self.choose_columns(row).is_ok());
-        let text_key = self.text_key.as_ref()?;
-        let with_text = rows.iter().filter(|row| row.get(text_key).is_some());
-        self.known_keys.extend(with_text.flat_map(Row::keys).cloned());
+        rows.iter().find(|row| self.choose_columns(row).is_ok())?;
+        let has_text = |row: &&Row<'_>| self.text_keys.iter().any(|key| row.get(key).is_some());
+        self.known_keys.extend(rows.iter().filter(has_text).flat_map(Row::keys).cloned());
         let cells = |at: usize| {
             let values = rows.iter().filter_map(|row| row.get(&self.keys[at]));
             values.filter(|value| !is_nested(value)).filter_map(as_text).collect()
         };
         let columns = Columns::choose(&self.keys, &self.options).ok()?;
-        note_other_prose(&self.keys, columns, &self.options, cells)
+        note_other_prose(&self.keys, &columns, &self.options, cells)
     }
 
     /// Reads rows up to a fault in the syntax, which it returns with its offset.
@@ -152,52 +162,68 @@ impl Json {
         }
         // The first rows may have no label yet.
         let is_open =
-            self.text_key.is_none() || (self.wants_labels && self.label_keys[0].is_none());
-        if is_open && !row.keys().eq(&self.keys) {
+            self.text_keys.is_empty() || (self.wants_labels && self.label_keys[0].is_none());
+        let has_nested_text =
+            self.text_keys.first().is_some_and(|key| !self.outer_keys.contains(key));
+        if is_open && (self.keys.is_empty() || has_nested_text || !row.keys().eq(&self.outer_keys))
+        {
             self.choose_columns(&row).map_err(|problem| problem.at(place))?;
         }
         self.find_kept_keys(&row);
-        let text_key = self.text_key.as_deref().unwrap_or("text");
-        let is_new_text = |(key, value): &(String, &str)| {
-            value.starts_with('"') && !self.known_keys.contains(key)
-        };
-        let text = match row.get(text_key) {
-            Some(text) if !is_nested(text) => as_text(text),
-            // Spark leaves out the keys of nulls.
-            None if !row.fields.iter().any(is_new_text) => None,
-            found => {
-                let or_layout = found.map_or(String::new(), |_| format!(", or {AS_RECORDS}"));
-                let key = quote(text_key);
-                let message =
-                    format!("there is no text under {key}; check --text-column{or_layout}");
-                return Err(Problem::new(message).at(place));
-            }
-        };
+        let text = self.text(&row).map_err(|problem| problem.at(place))?;
         let [label, name] = self
             .label_keys
             .each_ref()
             .map(|key| key.as_ref().and_then(|key| as_text(row.get(key)?)).unwrap_or_default());
         let kept = |column: usize| row.get(&self.kept[column].0).filter(|value| *value != "null");
         rows.push(place, text.as_deref(), [&label, &name], kept);
+        rows.push_flags(row.fields.iter().map(|(key, value)| (&**key, value.trim_matches('"'))));
         Ok(())
     }
 
+    fn text<'a>(&self, row: &Row<'a>) -> Result<Option<Cow<'a, str>>> {
+        let values = Vec::from_iter(self.text_keys.iter().map(|key| row.get(key)));
+        if let Some(at) = values.iter().position(|value| value.is_some_and(is_nested)) {
+            let key = quote(&self.text_keys[at]);
+            return Err(Problem::new(format!("there is no text under {key}; {}", row.advice())));
+        }
+        // Spark leaves out the keys of nulls.
+        let is_new_text = |(key, value): &(String, &str)| {
+            value.starts_with('"') && !self.known_keys.contains(key)
+        };
+        if values.iter().all(Option::is_none) && row.fields.iter().any(is_new_text) {
+            let keys = quote_all(&self.text_keys);
+            return Err(Problem::new(format!(
+                "there is no text under {keys}; check --text-column"
+            )));
+        }
+        Ok(joined(values.into_iter().map(|value| as_text(value?))))
+    }
+
     fn choose_columns(&mut self, row: &Row<'_>) -> Result<()> {
-        let keys: Vec<_> = row.keys().cloned().collect();
+        let keys = row.paths(self.options.text_columns.iter().chain(&self.options.label_column));
+        let is_guessed = self.options.text_columns.is_empty();
         let columns = match Columns::choose(&keys, &self.options) {
             Ok(columns) => columns,
-            Err(_) if self.text_key.is_some() => return Ok(()),
-            Err(_) if !keys.is_empty() && row.fields.iter().all(|(_, value)| is_nested(value)) => {
-                return Err(Problem::new(format!("none of its values is a text; {AS_RECORDS}")));
+            Err(_) if !self.text_keys.is_empty() => return Ok(()),
+            Err(_)
+                if is_guessed
+                    && !keys.is_empty()
+                    && row.fields.iter().all(|(_, value)| is_nested(value)) =>
+            {
+                return Err(Problem::new(format!(
+                    "none of its values is a text; {}",
+                    row.advice()
+                )));
             }
             Err(problem) => return Err(problem),
         };
-        if self.text_key.is_none() {
-            self.text_key = Some(keys[columns.text].clone());
+        if self.text_keys.is_empty() {
+            self.text_keys = columns.texts.iter().map(|&at| keys[at].clone()).collect();
             self.known_keys.extend(keys.iter().cloned());
         }
         self.label_keys = [columns.label, columns.label_name].map(|at| Some(keys[at?].clone()));
-        self.keys = keys;
+        (self.keys, self.outer_keys) = (keys, row.keys().cloned().collect());
         Ok(())
     }
 
@@ -206,7 +232,7 @@ impl Json {
             if *is_found {
                 continue;
             }
-            let keys: Vec<_> = row.keys().cloned().collect();
+            let keys = row.paths([&*key].into_iter());
             match given(&keys, key, "--keep") {
                 Ok(at) => (*key, *is_found, *unseen) = (keys[at].clone(), true, None),
                 Err(problem) => _ = unseen.get_or_insert(problem),
@@ -218,7 +244,7 @@ impl Json {
 impl Parser for Json {
     fn parse(&mut self, text: &mut Text, rows: &mut RowsBuilder) -> Result<()> {
         if self.position == Position::Start {
-            rows.table.notes.extend(self.survey(text.lines()));
+            rows.table.notes.extend(self.survey(&text.buffer));
         }
         let mut fault = self.read(text, rows)?;
         if fault.is_some() && NOT_NUMBERS.iter().any(|word| text.buffer.contains(word)) {
@@ -239,6 +265,7 @@ impl Parser for Json {
             return Err(problem);
         }
         rows.table.column_names.clone_from(&self.keys);
+        rows.table.text_columns.clone_from(&self.text_keys);
         rows.table.label_columns = self.label_keys.clone().map(Option::unwrap_or_default);
         rows.rename_kept(self.kept_fields());
         Ok(())
@@ -292,8 +319,28 @@ impl<'a> Row<'a> {
         self.fields.iter().map(|(key, _)| key)
     }
 
-    fn get(&self, key: &str) -> Option<&'a str> {
-        self.fields.iter().rfind(|field| field.0 == key).map(|field| field.1)
+    /// Its keys, the nested ones, and those of the `given` paths that lead into lists.
+    fn paths<'b>(&self, given: impl Iterator<Item = &'b String>) -> Vec<String> {
+        let mut paths = json_paths(&self.fields);
+        for path in given {
+            if !paths.contains(path) && self.get(path).is_some() {
+                paths.push(path.clone());
+            }
+        }
+        paths
+    }
+
+    fn get(&self, path: &str) -> Option<&'a str> {
+        json_value(&self.fields, path)
+    }
+
+    /// For a row whose text is not where it was sought.
+    fn advice(&self) -> String {
+        format!(
+            "give --text-column one of {}, or a path into a list such as messages.0.content. Or \
+             {AS_RECORDS}",
+            quote_all(&json_paths(&self.fields))
+        )
     }
 }
 

@@ -1,9 +1,10 @@
 //! Matching a file's labels to a model that may give several to a text.
 
 use emb_gam_core::head::Head;
-use emb_gam_core::labels::{as_integer, find};
 
 use crate::error::{Problem, quote, quote_all};
+use crate::spelling::items;
+use crate::table::renamed;
 use crate::{Error, Table};
 
 impl Table {
@@ -12,24 +13,25 @@ impl Table {
         if head.is_single() {
             return self.classes_of_any_spread(model);
         }
-        let cells = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
-        let is_flag = |cell: &String| matches!(as_integer(cell), Some(0 | 1));
-        if find(model, &self.label_columns[0]).is_some() && cells.iter().all(is_flag) {
-            let message = format!(
-                "the column {} says whether one label applies, and a column for each label is not \
-                 read; list each row's labels in one cell, with commas between",
-                quote(&self.label_columns[0])
-            );
-            return Err(self.blame(0, Problem::new(message)));
+        if let Some(error) = self.lacks_columns(model).filter(|_| self.has_flags_for_labels(model))
+        {
+            return Err(error);
         }
+        let cells = self.label_cells(model)?;
+        let by_names = |cell: &str| {
+            items(cell).iter().try_fold(0, |bits, item| {
+                let name = renamed(item, &self.label_map).unwrap_or(item);
+                Some(bits | 1 << self.by_any_name(name, model)?)
+            })
+        };
+        let named = |cell: &str| {
+            self.by_any_name(cell, model).map(|class| 1 << class).or_else(|| by_names(cell))
+        };
         // A Parquet file's own names may be in another order than the model's, or abbreviate them.
-        let parse = |cell: &str| match self.class_names.is_empty() {
-            true => head.parse(cell, model),
-            false => {
-                let cell = cell.trim_matches(['[', ']']);
-                let mut given = cell.split(", ").filter(|name| !name.is_empty());
-                given.try_fold(0, |bits, name| Some(bits | 1 << self.by_any_name(name, model)?))
-            }
+        let parse = |cell: &str| match (self.class_names.is_empty(), self.label_map.is_empty()) {
+            (true, true) => head.parse(cell, model).or_else(|| named(cell)),
+            (true, false) => named(cell).or_else(|| head.parse(cell, model)),
+            (false, _) => named(cell),
         };
         let answer = |(row, cell): (usize, &String)| {
             parse(cell).ok_or_else(|| {

@@ -10,10 +10,6 @@ use crate::error::{Problem, quote, quote_all};
 use crate::spelling::{bare, is_list_of_several, key};
 use crate::{Error, Table};
 
-const TELLING_ROWS: usize = 100;
-/// More are a column of something else.
-const MAX_OWN_LABELS: usize = 1024;
-
 impl Table {
     /// Each row's position in `model_labels`. Labels match by name, in any letter case, or by index.
     ///
@@ -42,7 +38,8 @@ impl Table {
         let classes = self.classes_of_part(model_labels, true)?;
         self.check_numbering(model_labels)?;
         let replies = self.labels.iter().flatten().zip(&classes).enumerate();
-        let mut others = replies.filter(|(_, (reply, class))| class.is_none() && !reply.is_empty());
+        let mut others = replies
+            .filter(|(_, (reply, class))| class.is_none() && !matches!(&***reply, "" | "[]"));
         // Where most replies are no label, the labels or the log are the wrong ones.
         match others.next().filter(|_| 2 * (others.count() + 1) > classes.len()) {
             Some((row, (reply, _))) => Err(self.blame(row, self.unknown(reply, model_labels))),
@@ -57,14 +54,17 @@ impl Table {
         model: &[String],
         may_lack: bool,
     ) -> Result<Vec<Option<usize>>, Error> {
-        let labels = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
+        let labels = self.label_cells(model)?;
         let mut classes = HashMap::new();
         for (row, label) in labels.iter().enumerate() {
             if !classes.contains_key(label) {
                 let class = self.by_any_name(label, model).or_else(|| self.by_index(label, model));
                 // A past answer counts wherever the same reply from an LLM would.
-                let class = class.or_else(|| Some(named(label, model).filter(|_| may_lack)?.class));
-                if class.is_none() && !(may_lack && (label.is_empty() || self.has_replies)) {
+                let is_reply = may_lack && (self.has_replies || !is_list_of_several(label));
+                let class = class.or_else(|| Some(named(label, model).filter(|_| is_reply)?.class));
+                if class.is_none()
+                    && !(may_lack && (matches!(&**label, "" | "[]") || self.has_replies))
+                {
                     return Err(self.blame(row, self.unknown(label, model)));
                 }
                 classes.insert(label, class);
@@ -76,10 +76,11 @@ impl Table {
     }
 
     /// Takes one row, without its text, for each label of `part` that this table lacks.
-    pub fn add_labels_of(&mut self, part: &Self) {
+    pub fn add_labels_of(&mut self, part: &Self, model: &[String]) {
         let own = self.labels.get_or_insert_default();
         let mut seen: HashSet<String> = own.iter().cloned().collect();
-        for (label, &place) in part.labels.iter().flatten().zip(&part.places) {
+        for (label, &place) in part.label_cells(model).unwrap_or_default().iter().zip(&part.places)
+        {
             if !seen.contains(label) {
                 seen.insert(label.clone());
                 own.push(label.clone());
@@ -88,43 +89,6 @@ impl Table {
         }
         (self.source, self.first_index) = (part.source.clone(), part.first_index);
         self.class_names.clone_from(&part.class_names);
-    }
-
-    /// The file's own classes, for when no model has any. Each is spelled as it first is, bare.
-    pub fn own_labels(&self) -> Result<Vec<String>, Error> {
-        let (mut own, mut seen) = (Vec::new(), HashSet::new());
-        let labels = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
-        let mut counts = HashMap::<_, usize>::new();
-        labels
-            .iter()
-            .filter(|_| self.has_replies)
-            .for_each(|it| *counts.entry(key(it)).or_default() += 1);
-        // A reply that came once is about its text, unless the log is too short to tell.
-        let is_a_label = |label: &String| {
-            let is_stray = labels.len() >= TELLING_ROWS && counts.get(&key(label)) == Some(&1);
-            !label.is_empty() && !is_stray
-        };
-        for (row, label) in labels.iter().enumerate().filter(|(_, label)| is_a_label(label)) {
-            if is_list_of_several(label) || label == "[]" {
-                let message = format!(
-                    "{} is a set of labels, and only a multi-label model can say what the classes \
-                     are; name that model, or give each row one label",
-                    quote(label)
-                );
-                return Err(self.blame(row, Problem::new(message)));
-            }
-            if seen.insert(key(label)) {
-                own.push(bare(label).to_owned());
-            }
-            if own.len() > MAX_OWN_LABELS {
-                let message = format!(
-                    "it has over {MAX_OWN_LABELS} different labels; choose their column with --label-column"
-                );
-                return Err(Problem::new(message).in_file(&self.source));
-            }
-        }
-        own.sort_by_key(|label| (as_integer(label), label.to_lowercase()));
-        Ok(own)
     }
 
     fn check_numbering(&self, model: &[String]) -> Result<(), Error> {
@@ -200,8 +164,14 @@ impl Table {
     }
 
     fn unknown(&self, label: &str, model: &[String]) -> Problem {
-        if label.is_empty() {
+        if matches!(label, "" | "[]") {
             return Problem::new("this row has no label; give it one or remove it");
+        }
+        if is_list_of_several(label) {
+            let label = quote(label);
+            return Problem::new(format!(
+                "{label} is a set of labels, and the model gives a text one"
+            ));
         }
         let counts_from_one = self.distinct_labels().iter().all(|label| {
             as_integer(label).is_some_and(|number| (1..=model.len() as i64).contains(&number))
@@ -222,6 +192,13 @@ impl Table {
         let message = if self.column_names.is_empty() {
             "it has no labels; if each line holds one, name what sets it apart with --separator"
                 .to_owned()
+        } else if let flags @ [_, _, ..] = &self.flags.names()[..] {
+            format!(
+                "it has no column of labels. Those such as {} are read as a column for each label \
+                 only with a model whose labels have these names; or list each row's labels in one \
+                 column, and choose it with --label-column",
+                quote_all(flags)
+            )
         } else {
             let names = quote_all(&self.column_names);
             format!("it has no labels; choose their column with --label-column, among {names}")

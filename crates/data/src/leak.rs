@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use crate::error::{Problem, Result, quote};
-use crate::separated::is_common_in_texts;
-use crate::table::number;
+use crate::grid::is_common_in_texts;
+use crate::spelling::number;
 
 pub(crate) const JUDGED_LINES: usize = 1000;
 /// Fewer lines than this can repeat a word by chance.

@@ -8,13 +8,18 @@ mod columnar;
 mod columns;
 mod decode;
 mod error;
+mod flags;
+mod grid;
 mod header;
 mod json;
+mod label_columns;
 mod label_sets;
 mod labels;
 mod leak;
 mod lines;
+mod nested;
 mod options;
+mod own_labels;
 mod reader;
 mod records;
 mod rows;
@@ -22,6 +27,7 @@ mod separated;
 mod source;
 mod spelling;
 mod table;
+mod workbook;
 
 use std::path::Path;
 
@@ -44,8 +50,10 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Table, Error> {
 /// Reads a spreadsheet's rows, from the header that has a cell `column` on, whatever the separator.
 pub fn read_sheet(path: &Path, column: &str, encoding: Option<&str>) -> Result<Vec<Record>, Error> {
     source::Source::open(path)
-        .and_then(|source| decode::Text::whole(source, encoding))
-        .and_then(|content| separated::sheet(&content, column))
+        .and_then(|source| match workbook::is_zip(&source) {
+            true => workbook::sheet(source, column),
+            false => separated::sheet(&decode::Text::whole(source, encoding)?, column),
+        })
         .map_err(|problem| problem.in_file(&source::name(path)))
 }
 

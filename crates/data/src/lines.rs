@@ -86,8 +86,11 @@ impl Parser for FastText {
                      a line",
                 ));
             }
-            // Several labels match no class, which stops only the callers that need labels.
-            let cells = [&labels.join(" + "), words.trim()];
+            let label = match labels[..] {
+                [only] => only.to_owned(),
+                _ => serde_json::Value::from(labels).to_string(),
+            };
+            let cells = [&label, words.trim()];
             rows.push(Place::Line(number), Some(cells[1]), [cells[0], ""], |at| {
                 Some(cells[self.kept[at]])
             });

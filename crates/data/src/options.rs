@@ -9,6 +9,7 @@ pub enum Format {
     Csv,
     Jsonl,
     Parquet,
+    Xlsx,
     FastText,
     Lines,
 }
@@ -20,6 +21,7 @@ impl Format {
             "csv" => Some(Self::Csv),
             "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
             "parquet" => Some(Self::Parquet),
+            "xlsx" | "xlsm" => Some(Self::Xlsx),
             _ => None,
         }
     }
@@ -29,8 +31,10 @@ impl Format {
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
     pub format: Option<Format>,
-    /// A name, or a position counted from 1.
-    pub text_column: Option<String>,
+    /// A workbook's sheet: a name, or a position counted from 1.
+    pub sheet: Option<String>,
+    /// Names, or positions counted from 1. The cells of several are joined.
+    pub text_columns: Vec<String>,
     /// A name, or a position counted from 1.
     pub label_column: Option<String>,
     /// Not empty. Cells cannot be quoted beside one of several bytes, such as `|||`.
@@ -52,7 +56,7 @@ pub struct ReadOptions {
 impl ReadOptions {
     pub(crate) fn describes_a_table(&self) -> bool {
         self.separator.is_some()
-            || self.text_column.is_some()
+            || !self.text_columns.is_empty()
             || self.label_column.is_some()
             || self.header == Some(true)
     }

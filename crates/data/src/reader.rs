@@ -12,6 +12,7 @@ use crate::lines::{FastText, Plain, looks_like_fasttext};
 use crate::rows::{Column, Parser, Rows, RowsBuilder, texts_of};
 use crate::separated::Separated;
 use crate::source::{self, Source};
+use crate::workbook::{self, Workbook};
 use crate::{Error, Format, ReadOptions, Table, Wanted, chat_log, header, json};
 
 /// Gives at least one run of rows, if only an empty one, so that its columns are known.
@@ -29,6 +30,7 @@ pub struct Reader {
 
 enum OpenFile {
     Columnar(Columnar),
+    Workbook(Workbook),
     /// It is read at once, with the files that follow it.
     Log(Text),
     /// Whether the buffer has rows that the parser has not seen.
@@ -128,6 +130,9 @@ impl Iterator for Reader {
 impl OpenFile {
     fn new(path: &Path, options: &ReadOptions, wanted: &Wanted) -> Result<Self> {
         let (source, format) = (Source::open(path)?, options.format.or(source::named_format(path)));
+        if workbook::is_zip(&source) || format == Some(Format::Xlsx) {
+            return Workbook::open(source, options, wanted).map(Self::Workbook);
+        }
         if options.format != Some(Format::Lines) && Columnar::is_arrow(&source) {
             return Columnar::arrow(source, options, wanted).map(Self::Columnar);
         }
@@ -156,6 +161,7 @@ impl OpenFile {
     fn next(&mut self, wants_labels: bool) -> Result<Option<(Rows, Table)>> {
         let (text, parser, is_fresh) = match self {
             Self::Columnar(file) => return file.next(),
+            Self::Workbook(book) => return book.next(wants_labels),
             Self::Log(_) => return Ok(None),
             Self::Text(text, _, false) if text.has_ended => return Ok(None),
             Self::Text(text, parser, is_fresh) => (text, parser, is_fresh),
@@ -165,7 +171,8 @@ impl OpenFile {
         }
         let mut rows = RowsBuilder::new(parser.kept_fields(), wants_labels);
         parser.parse(text, &mut rows)?;
-        Ok(Some(rows.finish()))
+        let (rows, table) = rows.finish();
+        Ok(Some((Rows { are_from_excel: text.has_byte_order_mark, ..rows }, table)))
     }
 }
 

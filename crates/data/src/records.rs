@@ -20,7 +20,7 @@ pub struct Record {
 }
 
 impl Record {
-    fn new(line: usize, cells: Vec<String>) -> Self {
+    pub(crate) fn new(line: usize, cells: Vec<String>) -> Self {
         Self { line, cells, empty_texts: Vec::new() }
     }
 

@@ -1,5 +1,6 @@
 //! A run of a file's rows, as Arrow columns.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -23,6 +24,8 @@ pub struct Rows {
     pub kept: Vec<Column>,
     /// What the user should be told about how they were read.
     pub notes: Vec<String>,
+    /// They are from a workbook, or from a file with the byte order mark that Excel writes.
+    pub are_from_excel: bool,
 }
 
 #[derive(Clone)]
@@ -34,7 +37,7 @@ pub struct Column {
 impl Rows {
     pub fn of_texts(texts: &[String]) -> Self {
         let texts = Arc::new(arrow_array::StringArray::from_iter_values(texts));
-        Self { texts, kept: Vec::new(), notes: Vec::new() }
+        Self { texts, kept: Vec::new(), notes: Vec::new(), are_from_excel: false }
     }
 
     /// Without the notes.
@@ -44,7 +47,7 @@ impl Rows {
             values: column.values.slice(start, length),
         };
         let kept = self.kept.iter().map(part).collect();
-        Self { texts: self.texts.slice(start, length), kept, notes: Vec::new() }
+        Self { texts: self.texts.slice(start, length), kept, notes: Vec::new(), ..*self }
     }
 }
 
@@ -62,6 +65,17 @@ pub(crate) fn text_field(name: &str) -> FieldRef {
 pub(crate) fn json_field(name: &str) -> FieldRef {
     let extension = HashMap::from([(EXTENSION_KEY.to_owned(), JSON_EXTENSION.to_owned())]);
     Arc::new(Field::new(name, DataType::Utf8, true).with_metadata(extension))
+}
+
+/// A row's text, from its cell in each of the texts' columns. `None` if none has a value.
+pub(crate) fn joined<'a>(
+    cells: impl Iterator<Item = Option<impl Into<Cow<'a, str>>>>,
+) -> Option<Cow<'a, str>> {
+    cells.flatten().map(Into::into).reduce(|text, next| match next.trim() {
+        "" => text,
+        _ if text.trim().is_empty() => next,
+        _ => (text.into_owned() + "\n" + &next).into(),
+    })
 }
 
 /// The texts of a column of any kind of strings. `None` if it holds something else.
@@ -149,6 +163,13 @@ impl RowsBuilder {
         }
     }
 
+    /// The other cells of the last row, each with its column's name.
+    pub(crate) fn push_flags<'a>(&mut self, cells: impl Iterator<Item = (&'a str, &'a str)>) {
+        if self.wants_labels {
+            self.table.flags.add_row(self.table.places.len() - 1, cells);
+        }
+    }
+
     pub(crate) fn rename_kept(&mut self, fields: Vec<FieldRef>) {
         self.kept.iter_mut().zip(fields).for_each(|(column, field)| column.0 = field);
     }
@@ -159,6 +180,7 @@ impl RowsBuilder {
             values: Arc::new(cells.finish()),
         };
         let (texts, notes) = (Arc::new(self.texts.finish()), std::mem::take(&mut self.table.notes));
-        (Rows { texts, kept: self.kept.into_iter().map(column).collect(), notes }, self.table)
+        let kept = self.kept.into_iter().map(column).collect();
+        (Rows { texts, kept, notes, are_from_excel: false }, self.table)
     }
 }

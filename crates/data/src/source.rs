@@ -9,9 +9,8 @@ use crate::error::{Problem, Result};
 
 const PACKED_EXTENSIONS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
 /// What is not read, by the bytes at an offset.
-const ARCHIVES: [(usize, &[u8], &str); 16] = [
-    (0, b"PK\x03\x04", "a workbook or an archive; save it as CSV, or unpack it"),
-    (0, b"\xd0\xcf\x11\xe0", "a workbook; save it as CSV"),
+const ARCHIVES: [(usize, &[u8], &str); 15] = [
+    (0, b"\xd0\xcf\x11\xe0", "an old or a locked workbook; save it as .xlsx, with no password"),
     (4, b"1AY&SY", "compressed with bzip2; unpack it, or pipe it in from bzcat"),
     (0, b"\xfd7zXZ\0", "compressed with xz; unpack it, or pipe it in from xzcat"),
     (0, b"\x04\x22\x4d\x18", "compressed with LZ4; unpack it, or pipe it in from lz4cat"),
@@ -58,8 +57,9 @@ pub(crate) fn files_in(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         for entry in folder.read_dir().map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             refuse_table_log(&entry.file_name().to_string_lossy())?;
-            // Spark and Hadoop mark their own bookkeeping with `_`.
-            if !entry.file_name().to_string_lossy().starts_with(['.', '_']) {
+            // Spark and Hadoop mark their own bookkeeping with `_`, and Excel its locks with `~$`.
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if !name.starts_with(['.', '_']) && !name.starts_with("~$") {
                 let path = entry.path();
                 if path.is_dir() { folders.push(path) } else { files.push(path) }
             }

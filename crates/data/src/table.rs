@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use emb_gam_core::labels::{as_integer, same};
 
 use crate::columns::Columns;
-use crate::error::{Place, Problem};
+use crate::error::{Place, Problem, quote_all};
+use crate::flags::Flags;
+use crate::spelling::{bare, number};
 use crate::{Error, ReadOptions};
 
 /// A file's rows, in order.
@@ -21,12 +23,15 @@ pub struct Table {
     /// The row at which each file of a folder starts.
     pub(crate) files: Vec<(usize, String)>,
     pub(crate) column_names: Vec<String>,
+    pub(crate) text_columns: Vec<String>,
+    pub(crate) flags: Flags,
     /// The columns of the labels and of their names.
     pub(crate) label_columns: [String; 2],
     /// The rows that show each pair of a label and a name for the first time.
     pub(crate) label_names: HashMap<[String; 2], usize>,
     /// The names that a Parquet file gives to its label numbers.
     pub(crate) class_names: Vec<String>,
+    pub(crate) label_map: Vec<(String, String)>,
     pub(crate) first_index: Option<i64>,
     /// Its labels are what an LLM wrote, and some may be none.
     pub(crate) has_replies: bool,
@@ -53,11 +58,29 @@ impl Table {
         self.texts.iter().map(String::as_str).collect()
     }
 
-    pub(crate) fn with_columns(names: &[String], columns: Columns) -> Self {
+    /// Fails if there is nothing to learn from or to measure.
+    pub fn check_texts(&self) -> Result<(), Error> {
+        if self.texts.iter().any(|text| !text.trim().is_empty()) {
+            return Ok(());
+        }
+        let message = match &self.text_columns[..] {
+            _ if self.texts.is_empty() => "it has no texts".to_owned(),
+            [] => "it has no texts: every row is empty".to_owned(),
+            columns => format!(
+                "it has no texts: {} is empty in every row. Choose with --text-column, among {}",
+                quote_all(columns),
+                quote_all(&self.column_names)
+            ),
+        };
+        Err(Problem::new(message).in_file(&self.source))
+    }
+
+    pub(crate) fn with_columns(names: &[String], columns: &Columns) -> Self {
         let name = |column: Option<usize>| column.and_then(|at| names.get(at)).cloned();
         let label_columns =
             [columns.label, columns.label_name].map(|at| name(at).unwrap_or_default());
-        Self { column_names: names.to_vec(), label_columns, ..Self::default() }
+        let text_columns = columns.texts.iter().filter_map(|&at| name(Some(at))).collect();
+        Self { column_names: names.to_vec(), text_columns, label_columns, ..Self::default() }
     }
 
     /// Adds all of a row but its text.
@@ -82,13 +105,14 @@ impl Table {
         for (pair, row) in part.label_names {
             self.label_names.entry(pair).or_insert(start + row);
         }
+        self.flags.append(part.flags, start);
         self.has_replies |= part.has_replies;
         self.texts.append(&mut part.texts);
         self.places.append(&mut part.places);
         self.labels.get_or_insert_default().extend(part.labels.into_iter().flatten());
         if self.label_columns[0].is_empty() {
             (self.column_names, self.label_columns) = (part.column_names, part.label_columns);
-            self.class_names = part.class_names;
+            (self.class_names, self.text_columns) = (part.class_names, part.text_columns);
         }
     }
 
@@ -100,7 +124,7 @@ impl Table {
 
     pub(crate) fn finish(mut self, options: &ReadOptions) -> Self {
         for label in self.labels.iter_mut().flatten() {
-            if let Some((_, to)) = options.label_map.iter().find(|map| same(&map.0, label)) {
+            if let Some(to) = renamed(label, &options.label_map) {
                 label.clone_from(to);
             }
         }
@@ -109,17 +133,13 @@ impl Table {
         self.labels.take_if(|labels| labels.iter().all(hidden));
         // Whoever maps labels to numbers means the model's own.
         let mapped = options.label_map.iter().any(|(_, to)| as_integer(to).is_some());
-        Self { first_index: options.first_index.or(mapped.then_some(0)), ..self }
+        let first_index = options.first_index.or(mapped.then_some(0));
+        Self { first_index, label_map: options.label_map.clone(), ..self }
     }
 }
 
-/// A whole number, also as programs write one that is stored as a float.
-pub(crate) fn number(label: &str) -> Option<i64> {
-    let as_float = || {
-        let float: f64 = label.replace(',', ".").parse().ok()?;
-        (float.fract() == 0.0 && float.abs() < 1e15).then_some(float as i64)
-    };
-    let is_spelt_as_float =
-        label.contains(['.', '+']) || label.ends_with("E0") || label.ends_with("e0");
-    as_integer(label).or_else(|| is_spelt_as_float.then(as_float).flatten())
+pub(crate) fn renamed<'a>(label: &str, map: &'a [(String, String)]) -> Option<&'a String> {
+    let exact = map.iter().find(|(from, _)| from == label);
+    let found = exact.or_else(|| map.iter().find(|(from, _)| same(bare(from), bare(label))));
+    found.map(|(_, to)| to)
 }

@@ -179,7 +179,7 @@ fn a_job_that_cannot_be_done_leaves_the_old_output() {
     folder.write("out.csv", "old");
     let before = files(&folder);
     let job = format!("{CLASSIFY} --input in --output");
-    folder.assert_refuses(&format!("{job} out.xlsx"), &[".parquet"]);
+    folder.assert_refuses(&format!("{job} out.xls"), &[".xlsx"]);
     folder.assert_refuses(&format!("{job} in/out.csv"), &["folder that is read"]);
     folder.assert_refuses(&format!("{job} out.csv --keep key"), &["--keep \"key\"", "\"id\""]);
     folder

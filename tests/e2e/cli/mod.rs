@@ -5,6 +5,7 @@ mod bench;
 mod classify;
 mod edit;
 mod eval;
+mod exports;
 mod fallback;
 mod fit;
 mod remote;

@@ -4,7 +4,9 @@ pub mod cells;
 mod encoder;
 mod parquet;
 mod text;
+mod workbook;
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,6 +22,7 @@ pub enum Format {
     Parquet,
     Separated(u8),
     JsonLines,
+    Workbook,
 }
 
 impl Format {
@@ -29,8 +32,9 @@ impl Format {
             "csv" => Self::Separated(b','),
             "tsv" | "tab" => Self::Separated(b'\t'),
             "jsonl" | "ndjson" => Self::JsonLines,
+            "xlsx" => Self::Workbook,
             _ => bail!(
-                "the output {} names no format; end it in .parquet, .csv, .tsv or .jsonl",
+                "the output {} names no format; end it in .parquet, .csv, .tsv, .jsonl or .xlsx",
                 path.display()
             ),
         })
@@ -47,13 +51,23 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn new(file: AtomicFile, format: Format, head: Head) -> Self {
+    pub(crate) fn new(
+        mut file: AtomicFile,
+        format: Format,
+        head: Head,
+        is_for_excel: bool,
+    ) -> anyhow::Result<Self> {
+        // Without a byte order mark, Excel reads a local code page. Other programs stumble over one.
+        if is_for_excel && matches!(format, Format::Separated(_)) {
+            file.write_all("\u{feff}".as_bytes())?;
+        }
         let encoder: Box<dyn Encoder> = match format {
             Format::Parquet => Box::new(parquet::Parquet::new(file)),
             Format::Separated(separator) => Box::new(text::Separated::new(file, separator)),
             Format::JsonLines => Box::new(text::JsonLines(file)),
+            Format::Workbook => Box::new(workbook::Workbook::new(file)),
         };
-        Self { encoder, head, empty: None, has_rows: false, notes: Vec::new() }
+        Ok(Self { encoder, head, empty: None, has_rows: false, notes: Vec::new() })
     }
 
     pub(crate) fn write(

@@ -161,7 +161,7 @@ fn fit_new(args: &Args, table: &Table, settings: &Options) -> anyhow::Result<Dic
     let (texts, model) = (table.text_refs(), args.model.as_deref());
     let (labels, head) = match model {
         Some(model) => labels_and_head(model, &args.options)?,
-        None => (table.own_labels()?, Head::SingleLabel),
+        None => table.own_labels()?,
     };
     let classes = (!args.teacher_labels).then(|| file_classes(table, &labels, head)).transpose()?;
     // Before the labelling, which is slow, so that a wrong embedder shows at once.

@@ -83,7 +83,7 @@ fn broken_rows_are_named_by_line() {
     assert_refused("a.jsonl", "{\"text\":\"a\"}\n{\"body\":\"b\"}", &["line 2", "--text-column"]);
     assert_refused("a.txt", "__label__a one\ntwo\n", &["line 2", "--format lines"]);
     assert_refused("a.parquet", "PAR1 cut short", &["Parquet", "--format"]);
-    assert_refused("a.xlsx", "PK\x03\x04", &["save it as CSV"]);
+    assert_refused("a.xlsx", "PK\x03\x04", &["save it as .xlsx or as CSV"]);
 }
 
 #[test]
@@ -144,7 +144,8 @@ fn the_advice_for_lines_with_labels_or_ids_gives_the_texts_alone() {
             value.map(|value| value.replace("tab", "\t").replace("space", " "))
         };
         let table = read_with("a.txt", &content, |o| {
-            (o.separator, o.text_column) = (value("--separator"), value("--text-column"));
+            (o.separator, o.text_columns) =
+                (value("--separator"), Vec::from_iter(value("--text-column")));
             o.label_column = value("--label-column");
             o.header = value("--header").map(|_| true).or(value("--no-header").map(|_| false));
         });

@@ -88,7 +88,7 @@ fn numbers_that_contradict_the_names_beside_them_are_refused() {
 fn own_labels(labels: &[&str]) -> Result<(Vec<String>, Vec<usize>), Error> {
     let rows = labels.iter().map(|label| format!("{{\"text\": \"a\", \"label\": {label}}}\n"));
     let table = read("a.jsonl", rows.collect::<String>());
-    let own = table.own_labels()?;
+    let (own, _) = table.own_labels()?;
     table.classes(&own).map(|classes| (own, classes))
 }
 
@@ -100,15 +100,19 @@ fn the_spellings_of_one_label_are_one_class_and_codes_stay_apart() {
     let (own, classes) =
         own_labels(&[r#""10""#, r#""010""#, "10.0", r#""*""#, r#""***""#]).unwrap();
     assert_eq!((own.join("|"), classes), ("*|***|010|10".into(), vec![3, 2, 3, 0, 1]));
-    assert_says(own_labels(&[r#"["a, b"]"#, r#"["a", "b"]"#]), &["line 2", "a set of labels"]);
+    let spelt =
+        ["Café bill", "cafe\u{301}  bill!", "Label: «CaféBill»", "__café-bill__", "B", "B-"];
+    let spelt = spelt.map(|label| format!("\"{label}\""));
+    let (own, classes) = own_labels(&spelt.each_ref().map(String::as_str)).unwrap();
+    assert_eq!((own.join("|"), classes), ("B|B-|Café bill".into(), vec![2, 2, 2, 2, 0, 1]));
 }
 
 #[test]
-fn a_column_for_one_label_is_not_read_as_indices() {
-    let set = |options: &mut ReadOptions| options.label_column = Some("lamp".into());
-    let table = read_with("a.csv", "text,refund,lamp\na,0,0\nb,0,1\n", set).unwrap();
-    let model = ["refund".to_owned(), "lamp".to_owned()];
-    assert_says(table.answers(&model, Head::MultiLabel), &["\"lamp\"", "in one cell"]);
+fn replies_that_are_no_labels_and_an_empty_column_of_texts_are_named() {
+    let rows = (0..100).map(|n| format!(",a text,Sorry to hear about order {n}\n"));
+    let table = read("a.csv", format!("text,note,label\n{}", String::from_iter(rows)));
+    assert_says(table.own_labels(), &["line 2", "order 0", "no labels"]);
+    assert_says(table.check_texts(), &["\"text\" is empty in every row", "\"note\""]);
 }
 
 #[test]

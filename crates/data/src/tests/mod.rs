@@ -2,9 +2,14 @@
 
 mod chat_logs;
 mod formats;
+mod label_sets;
 mod labels;
+mod nested;
 mod streams;
 mod tables;
+mod workbooks;
+
+use arrow_array::{ArrayRef, RecordBatch};
 
 use crate::{Error, ReadOptions, Reader, Table, Wanted, texts_of};
 
@@ -23,6 +28,17 @@ fn read_with(
 
 fn read(name: &str, content: impl AsRef<[u8]>) -> Table {
     read_with(name, content, |_| ()).unwrap()
+}
+
+fn parquet<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut file = parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    file.write(&batch).unwrap();
+    file.into_inner().unwrap()
+}
+
+fn with_texts_in(columns: &[&str]) -> impl FnOnce(&mut ReadOptions) {
+    |options| options.text_columns = columns.iter().map(|&column| column.to_owned()).collect()
 }
 
 /// Each row as `text=label`.

@@ -58,7 +58,7 @@ fn a_first_row_of_data_is_kept_or_asked_about() {
     assert_refused("a.csv", content, &["line 1", "--no-header", "--text-column"]);
     let table = read_with("a.csv", content, |o| o.header = Some(false)).unwrap();
     assert_eq!(rows(&table), ["remark=verdict", "two more=neg"]);
-    let table = read_with("a.csv", content, |o| o.text_column = Some("Remark".into())).unwrap();
+    let table = read_with("a.csv", content, |o| o.text_columns = vec!["Remark".into()]).unwrap();
     assert_eq!(table.texts, ["two more"]);
 }
 
@@ -112,8 +112,8 @@ fn an_empty_row_keeps_its_place_among_answers_and_is_no_example() {
 fn cells_in_unnamed_columns_are_ignored_with_a_note() {
     let content = "v1,v2,,,\npos,fine,,,\nneg,dull, too long, too loud,\n";
     let table = read_with("a.csv", content, |o| {
-        (o.header, o.text_column, o.label_column) =
-            (Some(true), Some("2".into()), Some("1".into()));
+        (o.header, o.text_columns, o.label_column) =
+            (Some(true), vec!["2".into()], Some("1".into()));
     });
     let table = table.unwrap();
     assert_eq!(rows(&table), ["fine=pos", "dull=neg"]);

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Context;
 use emb_gam_cascade::learn::{Encoders, Learner};
 use emb_gam_cascade::teacher::Facts;
-use emb_gam_cascade::{PatientTeacher, Promise};
+use emb_gam_cascade::{Head, PatientTeacher, Promise};
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::{Encoder, Progress};
 use emb_gam_teachers::{
@@ -74,8 +74,13 @@ impl Workshop {
     }
 
     /// For a file's own labels, with no teacher behind them.
-    pub fn for_labels(labels: Vec<String>, recipe: Recipe) -> anyhow::Result<Self> {
-        Self::new(None, Facts { name: "the file".into(), labels, ..Facts::default() }, None, recipe)
+    pub fn for_labels((labels, head): (Vec<String>, Head), recipe: Recipe) -> anyhow::Result<Self> {
+        Self::new(
+            None,
+            Facts { name: "the file".into(), labels, head, ..Facts::default() },
+            None,
+            recipe,
+        )
     }
 
     /// For the labels that people give where there is no teacher.

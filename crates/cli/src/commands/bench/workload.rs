@@ -67,7 +67,7 @@ pub(super) fn true_classes(
     (labels, head): (&[String], Head),
     ignore_labels: bool,
 ) -> anyhow::Result<Vec<usize>> {
-    if ignore_labels || table.labels.is_none() {
+    if ignore_labels || !table.has_labels(labels) {
         return Ok(Vec::new());
     }
     let classes = table.answers(labels, head);

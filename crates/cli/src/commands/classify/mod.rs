@@ -52,7 +52,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     input: Option<PathBuf>,
 
-    /// Write a table of label, confidence and route: .parquet, .csv, .tsv or .jsonl
+    /// Write a table of label, confidence and route: .parquet, .csv, .tsv, .jsonl or .xlsx
     #[arg(long, value_name = "FILE", conflicts_with_all = ["explain", "rules"])]
     output: Option<PathBuf>,
 

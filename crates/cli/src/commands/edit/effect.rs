@@ -46,7 +46,7 @@ impl Effect {
         let teacher = assembly.connect(&args.options)?;
         let cascade = assembly.cascade_for(teacher.as_ref().map(|teacher| teacher.facts()))?;
         let (labels, head) = (cascade.labels(), cascade.head());
-        let truth = table.labels.as_ref().map(|_| table.answers(labels, head));
+        let truth = table.has_labels(labels).then(|| table.answers(labels, head));
         let truth = truth.transpose()?;
         let texts = table.text_refs();
         let truth: Option<Vec<_>> = truth.map(|truth| truth.into_iter().map(Some).collect());

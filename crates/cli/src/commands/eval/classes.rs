@@ -39,7 +39,7 @@ impl<'a> Labels<'a> {
         let role = match cascade.has_teacher() {
             _ if args.logged_labels || cascade.abstains() => Role::Logged,
             true if args.ignore_labels => Role::Ignored,
-            true if first.labels.is_none() => Role::Absent,
+            true if !first.has_labels(cascade.labels()) => Role::Absent,
             _ => Role::Truth,
         };
         let (classes, head) = (cascade.labels().to_vec(), cascade.head());
@@ -53,12 +53,12 @@ impl<'a> Labels<'a> {
     pub(super) fn read(&mut self, part: &Table) -> anyhow::Result<Known> {
         let found = match self.role {
             Role::Ignored => return Ok(Known::default()),
-            Role::Absent if part.labels.is_none() => return Ok(Known::default()),
+            Role::Absent if !part.has_labels(&self.classes) => return Ok(Known::default()),
             Role::Absent => {
                 let source = part.source();
                 return Err(or_ignore(format!("{source}: only its later rows have labels")));
             }
-            Role::Logged if part.labels.is_none() && self.seen.labels.is_some() => {
+            Role::Logged if !part.has_labels(&self.classes) && self.seen.labels.is_some() => {
                 vec![None; part.texts.len()]
             }
             _ if !self.head.is_single() => {
@@ -68,7 +68,7 @@ impl<'a> Labels<'a> {
             Role::Logged => part.classes_of_part(&self.classes, true)?,
             Role::Truth => part.classes_of_part(&self.classes, false).map_err(or_ignore)?,
         };
-        self.seen.add_labels_of(part);
+        self.seen.add_labels_of(part, &self.classes);
         let found = Some(found);
         Ok(match self.role {
             Role::Logged => Known { model: found, truth: None },

@@ -7,7 +7,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use bert_fallback::ModelOptions;
 use clap::{ArgGroup, value_parser};
 use emb_gam_cascade::evaluation::{Summary, Tally};
@@ -119,7 +119,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     // Unseen n-grams are embedded before any text is scored.
     let held = if args.infer_unseen { usize::MAX } else { HELD_TEXTS };
     let first = noted(reader.table(held)?);
-    ensure!(!first.texts.is_empty(), "{} has no texts", first.source());
+    first.check_texts()?;
 
     let (mut cascade, mut teacher) = if args.logged_labels || assembly.cascade.abstains() {
         (assembly.cascade_for(None)?, None)

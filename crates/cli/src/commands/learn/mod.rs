@@ -190,6 +190,7 @@ fn from_file(
 ) -> anyhow::Result<()> {
     let teacher = teacher_config(args, site)?;
     let table = table.map_or_else(|| args.input.read(data), Ok)?;
+    table.check_texts()?;
     let (asked, texts) = (args.promise.terms(), table.text_refs());
     let terms = asked.over(&site.terms()?);
     check_count(texts.len(), &terms.unchecked()).context(table.source().to_string())?;

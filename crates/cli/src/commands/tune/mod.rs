@@ -185,7 +185,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
 /// Labels only add accuracy to the result, so ones that do not fit need not stop the tuning.
 fn usable_labels(table: &Table, labels: &[String], head: Head) -> Option<Vec<Option<usize>>> {
-    table.labels.as_ref()?;
+    table.has_labels(labels).then_some(())?;
     let warn = |error: &_| eprintln!("warning: going on without labels: {error}");
     let answers =
         if head.is_single() { table.classes(labels) } else { table.answers(labels, head) };
