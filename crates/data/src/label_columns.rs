@@ -39,7 +39,7 @@ impl Table {
             .iter()
             .partition(|label| self.flags.named(label).is_some_and(|it| it.fault.is_none()));
         let message = format!(
-            "it has a column of 1 or 0 for {}, but none for the model's {}; add those, or list each \
+            "it has a column of 1 or 0 for {}, but none for the teacher's {}; add those, or list each \
              row's labels in one column",
             quote_all(&found),
             quote_all(&missing)

@@ -170,7 +170,7 @@ impl Table {
         if is_list_of_several(label) {
             let label = quote(label);
             return Problem::new(format!(
-                "{label} is a set of labels, and the model gives a text one"
+                "{label} is a set of labels, and the teacher gives a text one"
             ));
         }
         let counts_from_one = self.distinct_labels().iter().all(|label| {

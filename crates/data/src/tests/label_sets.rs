@@ -34,13 +34,13 @@ fn columns_for_labels_that_are_missing_or_unclear_are_named() {
     let answers = |csv, head| read("a.csv", csv).answers(&model(), head);
     assert_says(
         answers("text,refund\na,1\nb,0\n", MultiLabel),
-        &["none for the model's \"late_fee\""],
+        &["none for the teacher's \"late_fee\""],
     );
     assert_says(answers("text,refund,late_fee\na,1,0\nb,0,0.7\n", MultiLabel), &["line 3", "0.7"]);
     assert_says(answers("text,refund,late_fee\na,1,0\nb,1,1\n", SingleLabel), &["line 3", "a set"]);
     let set = |options: &mut ReadOptions| options.label_column = Some("refund".into());
     let table = read_with("a.csv", "text,refund\na,0\nb,1\n", set).unwrap();
-    assert_says(table.answers(&model(), MultiLabel), &["none for the model's \"late_fee\""]);
+    assert_says(table.answers(&model(), MultiLabel), &["none for the teacher's \"late_fee\""]);
 }
 
 #[test]
