@@ -1,6 +1,6 @@
 //! Finding a table's header and separator, without taking a sentence for one.
 
-use crate::columns::{names_labels, names_texts};
+use crate::columns::{names_labels, names_texts, normalised, position};
 use crate::{Format, ReadOptions};
 
 pub(crate) const SEPARATORS: [&str; 4] = ["\t", ",", ";", "|"];
@@ -23,8 +23,9 @@ pub(crate) fn find(content: &str, format: Option<Format>, options: &ReadOptions)
     let is_table = format.is_some() || options.describes_a_table();
     let given = options.separator.clone();
     let separators = given.as_deref().map_or(SEPARATORS.to_vec(), |given| vec![given]);
-    let mut header =
-        search(content, &separators, |cells, above| is_header(cells, above, is_table, options))?;
+    let mut header = [Bar::Sure, Bar::Likely].into_iter().find_map(|bar| {
+        search(content, &separators, |cells, above| bar.admits(cells, above, is_table, options))
+    })?;
     let line = content[header.offset..].lines().next()?;
     if format == Some(Format::Csv) && !line.contains(&header.separator) {
         header.separator = NO_SEPARATOR.to_owned();
@@ -32,13 +33,44 @@ pub(crate) fn find(content: &str, format: Option<Format>, options: &ReadOptions)
     Some(header)
 }
 
-/// Judges a row by its filled cells, and the most that any row above has.
-pub(crate) fn is_header(
-    cells: &[&str],
-    above: Option<usize>,
-    is_table: bool,
-    options: &ReadOptions,
-) -> bool {
+/// A title may be one of the usual names, such as `Review`, so a sure header is sought first.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Bar {
+    Sure,
+    Likely,
+}
+
+impl Bar {
+    /// Judges a row by its filled cells, and the most that any row above has.
+    pub(crate) fn admits(
+        self,
+        cells: &[&str],
+        above: Option<usize>,
+        is_table: bool,
+        options: &ReadOptions,
+    ) -> bool {
+        is_likely(cells, above, is_table, options)
+            && (self == Self::Likely || is_sure(cells, above, options))
+    }
+}
+
+fn is_sure(cells: &[&str], above: Option<usize>, options: &ReadOptions) -> bool {
+    let mut given = options.text_columns.iter().filter(|it| position(it).is_none()).peekable();
+    if given.peek().is_some() {
+        return given.all(|name| cells.iter().any(|cell| normalised(cell) == normalised(name)));
+    }
+    let has_labels = cells.iter().any(|cell| names_labels(cell, options));
+    // In a sentence, a space follows a comma.
+    let is_prose = cells.iter().any(|cell| cell.starts_with(' '));
+    match cells {
+        [cell] => normalised(cell) == "text",
+        _ => above.is_none_or(|above| {
+            above < cells.len() && !is_prose && (has_labels || cells.len() > 2)
+        }),
+    }
+}
+
+fn is_likely(cells: &[&str], above: Option<usize>, is_table: bool, options: &ReadOptions) -> bool {
     let texts = cells.iter().any(|cell| names_texts(cell, options));
     let labels = cells.iter().any(|cell| names_labels(cell, options));
     let is_name = |cell: &&str| !cell.contains(char::is_whitespace);

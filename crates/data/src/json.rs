@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use crate::columns::{Columns, given, note_other_prose};
 use crate::decode::{Text, line_ends};
 use crate::error::{Place, Problem, Result, quote, quote_all};
-use crate::nested::{json_paths, json_value};
+use crate::nested::{json_paths, json_value, string_paths};
 use crate::rows::{Parser, RowsBuilder, joined, json_field};
 use crate::{ReadOptions, Wanted};
 
@@ -336,11 +336,19 @@ impl<'a> Row<'a> {
 
     /// For a row whose text is not where it was sought.
     fn advice(&self) -> String {
-        format!(
-            "give --text-column one of {}, or a path into a list such as messages.0.content. Or \
-             {AS_RECORDS}",
-            quote_all(&json_paths(&self.fields))
-        )
+        let mut paths = Vec::new();
+        self.fields.iter().for_each(|(key, value)| string_paths(key, value, &mut paths));
+        let advice = match paths.is_empty() {
+            true => "check --text-column".to_owned(),
+            false => format!("give --text-column a path such as {}", quote_all(&paths)),
+        };
+        let has_list_of_objects = |(_, value): &(String, &str)| {
+            value.strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'))
+        };
+        match self.fields.iter().any(has_list_of_objects) {
+            true => advice,
+            false => format!("{advice}; or {AS_RECORDS}"),
+        }
     }
 }
 

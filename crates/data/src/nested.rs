@@ -10,6 +10,8 @@ use serde_json::value::RawValue;
 
 /// Deeper keys are found only when they are named.
 const LISTED_DEPTH: usize = 3;
+const SHOWN_DEPTH: usize = 6;
+const SHOWN_PATHS: usize = 12;
 
 /// The value at `path` among the fields of a JSON object. A key may itself have dots.
 pub(crate) fn json_value<'a>(fields: &[(String, &'a str)], path: &str) -> Option<&'a str> {
@@ -50,6 +52,21 @@ pub(crate) fn json_paths(fields: &[(String, &str)]) -> Vec<String> {
         level = inner.collect();
     }
     paths
+}
+
+/// The paths of the first strings in a JSON value, for a message.
+pub(crate) fn string_paths(path: &str, value: &str, found: &mut Vec<String>) {
+    if found.len() >= SHOWN_PATHS || path.matches('.').count() > SHOWN_DEPTH {
+        return;
+    }
+    if value.starts_with('"') {
+        return found.push(path.to_owned());
+    }
+    let items: Vec<&RawValue> = serde_json::from_str(value).unwrap_or_default();
+    let items = items.iter().enumerate().map(|(at, item)| (at.to_string(), item.get()));
+    for (key, inner) in items.chain(members(value)) {
+        string_paths(&format!("{path}.{key}"), inner, found);
+    }
 }
 
 /// A column of an Arrow table, or a field of a record in one.

@@ -20,7 +20,7 @@ impl Table {
     /// Each is spelled as it first is, bare. A file is multi-label if some row lists several.
     pub fn own_labels(&self) -> Result<(Vec<String>, Head), Error> {
         let cells = self.labels.as_ref().ok_or_else(|| self.no_labels())?;
-        let head = Head::of(cells.iter().any(|cell| is_list_of_several(cell)) && !self.has_replies);
+        let head = Head::of(!self.has_replies && has_sets(cells));
         let labels = match head {
             Head::SingleLabel => self.single_labels(cells)?,
             Head::MultiLabel => self.listed_labels(cells)?,
@@ -85,4 +85,15 @@ impl Table {
         );
         self.blame(row, Problem::new(message))
     }
+}
+
+/// Without brackets, `a, b` is a set only if `a` and `b` are each some row's label.
+fn has_sets(cells: &[String]) -> bool {
+    let different: HashSet<_> = cells.iter().collect();
+    let keys: HashSet<_> = different.iter().map(|cell| key(cell)).collect();
+    let are_labels = |items: Vec<String>| {
+        let is_label = |item: &String| as_integer(item).is_none() && keys.contains(&key(item));
+        items.len() > 1 && items.iter().all(is_label)
+    };
+    different.iter().any(|cell| is_list_of_several(cell) || are_labels(items(cell)))
 }

@@ -59,6 +59,9 @@ fn lists_of_several_labels_make_a_file_multi_label() {
         assert_eq!((own.join("|"), head), ("refund|tax".into(), MultiLabel), "{content}");
         assert_eq!(table.answers(&own, head).unwrap(), [0b01, 0b11]);
     }
+    let head =
+        |rows| read("a.csv", format!("text,label\na,tax; fee\n{rows}")).own_labels().unwrap().1;
+    assert_eq!([head("b,tax\nc,Fee\n"), head("b,tax\n")], [MultiLabel, SingleLabel]);
     assert_says(read("a.csv", "text,label\na,\"[0, 1]\"\n").own_labels(), &["line 2", "by name"]);
 }
 

@@ -43,7 +43,7 @@ fn a_path_leads_into_objects_and_lists() {
         assert_eq!(read_with("a.jsonl", row, with_texts_in(&[path])).unwrap().texts, [text]);
     }
     assert_says(read_with("a.jsonl", row, with_texts_in(&["turns.2.say"])), &["\"a.b.Text\""]);
-    assert_says(read_with("a.jsonl", row, with_texts_in(&["turns"])), &["messages.0.content"]);
+    assert_says(read_with("a.jsonl", row, with_texts_in(&["turns"])), &["\"turns.1.say\""]);
 }
 
 #[test]

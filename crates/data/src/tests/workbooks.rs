@@ -63,6 +63,19 @@ fn a_sheet_without_usual_names_is_treated_like_a_csv() {
 }
 
 #[test]
+fn a_title_that_is_a_usual_name_is_no_header() {
+    let lines = "Review\nId|Subject|Body\n1|Parcel|is late";
+    let files = [("a.xlsx", workbook(&[("A", lines)])), ("a.csv", lines.replace('|', ",").into())];
+    for (name, file) in files {
+        assert_eq!(read(name, &file).texts, ["is late"]);
+        assert_eq!(read_with(name, file, with_texts_in(&["subject"])).unwrap().texts, ["Parcel"]);
+    }
+    let file = workbook(&[("A", "Query|status=open\nA|B|C|D|Betreff\n1|2|3|4|Paket")]);
+    assert_refused("a.xlsx", file, &["row 2", "Betreff"]);
+    assert_eq!(read("a.csv", "review\nwell, no, comment\n").texts, ["well, no, comment"]);
+}
+
+#[test]
 fn a_workbook_that_would_fill_the_memory_is_refused() {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("xl/sharedStrings.xml", SimpleFileOptions::default()).unwrap();

@@ -11,7 +11,7 @@ use self::cells::{Book, Kind, Row};
 use crate::columns::{normalised, position};
 use crate::error::{Place, Problem, Result, quote, quote_all};
 use crate::grid::Grid;
-use crate::header::{SEARCHED_LINES, is_header};
+use crate::header::{Bar, SEARCHED_LINES};
 use crate::records::Record;
 use crate::rows::{Rows, RowsBuilder};
 use crate::source::Source;
@@ -154,20 +154,30 @@ fn filled_cells(row: &Row) -> Vec<&str> {
     row.record.cells.iter().map(String::as_str).filter(|cell| !cell.trim().is_empty()).collect()
 }
 
+/// How many of the first rows are a title and notes, by being less than half as wide as the table.
+fn title_rows(rows: &[Row]) -> usize {
+    let widths = Vec::from_iter(rows.iter().take(SEARCHED_LINES).map(|it| filled_cells(it).len()));
+    let widest = widths.iter().copied().max().unwrap_or(0);
+    let is_title =
+        |(row, width): &(&Row, usize)| 2 * width < widest && filled_cells(row) != ["text"];
+    rows.iter().zip(widths).take_while(is_title).count()
+}
+
 fn named_header(rows: &[Row], options: &ReadOptions) -> Option<usize> {
-    let mut above = None;
-    rows.iter().take(SEARCHED_LINES).map(filled_cells).position(|cells| {
-        let found = is_header(&cells, above, true, options);
-        above = above.max(Some(cells.len()).filter(|&count| count > 0));
-        found
+    let title_rows = title_rows(rows);
+    [Bar::Sure, Bar::Likely].into_iter().find_map(|bar| {
+        let mut above = None;
+        rows.iter().take(SEARCHED_LINES).map(filled_cells).enumerate().position(|(at, cells)| {
+            let found = at >= title_rows && bar.admits(&cells, above, true, options);
+            above = above.max(Some(cells.len()).filter(|&count| count > 0));
+            found
+        })
     })
 }
 
-/// A header whose names say nothing shows by standing below rows that are less than half as wide.
+/// A header whose names say nothing still shows by standing below a title.
 fn below_title(rows: &[Row]) -> Option<usize> {
-    let widths = Vec::from_iter(rows.iter().take(SEARCHED_LINES).map(|it| filled_cells(it).len()));
-    let widest = widths.iter().max()?;
-    let header = widths.iter().position(|width| 2 * width >= *widest).filter(|&at| at > 0)?;
+    let header = Some(title_rows(rows)).filter(|&at| at > 0)?;
     rows[header].kinds.iter().all(|kind| matches!(kind, Kind::Text | Kind::Empty)).then_some(header)
 }
 
