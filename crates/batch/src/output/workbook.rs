@@ -59,15 +59,15 @@ impl Encoder for Workbook {
         }
         let texts = columns.iter().map(cells::as_text).collect::<anyhow::Result<Vec<_>>>()?;
         let styles = Vec::from_iter(columns.iter().map(styles));
-        for row in 0..texts[0].len() {
+        for row in 0..columns[0].values.len() {
             if self.rows == ROWS_PER_SHEET * self.book.worksheets().len() {
                 self.add_sheet(columns)?;
             }
             let sheet = self.book.worksheets_mut().last_mut().context("it has no sheet")?;
             let line = (self.rows % ROWS_PER_SHEET + 1) as u32;
             self.rows += 1;
-            for (at, column) in columns.iter().enumerate() {
-                match write_cell(sheet, (line, at as u16), &texts[at][row], styles[at](row)) {
+            for (at, (column, cells)) in columns.iter().zip(&texts).enumerate() {
+                match write_cell(sheet, (line, at as u16), &cells[row], styles[at](row)) {
                     Err(XlsxError::MaxStringLengthExceeded) => bail!(
                         "in row {} the column {:?} has over 32,767 characters, which is all that \
                          Excel holds in a cell; do not keep that column, or write .csv or .parquet",
