@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use emb_gam_cascade::teacher::{Facts, Failure, Status, Teacher};
 use emb_gam_serving::{Lifecycle, Tokens};
-use emb_gam_teachers::{Chat, Opened};
+use emb_gam_teachers::{Chat, Opened, Task};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::limits::Limits;
@@ -39,6 +39,10 @@ impl Fallback {
 
     pub(crate) fn chat(&self) -> Option<&Arc<Chat>> {
         self.opened.as_ref()?.chat.as_ref()
+    }
+
+    pub(crate) fn task(&self) -> Option<&Arc<Task>> {
+        self.opened.as_ref()?.task.as_ref()
     }
 
     pub(crate) fn tokens(&self) -> Option<Tokens> {

@@ -179,9 +179,9 @@ impl Learner {
             return Ok(());
         }
         if !std::mem::replace(&mut pupil.was_broken, snapshot.is_broken()) && snapshot.is_broken() {
-            return rounds.start_again();
+            return rounds.start_again(facts);
         }
-        if wait.is_some() && snapshot.dictionary.is_some() {
+        if wait.is_some() && (snapshot.dictionary.is_some() || facts.is_overheard) {
             return Ok(());
         }
         let workshop = match pupil.workshop.take().filter(|it| it.facts == *facts) {
@@ -234,8 +234,13 @@ impl Learner {
     /// It shares the router's teacher, whose limits and queue then hold for both.
     fn workshop(&self, classifier: &Classifier, facts: &Facts) -> anyhow::Result<Workshop> {
         let options = ModelOptions { threads: Some(self.threads), ..ModelOptions::default() };
-        let Some(mut config) = classifier.snapshot().teacher.clone() else {
-            return Workshop::for_reviewer(facts.clone(), Recipe { options, ..Recipe::default() });
+        let Some(mut config) =
+            classifier.snapshot().teacher.clone().filter(|_| !facts.is_overheard)
+        else {
+            return Workshop::without_teacher(
+                facts.clone(),
+                Recipe { options, ..Recipe::default() },
+            );
         };
         let (teacher, runtime) = (classifier.fallback().teacher()?.clone(), self.runtime.clone());
         let teacher =

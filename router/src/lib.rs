@@ -11,12 +11,14 @@ mod llm_reply;
 mod metrics;
 mod operator;
 mod passes;
+mod proxy;
 mod refusal;
 mod reload;
 mod router;
 mod scrape;
 mod service;
 mod status;
+mod tasks;
 mod threads;
 
 pub use fronts::explained::reasons;

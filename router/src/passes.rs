@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use emb_gam_llm::{Passed, Reason};
+use serde::Serialize;
 
 use crate::threads::locked;
 
@@ -13,7 +14,27 @@ pub(crate) struct Passes(Mutex<BTreeMap<String, Counts>>);
 
 type Counts = BTreeMap<Reason, (u64, Passed)>;
 
+#[derive(Serialize)]
+pub(crate) struct Pass {
+    pub(crate) reason: &'static str,
+    pub(crate) requests: u64,
+    pub(crate) advice: String,
+}
+
 impl Passes {
+    /// The commonest first.
+    pub(crate) fn of(&self, classifier: &str) -> Vec<Pass> {
+        let all = locked(&self.0);
+        let counts = all.get(classifier).into_iter().flatten();
+        let mut passes = Vec::from_iter(counts.map(|(reason, (requests, latest))| Pass {
+            reason: reason.name(),
+            requests: *requests,
+            advice: latest.advice(),
+        }));
+        passes.sort_by_key(|pass| std::cmp::Reverse(pass.requests));
+        passes
+    }
+
     pub(crate) fn count(&self, classifier: &str, passed: &Passed) {
         let labels = [("classifier", classifier), ("reason", passed.reason.name())];
         metrics::counter!("embgam_llm_passed_total", &labels.map(|(k, v)| (k, v.to_owned())))

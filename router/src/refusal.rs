@@ -9,13 +9,20 @@ pub(crate) enum Refusal {
     Invalid(String),
     #[error("{0}")]
     TooLarge(String),
-    #[error("name one of this router's classifiers: {0}")]
+    #[error("{}", unknown(.0))]
     UnknownClassifier(String),
     /// Some texts have no answer, and the protocol cannot say so for them alone.
     #[error("{0}")]
     Unmarked(String),
     #[error(transparent)]
     Fallback(#[from] Failure),
+}
+
+fn unknown(names: &str) -> String {
+    match names {
+        "" => "this router is only a proxy, which an LLM's client calls under /v1".into(),
+        names => format!("name one of this router's classifiers: {names}"),
+    }
 }
 
 impl From<Refusal> for tonic::Status {

@@ -145,7 +145,7 @@ impl Reloader {
         if let Some(key) = self.in_force.key_needing_restart(&config) {
             bail!("a change to `{key}` needs a restart");
         }
-        let served = |name: &str| self.service.classifier(name).ok();
+        let served = |name: &str| self.service.named(name);
         let prepared = assemble(&config, served)?.into_iter().map(|(name, assembly)| {
             if let Some(classifier) = served(&name)
                 && let Some(snapshot) =
@@ -164,6 +164,7 @@ impl Reloader {
     }
 
     fn publish(&mut self, (config, classifiers): Prepared) {
+        self.service.follow(&config);
         self.in_force = config.into();
         for (classifier, snapshot) in classifiers {
             match snapshot {

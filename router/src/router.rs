@@ -15,9 +15,10 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::classifier::Classifier;
+use crate::proxy::Proxy;
 use crate::reload::Reloader;
 use crate::service::{Service, assemble, load_security};
-use crate::{fronts, learner, metrics, operator, scrape};
+use crate::{fronts, learner, metrics, operator, scrape, tasks};
 
 /// A router that may degrade is ready after this long, even if no replica has appeared.
 const WAIT_FOR_REPLICAS: Duration = Duration::from_secs(15);
@@ -76,6 +77,11 @@ impl Router {
             learner::start(&service, path.clone(), reload.clone())?;
         }
         let scheme = if config.tls.is_some() { "https" } else { "http" };
+        if let Some(proxy) = &service.proxy {
+            tracing::info!("clients of {} can now use {scheme}://{http}/v1", proxy.endpoint.name());
+            let path = config.source.as_ref().map(|(path, _)| path.clone());
+            lifecycle.spawn(tasks::keep(service.clone(), path, reload.clone()));
+        }
         operator::follow_files(&service, &config, format!("{scheme}://{http}{}", operator::PAGE));
         lifecycle.spawn(Reloader::new(service.clone(), config, credentials).run(reload.clone()));
         lifecycle.set_ready(!has_remote_teacher);
@@ -112,7 +118,7 @@ async fn follow_teachers(service: Arc<Service>) {
             classifier.snapshot().settings.on_failure == OnFailure::Degrade
                 || !matches!(classifier.fallback().status(), Status::Misconfigured(_))
         };
-        let is_ready = service.classifiers().iter().any(is_of_use);
+        let is_ready = service.proxy.is_some() || service.classifiers().iter().any(is_of_use);
         if is_ready != service.lifecycle.is_ready() {
             service.lifecycle.set_ready(is_ready);
         }
@@ -172,6 +178,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
 /// no port, calls no replica, and writes nothing but a model's files into the cache.
 pub fn check(config: &Config) -> anyhow::Result<Vec<String>> {
     load_security(config)?;
+    config.proxy.clone().map(Proxy::new).transpose()?;
     let line =
         |(name, assembly): (String, Assembly)| describe(&name, assembly).map_err(about(&name));
     assemble(config, |_| None)?.into_iter().map(line).collect()

@@ -32,6 +32,13 @@ impl View {
     }
 
     fn put_by_label(&self, counts: &[[u64; ROUTES.len()]], out: &mut Samples) {
+        // A task's labels are an LLM's replies to one account's texts.
+        if self.classifier.is_task() {
+            return self.routes().for_each(|(index, route)| {
+                let count: u64 = counts.iter().map(|by_route| by_route[index]).sum();
+                out.put(&[("route", &route), ("label", &"")], count);
+            });
+        }
         for (label, by_route) in self.classifier.labels().iter().zip(counts) {
             for (index, route) in self.routes() {
                 out.put(&[("route", &route), ("label", label)], by_route[index]);
@@ -190,11 +197,17 @@ const FAMILIES: &[Family] = &[
             }
         }
     }),
+    ("embgam_saved", "gauge", "What cheap answers have saved since the start, net", |view, out| {
+        for (unit, amount) in crate::status::saved(&view.classifier) {
+            amount.inspect(|amount| out.put(&[("unit", &unit)], amount));
+        }
+    }),
     ("embgam_threshold", "gauge", "The threshold in force", |view, out| {
         out.put(&[], view.snapshot.threshold())
     }),
     ("embgam_class_threshold", "gauge", "The threshold of a class with its own", |view, out| {
-        for (label, threshold) in view.snapshot.thresholds(0).unwrap_or_default().class_thresholds {
+        let thresholds = view.snapshot.thresholds(0).filter(|_| !view.classifier.is_task());
+        for (label, threshold) in thresholds.unwrap_or_default().class_thresholds {
             out.put(&[("label", &label)], threshold as f32);
         }
     }),

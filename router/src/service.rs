@@ -16,6 +16,7 @@ use crate::classifier::{Batch, Classifier};
 use crate::limits::{LimitChecks, Limits};
 use crate::operator;
 use crate::passes::Passes;
+use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 use crate::threads::blocking;
 
@@ -28,6 +29,7 @@ pub(crate) struct Service {
     pub(crate) lifecycle: Lifecycle,
     has_rejected_reload: AtomicBool,
     pub(crate) passes: Passes,
+    pub(crate) proxy: Option<Proxy>,
 }
 
 impl Service {
@@ -42,6 +44,7 @@ impl Service {
             lifecycle,
             has_rejected_reload: false.into(),
             passes: Passes::default(),
+            proxy: config.proxy.clone().map(Proxy::new).transpose()?,
         };
         let config = config.clone();
         for (name, assembly) in blocking(move || assemble(&config, |_| None)).await? {
@@ -66,7 +69,10 @@ impl Service {
             classifier.retired.clone().run_until_cancelled_owned(classifier.clone().run_audits());
         self.lifecycle.spawn(async { audits.await.unwrap_or_default() });
         let mut all = BTreeMap::clone(&self.classifiers.load());
-        if let Some(replaced) = all.insert(classifier.name().to_owned(), classifier) {
+        if let Some(replaced) = all.insert(classifier.name().to_owned(), classifier.clone()) {
+            if classifier.is_task() {
+                classifier.carry_on_from(&replaced);
+            }
             replaced.retired.cancel();
         }
         self.classifiers.store(all.into());
@@ -76,13 +82,29 @@ impl Service {
         self.classifiers.load().values().cloned().collect()
     }
 
-    /// An empty name means the top-level classifier, or the only one.
+    /// Drops those that the configuration no longer has, which only tasks may be.
+    pub(crate) fn follow(&self, config: &Config) {
+        let mut all = BTreeMap::clone(&self.classifiers.load());
+        let gone = all.extract_if(.., |name, _| !config.classifiers.contains_key(name));
+        gone.for_each(|(_, classifier)| classifier.retired.cancel());
+        self.classifiers.store(all.into());
+        self.proxy.iter().zip(&config.proxy).for_each(|(proxy, new)| proxy.follow(new.clone()));
+    }
+
+    /// Even a task.
+    pub(crate) fn named(&self, name: &str) -> Option<Arc<Classifier>> {
+        self.classifiers.load().get(name).cloned()
+    }
+
+    /// One that callers may ask for. An empty name means the top-level one, or the only one.
     pub(crate) fn classifier(&self, name: &str) -> Result<Arc<Classifier>, Refusal> {
         let all = self.classifiers.load();
+        let mut callable = all.values().filter(|it| !it.is_task());
         let found = match name {
-            "" if all.len() == 1 => all.values().next(),
-            "" => all.get(DEFAULT_CLASSIFIER),
-            name => all.get(name),
+            "" => all
+                .get(DEFAULT_CLASSIFIER)
+                .or_else(|| callable.next().filter(|_| callable.next().is_none())),
+            name => all.get(name).filter(|it| !it.is_task()),
         };
         found.cloned().ok_or_else(|| Refusal::UnknownClassifier(self.names().join(", ")))
     }
@@ -107,7 +129,8 @@ impl Service {
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
-        self.classifiers.load().keys().cloned().collect()
+        let all = self.classifiers();
+        all.iter().filter(|it| !it.is_task()).map(|it| it.name().to_owned()).collect()
     }
 
     /// Puts in force each token file, and the TLS files, that can be read. Fails if any cannot.

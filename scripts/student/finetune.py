@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from ..benchmark.files import read_tsv
-from .peers import ENCODER
+from .peers import ENGLISH
 
 BATCH = 32
 
@@ -22,9 +22,9 @@ def main() -> None:
     rows = list(zip(*read_tsv(args.train), strict=True))[-args.texts :]
     names = sorted({label for _, label in rows})
     torch.manual_seed(0)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(ENCODER)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(ENGLISH)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        ENCODER, id2label=dict(enumerate(names))
+        ENGLISH, id2label=dict(enumerate(names))
     )
     model.get_input_embeddings().requires_grad_(False)
 

@@ -95,7 +95,7 @@ async fn run(args: ServeArgs) -> anyhow::Result<()> {
     }
     server.serve_grpc(grpc_port, grpc::services(model, lifecycle.clone()), &grpc_security).await?;
     if let Some(port) = http_port {
-        server.serve_http(port, axum::Router::new(), &http_security, |_| {});
+        server.serve_http(port, Default::default(), &http_security, |_| {});
     }
     tracing::info!(threads = args.options.workers(), "ready");
     stop.next().await;

@@ -61,7 +61,8 @@ pub(crate) fn groups(texts: &[&str], answers: &[Option<usize>]) -> Vec<usize> {
 pub(crate) fn representatives(groups: &[usize]) -> Vec<bool> {
     let mut order: Vec<usize> = (0..groups.len()).collect();
     fastrand::Rng::with_seed(1).shuffle(&mut order);
-    let (mut is_drawn, mut stands) = (vec![false; groups.len()], vec![false; groups.len()]);
+    let count = groups.iter().max().map_or(0, |last| last + 1);
+    let (mut is_drawn, mut stands) = (vec![false; count], vec![false; groups.len()]);
     for at in order {
         stands[at] = !std::mem::replace(&mut is_drawn[groups[at]], true);
     }

@@ -70,6 +70,8 @@ pub struct Facts {
     pub cores: usize,
     /// Its time does not show what a call costs, so calls are saved wherever they can be.
     pub is_dear: bool,
+    /// It cannot be asked. Its answers are overheard in clients' own calls, and its labels grow.
+    pub is_overheard: bool,
     /// If it takes one text a call, and charges by the token.
     pub metered: Option<Metered>,
 }
@@ -95,6 +97,15 @@ pub struct Prices {
 pub struct Bill {
     pub tokens: f64,
     pub money: Option<f64>,
+    #[serde(skip)]
+    pub calls: usize,
+}
+
+impl Facts {
+    /// Whether calls are saved wherever they can be, however fast they are.
+    pub fn is_expensive(&self) -> bool {
+        self.is_dear || self.metered.is_some()
+    }
 }
 
 impl Prices {
@@ -109,7 +120,8 @@ impl Metered {
         let bytes: usize = texts.iter().map(|text| self.prompt_bytes + text.len()).sum();
         let (input, output) =
             (bytes as f64 / 4.0 + 10.0 * texts.len() as f64, 8.0 * texts.len() as f64);
-        Bill { tokens: input + output, money: self.prices.map(|prices| prices.of(input, output)) }
+        let money = self.prices.map(|prices| prices.of(input, output));
+        Bill { tokens: input + output, money, calls: texts.len() }
     }
 }
 

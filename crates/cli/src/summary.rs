@@ -138,7 +138,7 @@ pub(crate) fn savings_in_words(savings: &Savings) -> String {
     words
 }
 
-pub(crate) fn bill_in_words(Bill { tokens, money }: Bill) -> String {
+pub(crate) fn bill_in_words(Bill { tokens, money, .. }: Bill) -> String {
     let money = money.map_or(String::new(), |money| format!(" ({money:.2} at your prices)"));
     format!("about {} tokens{money}", thousands(tokens as usize))
 }

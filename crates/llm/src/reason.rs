@@ -54,7 +54,8 @@ impl Reason {
             ),
             Self::TooLarge => (
                 "too_large",
-                "The request is over 1 MiB, or its text is over limits.max_text_bytes. Send less.",
+                "The request is over 1 MiB, its text is over limits.max_text_bytes, or too many are \
+                 under way. Send less.",
             ),
             Self::Stateful => (
                 "stateful",

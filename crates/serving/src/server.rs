@@ -114,11 +114,12 @@ impl Server {
         Ok(())
     }
 
-    /// Serves `routes` with health and `/metrics`, to which `more_metrics` may append.
+    /// Serves `routes` with health and `/metrics`, to which `more_metrics` may append. The bodies
+    /// of the `transparent` routes pass as they are, of any size.
     pub fn serve_http(
         &mut self,
         listener: Listener,
-        routes: axum::Router,
+        [routes, transparent]: [axum::Router; 2],
         security: &Security,
         more_metrics: impl Fn(&mut String) + Clone + Send + Sync + 'static,
     ) {
@@ -139,7 +140,8 @@ impl Server {
             .route("/readyz", probe(Lifecycle::is_ready))
             .route("/health", probe(Lifecycle::is_ready))
             .layer(map_request_with_state(self.uploads.clone(), uploads::of_http))
-            .layer(CompressionLayer::new().quality(Fastest).compress_when(LargeAndWhole));
+            .layer(CompressionLayer::new().quality(Fastest).compress_when(LargeAndWhole))
+            .merge(transparent);
         let mut protocol = Builder::new(TokioExecutor::new());
         protocol.http1().max_buf_size(READ_BUFFER);
         self.open(("HTTP", "http/1.1"), listener, protocol, routes, security);

@@ -13,7 +13,9 @@ use subtle::ConstantTimeEq;
 
 use crate::ServerTls;
 
-const REFUSAL: &str = "send a valid token in the header `authorization: Bearer TOKEN`";
+const REFUSAL: &str = "send a valid token in the header `authorization: Bearer TOKEN`, or beside an \
+                       LLM's key in `x-embgam-token: TOKEN`";
+const TOKEN_HEADER: &str = "x-embgam-token";
 
 /// Orchestrators' probes carry no token, and learn nothing from these.
 const OPEN_PATHS: [&str; 10] = [
@@ -83,13 +85,14 @@ impl Tokens {
     }
 
     fn admit(&self, headers: &HeaderMap) -> bool {
-        let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let Some((scheme, given)) = credentials.and_then(|value| value.split_once(' ')) else {
-            return false;
-        };
-        let given = given.trim().as_bytes();
-        scheme.eq_ignore_ascii_case("bearer")
-            && self.0.load().iter().any(|token| token.as_bytes().ct_eq(given).into())
+        let text = |name| headers.get(name)?.to_str().ok();
+        let bearer = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        bearer.map(|(_, given)| given).into_iter().chain(text(TOKEN_HEADER)).any(|it| self.has(it))
+    }
+
+    fn has(&self, given: &str) -> bool {
+        self.0.load().iter().any(|token| token.as_bytes().ct_eq(given.trim().as_bytes()).into())
     }
 }
 
@@ -108,6 +111,14 @@ pub struct Security {
 impl Security {
     pub fn admits(&self, headers: &HeaderMap) -> bool {
         self.tokens.as_ref().is_none_or(|it| it.admit(headers)) || self.operators.admit(headers)
+    }
+
+    /// For a request that is sent on, since our tokens are no business of its server's.
+    pub fn remove_tokens(&self, headers: &mut HeaderMap) {
+        headers.remove(TOKEN_HEADER);
+        if self.tokens.iter().chain([&self.operators]).any(|it| it.admit(headers)) {
+            headers.remove(header::AUTHORIZATION);
+        }
     }
 
     pub fn is_operator(&self, headers: &HeaderMap) -> bool {

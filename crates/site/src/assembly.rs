@@ -154,7 +154,7 @@ impl Assembly {
             return Ok(());
         };
         let (Facts { name, labels, .. }, ours) = (model, &self.labels);
-        if ClassOrder::between(labels, ours).is_none() {
+        if !model.is_overheard && ClassOrder::between(labels, ours).is_none() {
             bail!(
                 "the dictionary {} has the labels {ours:?}, but {name} has {labels:?}: use the \
                  model that it was fitted for, or fit a dictionary with this one",

@@ -36,6 +36,10 @@ pub(crate) struct Course {
     pub(crate) teacher: String,
     /// The size of the last one's sample.
     pub(crate) last_sample: Option<usize>,
+    /// How many answers it had, if its sample was kept for the next.
+    pub(crate) kept_answers: Option<usize>,
+    /// The served cascade has learned from the sample, which therefore cannot judge it.
+    pub(crate) has_learned_sample: bool,
     /// By a rollback.
     pub(crate) is_paused: bool,
 }
@@ -72,6 +76,12 @@ pub struct Record {
 
 pub fn seconds_now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}
+
+impl Course {
+    pub(crate) fn spend_sample(&mut self, texts: usize) {
+        (self.last_sample, self.kept_answers, self.has_learned_sample) = (Some(texts), None, false);
+    }
 }
 
 impl History {

@@ -6,6 +6,7 @@ pub mod capture;
 pub mod config;
 pub mod history;
 pub mod learning;
+pub mod proxy;
 mod publish;
 pub mod review;
 mod site;

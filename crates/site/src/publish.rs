@@ -54,7 +54,9 @@ impl Site {
         learned.certificate.save_beside(&self.file(&files[0]).expect("it is a name"), &readers)?;
         let mut keys = cascade_keys(&learned.certificate, &files)?;
         keys.push(("require_certificate", true.into()));
-        self.set(keys, &learned.certificate, true, by)
+        // A task that states no promise of its own follows the top level's.
+        let follows = by == Publisher::Learner && crate::config::is_task(&self.keys()?);
+        self.set(keys, &learned.certificate, !follows, by)
     }
 
     /// Puts in force the thresholds of a certificate for the file's own tiers, with `dictionary` in

@@ -47,7 +47,7 @@ impl Site {
         wanted: Option<&str>,
         dictionary: Option<&Path>,
     ) -> anyhow::Result<Self> {
-        let mut site = Self { path: path.to_owned(), classifier: None, new_keys: Vec::new() };
+        let mut site = Self::top_level(path);
         let root = yaml::parse(&site.text()?)
             .with_context(|| format!("{} is not YAML", path.display()))?;
         let named = root["classifiers"].as_mapping().into_iter().flatten();
@@ -76,6 +76,10 @@ impl Site {
         Ok(site)
     }
 
+    pub(crate) fn top_level(path: &Path) -> Self {
+        Self { path: path.to_owned(), classifier: None, new_keys: Vec::new() }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -88,6 +92,7 @@ impl Site {
     pub fn keys(&self) -> anyhow::Result<Value> {
         let mut root = yaml::parse(&self.text()?)?;
         root.apply_merge()?;
+        config::hand_down(&mut root);
         Ok(self.classifier.as_ref().map_or(&root, |name| &root["classifiers"][name]).clone())
     }
 

@@ -48,6 +48,24 @@ pub(crate) fn with_value(yaml: &str, path: &[&str], value: &Value) -> Option<Str
     edited.find(|new| parse(new).is_ok_and(|parsed| parsed == expected))
 }
 
+/// The same, but a new mapping gets a line for each key where it can, for people to add to.
+pub(crate) fn with_block(yaml: &str, path: &[&str], value: &Value) -> Option<String> {
+    let (on_one_line, (&key, within)) = (with_value(yaml, path, value)?, path.split_last()?);
+    let expected = parse(&on_one_line).ok()?;
+    let block = serde_yaml::to_string(&std::collections::BTreeMap::from([(key, value)])).ok()?;
+    let under_parent = within.last().into_iter().flat_map(|parent| keys(yaml, parent));
+    let under_parent =
+        under_parent.filter_map(|key| Some(key.end + yaml[key.end..].find('\n')? + 1));
+    let places = [yaml.len()].into_iter().chain(under_parent);
+    let mut edited =
+        places.flat_map(|at| ["", "  ", "    "].map(|indent| (at, indent))).map(|(at, indent)| {
+            let open_line = if at == 0 || yaml[..at].ends_with('\n') { "" } else { "\n" };
+            let lines = String::from_iter(block.lines().map(|line| format!("{indent}{line}\n")));
+            [&yaml[..at], open_line, &lines, &yaml[at..]].concat()
+        });
+    edited.find(|new| parse(new).is_ok_and(|parsed| parsed == expected)).or(Some(on_one_line))
+}
+
 /// Turns one mapping into another, so that the comments among its keys stay.
 fn key_by_key(yaml: &str, path: &[&str], old: &Value, new: &Value) -> Option<String> {
     let mut keys = new.as_mapping()?.keys().chain(old.as_mapping()?.keys());
@@ -213,6 +231,14 @@ mod tests {
         let removed = |yaml| with_value(yaml, &["b"], &Value::Null).unwrap();
         assert_eq!(removed("{a: 1, b: {c: 2}}"), "{a: 1, }");
         assert_eq!(removed("a: 1\nb: true # why\n"), "a: 1\n# why\n");
+    }
+
+    #[test]
+    fn a_block_goes_under_its_parent() {
+        let added = |yaml| with_block(yaml, &["all", "b"], &parse("{c: 1}").unwrap()).unwrap();
+        assert_eq!(added("all:\n  a: 1"), "all:\n  a: 1\n  b:\n    c: 1\n");
+        assert_eq!(added("all:\n    a: 1\nz: 2\n"), "all:\n    b:\n      c: 1\n    a: 1\nz: 2\n");
+        assert_eq!(added("all: {a: 1}"), "all: {\"b\": { c: 1 }, a: 1}");
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl Kind for FunctionConfig {
         _: Option<Expected>,
         _: &mut LocalModels,
     ) -> anyhow::Result<Opened> {
-        Ok(Opened { teacher: Arc::new(self.clone()), tokens: None, chat: None })
+        Ok(Opened::of(Arc::new(self.clone())))
     }
 
     fn check_files(&self) -> anyhow::Result<()> {

@@ -8,6 +8,7 @@ mod isolate;
 mod language;
 mod local;
 mod pool;
+mod proxied;
 mod replica;
 mod watch;
 mod web;
@@ -25,10 +26,11 @@ pub use encoder::{LoadedEncoder, shared_encoder, token_encoder};
 pub use function::{Function, FunctionConfig};
 pub use language::{ENGLISH_ENCODER, general_encoder};
 pub use local::{LocalConfig, LocalModels, labels_and_head};
+pub use proxied::{Endpoint, Task, TaskConfig, Upload};
 pub use replica::RemoteConfig;
 pub use reqwest::Url as WebUrl;
 use tokio::runtime::{Builder, Runtime};
-pub use web::llm::{Chat, Relayed, cost_of};
+pub use web::llm::{Chat, Meter, Relayed};
 pub use web::{LlmConfig, ProtocolConfig, WebConfig};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +39,7 @@ pub enum TeacherConfig {
     Remote(RemoteConfig),
     Web(WebConfig),
     Function(FunctionConfig),
+    Task(TaskConfig),
 }
 
 /// What the settings of any kind of teacher can do.
@@ -69,6 +72,14 @@ pub struct Opened {
     pub tokens: Option<Tokens>,
     /// If it is an LLM.
     pub chat: Option<Arc<Chat>>,
+    /// If it is a proxy's task.
+    pub task: Option<Arc<Task>>,
+}
+
+impl Opened {
+    fn of(teacher: Arc<dyn Teacher>) -> Self {
+        Self { teacher, tokens: None, chat: None, task: None }
+    }
 }
 
 impl Deref for TeacherConfig {
@@ -80,6 +91,7 @@ impl Deref for TeacherConfig {
             Self::Remote(kind) => kind,
             Self::Web(kind) => kind,
             Self::Function(kind) => kind,
+            Self::Task(kind) => kind,
         }
     }
 }
@@ -111,6 +123,10 @@ impl TeacherConfig {
             let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
             runtime.expect("a thread can be started")
         });
+        anyhow::ensure!(
+            !matches!(self, Self::Task(_)),
+            "this is a proxy's task, whose LLM only its own clients can ask"
+        );
         let mut config = self.clone();
         if let Self::Local(local) = &mut config {
             local.max_queued_texts = None;

@@ -100,6 +100,7 @@ impl Kind for LocalConfig {
             max_tokens: classifier.max_tokens(),
             cores: model.cores(),
             is_dear: false,
+            is_overheard: false,
             metered: None,
             is_pinned: true,
         };
@@ -107,7 +108,7 @@ impl Kind for LocalConfig {
             Expected { labels: facts.labels.clone(), head: facts.head, fingerprints: None };
         let local = Local { model, facts, order: ArcSwapOption::empty() };
         local.expect(expected.unwrap_or(as_it_is));
-        Ok(Opened { teacher: Arc::new(local), tokens: None, chat: None })
+        Ok(Opened::of(Arc::new(local)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Keeps an eye on a server in the background, and logs only what changes.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -20,6 +20,10 @@ pub(crate) fn keep_looking<T: Send + Sync + 'static, F: Future<Output = Duration
             tokio::time::sleep(pause).await;
         }
     });
+}
+
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under this lock")
 }
 
 /// The last line that was logged about a server.

@@ -9,7 +9,6 @@ use std::time::Duration;
 use emb_gam_cascade::hold::Hold;
 use emb_gam_cascade::teacher::{Call, Failure, Priority, Reply};
 use emb_gam_cascade::{Route, Verdict};
-use emb_gam_site::config::AuditConfig;
 use metrics::{Counter, counter};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -39,7 +38,7 @@ pub(super) struct AuditQueue {
     shed: Counter,
 }
 
-struct Audit {
+pub(super) struct Audit {
     text: String,
     verdict: Verdict,
     /// That of the tiers which guessed, unless a reload has replaced it.
@@ -53,6 +52,18 @@ struct Round<T> {
     audits: Vec<T>,
     offered: usize,
     answers: f64,
+}
+
+impl Audit {
+    pub(super) fn of(snapshot: &Snapshot, text: &str, verdict: &Verdict, is_sampled: bool) -> Self {
+        Self {
+            text: text.to_owned(),
+            verdict: verdict.clone(),
+            hold: snapshot.hold.as_ref().map(Arc::downgrade).unwrap_or_default(),
+            standing: Arc::downgrade(&snapshot.standing),
+            is_sampled,
+        }
+    }
 }
 
 impl<T> Round<T> {
@@ -100,8 +111,7 @@ impl AuditQueue {
         verdicts: &[Verdict],
         sampled: &Picked,
     ) {
-        let AuditConfig { share, close_share, per_second, .. } = snapshot.settings.audit;
-        let share = if snapshot.is_in_doubt() { close_share } else { share };
+        let (share, per_second) = (snapshot.audit_share(), snapshot.settings.audit.per_second);
         if share == 0.0 {
             return;
         }
@@ -113,13 +123,8 @@ impl AuditQueue {
         let was_empty = round.audits.is_empty();
         // Where they are part of the sample, each answer also spares the learner a call.
         for index in sampled.again(texts.len(), share).into_iter().filter(answered) {
-            let shed = round.offer(room.clamp(1, MAX_PER_ROUND), || Audit {
-                text: texts[index].clone(),
-                verdict: verdicts[index].clone(),
-                hold: snapshot.hold.as_ref().map(Arc::downgrade).unwrap_or_default(),
-                standing: Arc::downgrade(&snapshot.standing),
-                is_sampled: sampled.has(index),
-            });
+            let audit = || Audit::of(snapshot, &texts[index], &verdicts[index], sampled.has(index));
+            let shed = round.offer(room.clamp(1, MAX_PER_ROUND), audit);
             self.shed.increment(shed.into());
         }
         if was_empty && !round.audits.is_empty() {
@@ -145,6 +150,7 @@ impl Classifier {
                     continue;
                 };
                 self.count_audits(audits, &answers, weight);
+                self.keep_answers(audits, &answers);
                 sleep_until(next_call).await;
             }
         }
@@ -175,9 +181,8 @@ impl Classifier {
         }
     }
 
-    fn count_audits(&self, audits: &[Audit], answers: &[Reply], weight: f64) {
+    pub(super) fn count_audits(&self, audits: &[Audit], answers: &[Reply], weight: f64) {
         let snapshot = self.snapshot();
-        self.ledger().audit_calls += answers.len() as u64;
         for (Audit { text, verdict, hold, standing, .. }, answer) in audits.iter().zip(answers) {
             let answer = answer.under(verdict.head);
             let agreed = answer == Some(verdict.answer);
@@ -207,11 +212,17 @@ impl Classifier {
             heard.map(|(it, answer)| (&*it.text, &it.verdict, answer.under(it.verdict.head)));
         let disagreed = heard.filter(|(_, verdict, answer)| *answer != Some(verdict.answer));
         snapshot.recorder.iter().for_each(|files| files.doubt(disagreed.clone()));
+    }
+
+    /// Of calls that were made for no caller.
+    fn keep_answers(&self, audits: &[Audit], answers: &[Reply]) {
+        self.ledger().audit_calls += answers.len() as u64;
         let new = audits
             .iter()
             .zip(answers)
             .filter(|(audit, _)| audit.verdict.route != Route::Remembered);
-        snapshot.capture(new.map(|(audit, answer)| (&*audit.text, answer, audit.is_sampled)));
+        self.snapshot()
+            .capture(new.map(|(audit, answer)| (&*audit.text, answer, audit.is_sampled)));
     }
 }
 

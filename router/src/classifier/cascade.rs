@@ -188,10 +188,14 @@ impl Classifier {
 
     /// Counts the failure. With no tiers, there is no guess to give.
     pub(crate) fn may_degrade(&self, sifted: &Sifted, failure: Failure) -> bool {
-        self.requests.fallback_failed(failure);
-        self.ledger().add_failure(failure);
+        self.count_failure(failure);
         sifted.snapshot.settings.on_failure == OnFailure::Degrade
             && sifted.snapshot.dictionary.is_some()
+    }
+
+    pub(crate) fn count_failure(&self, failure: Failure) {
+        self.requests.fallback_failed(failure);
+        self.ledger().add_failure(failure);
     }
 
     fn check(&self, batch: &Batch) -> Result<(), Refusal> {
@@ -248,7 +252,7 @@ impl Classifier {
         }
     }
 
-    fn record(&self, snapshot: &Snapshot, verdicts: &[Verdict]) {
+    pub(super) fn record(&self, snapshot: &Snapshot, verdicts: &[Verdict]) {
         let degraded = self.tally().add_batch(verdicts, snapshot.settings.shadow);
         let covered = verdicts
             .iter()

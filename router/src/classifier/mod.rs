@@ -6,6 +6,7 @@ mod explain;
 mod feedback;
 mod ledger;
 mod memory;
+mod overheard;
 mod recorder;
 mod review;
 mod sampling;
@@ -31,6 +32,7 @@ pub(crate) use self::explain::MAX_SALIENCY_TEXTS;
 use self::feedback::Receipts;
 use self::ledger::Calling;
 pub(crate) use self::ledger::{Activity, Ledger};
+pub(crate) use self::overheard::Look;
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::standing::{CurvePoint, Estimate, Standing};
 use crate::fallback::Fallback;
@@ -113,6 +115,17 @@ impl Classifier {
 
     pub(crate) fn fallback(&self) -> &Fallback {
         &self.fallback
+    }
+
+    /// A proxy's task is one account's own, so other callers may neither call it nor see its labels.
+    pub(crate) fn is_task(&self) -> bool {
+        self.fallback.task().is_some()
+    }
+
+    /// A task whose labels have grown is the same task, so its counts go on.
+    pub(crate) fn carry_on_from(&self, earlier: &Self) {
+        *self.ledger() = earlier.ledger().clone();
+        *self.tally() = earlier.tally().relabelled(&earlier.labels, &self.labels);
     }
 
     /// A request takes this once and uses it to the end.

@@ -116,9 +116,27 @@ impl Recorder {
         };
         write(&self.labelled, &|&(.., is_sampled)| !is_sampled);
         write(&self.sample_answers, &|&(.., is_sampled)| is_sampled);
-        write(&self.remembered, &|(text, answer, _)| {
-            memory.is_some_and(|it| it.offer(text, answer))
-        });
+        memory.inspect(|it| self.remember(answers.iter().map(|it| (it.0, it.1)), it));
+    }
+
+    /// A sampled text goes in with its reply, since nobody could ask for that later.
+    pub(super) fn overhear(&self, text: &str, label: Option<&str>, is_sampled: bool) {
+        let sink = if is_sampled { &self.sample } else { &self.labelled };
+        let row = (is_sampled || label.is_some())
+            .then(|| self.config.overheard(text, &self.teacher, label));
+        sink.append(to_lines(row.into_iter()));
+    }
+
+    /// Those of the texts that are frequent.
+    pub(super) fn remember<'a>(
+        &self,
+        answers: impl Iterator<Item = (&'a str, &'a Answer)>,
+        memory: &Memory,
+    ) {
+        let news = answers.filter(|(text, answer)| memory.offer(text, answer));
+        self.remembered.append(to_lines(
+            news.map(|(text, it)| self.config.row(text, &self.teacher, &it.logits)),
+        ));
     }
 
     /// With what this teacher said of frequent texts before. A row does not say whether its text

@@ -144,10 +144,19 @@ impl Snapshot {
         let holding = self.cover.newest().ok().filter(|it| it.coverage > 0.0 && !self.is_broken());
         // Only a part of it is drawn for people, so a large one costs nothing.
         let holding = holding.filter(|_| !self.cascade.abstains());
-        self.settings
-            .capture
-            .as_ref()
-            .map_or(0.0, |it| it.share_to_sample(holding.map(|it| it.texts)))
+        let Some(capture) = &self.settings.capture else { return 0.0 };
+        // An expensive teacher's sample is learned from too, so at first it is all of the traffic.
+        let is_expensive = self.teacher_facts.as_ref().is_some_and(Facts::is_expensive);
+        match capture.sample_share {
+            None if is_expensive && self.dictionary.is_none() => 1.0,
+            _ => capture.share_to_sample(holding),
+        }
+    }
+
+    /// The share of the cheap answers that the teacher checks.
+    pub(super) fn audit_share(&self) -> f64 {
+        let audit = self.settings.audit;
+        if self.is_in_doubt() { audit.close_share } else { audit.share }
     }
 
     /// Where the hold has the thresholds now.

@@ -9,6 +9,7 @@ mod hugging_face;
 mod inference;
 mod operating;
 mod page;
+mod proxy;
 mod status;
 
 use std::sync::Arc;
@@ -35,14 +36,18 @@ pub(crate) fn grpc(service: &Arc<Service>) -> GrpcServices {
     }
 }
 
-pub(crate) fn http(service: &Arc<Service>) -> axum::Router {
-    hugging_face::routes()
+/// Our own routes, and those whose bodies pass as they are.
+pub(crate) fn http(service: &Arc<Service>) -> [axum::Router; 2] {
+    let own = hugging_face::routes()
         .merge(inference::routes())
-        .merge(chat::routes())
         .merge(operating::routes())
         .merge(page::routes())
-        .merge(status::routes())
-        .with_state(service.clone())
+        .merge(status::routes());
+    let both = match service.proxy {
+        Some(_) => [own, proxy::routes()],
+        None => [own.merge(chat::routes()), axum::Router::new()],
+    };
+    both.map(|routes| routes.with_state(service.clone()))
 }
 
 /// What decoding a gRPC request would allocate.

@@ -76,8 +76,7 @@ pub(super) fn find(
     name: &str,
     headers: &HeaderMap,
 ) -> Result<Arc<Classifier>, Refusal> {
-    let all = service.security.is_operator(headers).then(|| service.classifiers());
-    let named = all.into_iter().flatten().find(|classifier| classifier.name() == name);
+    let named = service.named(name).filter(|_| service.security.is_operator(headers));
     named.map_or_else(|| service.classifier(name), Ok)
 }
 

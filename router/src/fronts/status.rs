@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
 
 use crate::service::Service;
@@ -15,8 +15,11 @@ pub(super) fn routes() -> axum::Router<Arc<Service>> {
     axum::Router::new().route("/status", get(status))
 }
 
-async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>, StatusCode> {
-    blocking(move || Ok(Json(Status::of(&service))))
+async fn status(
+    State(service): State<Arc<Service>>,
+    headers: HeaderMap,
+) -> Result<Json<Status>, StatusCode> {
+    blocking(move || Ok(Json(Status::of(&service, &headers))))
         .await
         .or(Err(StatusCode::INTERNAL_SERVER_ERROR))
 }

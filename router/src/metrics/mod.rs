@@ -65,6 +65,7 @@ pub(crate) fn describe() {
     describe_counter!("embgam_learning_rounds_total", "Rounds of learning, by how they ended");
     metrics::describe_gauge!("embgam_learner", "1 in the router that learns for the others");
     describe_counter!("embgam_captured_texts_total", "Texts offered to the capture files");
+    describe_counter!("embgam_llm_passed_total", "Requests that went to the LLM, by the reason");
     describe_counter!("embgam_reloads_total", "Attempts to reload the configuration");
     metrics::describe_gauge!("embgam_reload_ok", "0 while the files on disk are not in force");
 }
@@ -120,7 +121,11 @@ impl RequestMetrics {
     }
 
     pub(crate) fn start(&self) -> RequestTimer<'_> {
-        RequestTimer { metrics: self, started: Instant::now(), outcome: "cancelled" }
+        self.since(Instant::now())
+    }
+
+    pub(crate) fn since(&self, started: Instant) -> RequestTimer<'_> {
+        RequestTimer { metrics: self, started, outcome: "cancelled" }
     }
 
     pub(crate) fn fallback_failed(&self, failure: Failure) {

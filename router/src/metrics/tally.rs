@@ -82,6 +82,19 @@ impl Tally {
         }
     }
 
+    /// The counts of a label that has gone are no label's.
+    pub(crate) fn relabelled(&self, old: &[String], new: &[String]) -> Self {
+        let moved = |counts: &[[u64; ROUTES.len()]]| {
+            let of = |label| old.binary_search(label).map_or([0; _], |at| counts[at]);
+            Vec::from_iter(new.iter().map(of))
+        };
+        let mut moved =
+            Self { texts: moved(&self.texts), labels: moved(&self.labels), ..self.clone() };
+        let total = |it: &Self| it.texts.iter().flatten().sum::<u64>();
+        moved.unanswered += total(self) - total(&moved);
+        moved
+    }
+
     /// Returns the estimated losses among the degraded answers, if there are any such.
     pub(crate) fn add_batch(&mut self, verdicts: &[Verdict], in_shadow: bool) -> Option<f64> {
         let mut degraded = None;

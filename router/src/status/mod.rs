@@ -3,6 +3,7 @@
 
 mod learner;
 mod promise;
+mod proxy;
 mod review;
 mod savings;
 mod teacher;
@@ -10,17 +11,20 @@ mod words;
 
 use std::collections::BTreeMap;
 
+use axum::http::HeaderMap;
 use emb_gam_proto::v1::Route;
 use serde::Serialize;
 
 use self::learner::Learner;
 use self::promise::Promise;
+use self::proxy::{Proxy, passes_in_words};
 use self::review::Review;
 use self::savings::{Budgets, Savings};
 use self::teacher::Teacher;
 pub use self::words::{Answer, Level};
 use crate::classifier::Classifier;
 use crate::metrics::{ROUTES, route_index};
+use crate::passes::Pass;
 use crate::service::Service;
 
 #[derive(Serialize)]
@@ -29,6 +33,7 @@ pub(crate) struct Status {
     ready: bool,
     /// About the router as a whole.
     pub(crate) answers: Vec<Answer>,
+    proxy: Option<Proxy>,
     pub(crate) classifiers: BTreeMap<String, Report>,
 }
 
@@ -49,6 +54,7 @@ pub(crate) struct Report {
     teacher: Teacher,
     learner: Learner,
     review: Option<Review>,
+    passed: Vec<Pass>,
     #[serde(flatten)]
     pub(crate) budgets: Budgets,
     /// The worst among the answers.
@@ -65,16 +71,30 @@ pub(crate) struct GrowthPoint {
 
 impl Status {
     /// It reads files, so it must stay off the async workers.
-    pub(crate) fn of(service: &Service) -> Self {
-        let classifiers = service.classifiers();
-        let reports = classifiers.iter().map(|one| (one.name().to_owned(), Report::of(one)));
+    pub(crate) fn of(service: &Service, headers: &HeaderMap) -> Self {
+        let (classifiers, proxy) = (service.classifiers(), Proxy::of(service));
+        let is_operator = service.security.is_operator(headers);
+        let report = |one: &Classifier| Report::of(one, service.passes.of(one.name()), is_operator);
         Self {
             version: env!("CARGO_PKG_VERSION"),
             ready: service.lifecycle.is_ready(),
-            answers: Vec::from_iter(trouble(service)),
-            classifiers: reports.collect(),
+            answers: trouble(service)
+                .into_iter()
+                .chain(proxy.as_ref().map(Proxy::in_words))
+                .collect(),
+            proxy,
+            classifiers: classifiers
+                .iter()
+                .map(|one| (one.name().to_owned(), report(one)))
+                .collect(),
         }
     }
+}
+
+/// The calls, tokens and money that a classifier has saved, as far as each is known.
+pub(crate) fn saved(classifier: &Classifier) -> [(&'static str, Option<f64>); 3] {
+    let ledger = classifier.ledger().clone();
+    Savings::of(classifier, &ledger, &routes(classifier)).saved()
 }
 
 fn trouble(service: &Service) -> Option<Answer> {
@@ -89,16 +109,20 @@ fn trouble(service: &Service) -> Option<Answer> {
 }
 
 impl Report {
-    fn of(classifier: &Classifier) -> Self {
+    fn of(classifier: &Classifier, passed: Vec<Pass>, is_operator: bool) -> Self {
         let (snapshot, ledger) = (classifier.snapshot(), classifier.ledger().clone());
         let (standing, routes) = (snapshot.standing().clone(), routes(classifier));
         let savings = Savings::of(classifier, &ledger, &routes);
-        let promise = Promise::of(classifier, &snapshot, &standing);
+        let labels = match classifier.is_task() && !is_operator {
+            true => (1..=snapshot.labels.len()).map(|number| format!("reply {number}")).collect(),
+            false => snapshot.labels.clone(),
+        };
+        let promise = Promise::of(classifier, (&snapshot, &labels), &standing);
         let (teacher, learner) =
             (Teacher::of(classifier, &ledger), Learner::of(classifier, &ledger));
         let budgets = Budgets::of(&snapshot, &standing);
         let review = Review::of(classifier);
-        let answers = vec![
+        let mut answers = vec![
             savings.in_words(&ledger, &routes, &snapshot),
             promise.in_words(),
             teacher.in_words(),
@@ -107,10 +131,11 @@ impl Report {
             budgets.in_words(&snapshot),
             Review::in_words(review.as_ref()),
         ];
+        answers.extend(passes_in_words(&passed));
         let growth = &ledger.growth;
         Self {
             version: snapshot.version.clone(),
-            labels: snapshot.labels.clone(),
+            labels,
             multi_label: !snapshot.cascade.head().is_single(),
             seconds: ledger.started.elapsed().as_secs(),
             texts: growth.texts(),
@@ -126,6 +151,7 @@ impl Report {
             teacher,
             learner,
             review,
+            passed,
             budgets,
             level: answers.iter().map(|answer| answer.level).max().unwrap_or_default(),
             answers,

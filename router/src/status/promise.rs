@@ -48,7 +48,12 @@ struct Class {
 }
 
 impl Promise {
-    pub(super) fn of(classifier: &Classifier, snapshot: &Snapshot, standing: &Standing) -> Self {
+    /// Each class goes by the name that is `shown` for its label.
+    pub(super) fn of(
+        classifier: &Classifier,
+        (snapshot, shown): (&Snapshot, &[String]),
+        standing: &Standing,
+    ) -> Self {
         let (uncertified, broken) = (classifier.certified().err(), snapshot.broken_classes());
         let certificate = snapshot.cover.newest().ok().filter(|_| uncertified.is_none());
         let class = |(position, label): (usize, &String)| {
@@ -58,7 +63,7 @@ impl Promise {
             let (coverage, missed) = standing.class(class).unzip();
             let (max_miss, proof) = proven.map(|it| (it.max_miss, it.proof)).unzip();
             Class {
-                label: label.clone(),
+                label: shown[position].clone(),
                 max_miss,
                 proof,
                 coverage,

@@ -56,7 +56,8 @@ impl Savings {
             ledger.teacher.core_seconds_per_text().map(|it| it * saved as f64 - own_seconds);
         let bill = classifier.fallback().teacher().ok().and_then(|teacher| teacher.billed());
         let (tokens, money) = (bill.map(|it| it.tokens), bill.and_then(|it| it.money));
-        let in_proportion = |spent: f64| spent * saved as f64 / made.max(1) as f64;
+        let in_proportion =
+            |spent: f64| spent * saved as f64 / bill.map_or(1, |it| it.calls) as f64;
         Self {
             calls_made: made,
             calls_saved: saved,
@@ -67,6 +68,11 @@ impl Savings {
             money_spent: money,
             money_saved: money.map(in_proportion),
         }
+    }
+
+    pub(super) fn saved(&self) -> [(&'static str, Option<f64>); 3] {
+        let calls = Some(self.calls_saved as f64);
+        [("calls", calls), ("tokens", self.tokens_saved), ("money", self.money_saved)]
     }
 
     pub(super) fn in_words(
@@ -99,9 +105,13 @@ impl Savings {
         if snapshot.settings.shadow {
             answer.say("It runs in shadow, so the teacher answers every text.");
         }
+        let unanswered = match &snapshot.teacher_facts {
+            Some(facts) if facts.is_overheard => "The LLM gave a reply that was not yet a class to",
+            _ => "The teacher gave no label to",
+        };
         for (route, what) in [
             (Route::Abstained, "It abstained on"),
-            (Route::Unanswered, "The teacher gave no label to"),
+            (Route::Unanswered, unanswered),
             (Route::Degraded, "For want of the teacher, it guessed at"),
         ] {
             if routes[route.name()] > 0 {
@@ -118,10 +128,13 @@ impl Savings {
                 "It has saved no calls yet, and made {extra} to audit and to learn."
             ));
         };
-        answer.say(format!(
-            "It has saved {}, net of {extra} to audit and to learn.",
-            counted(saved, "call")
-        ));
+        answer.say(match ledger.audit_calls + ledger.learner_calls {
+            0 => format!("It has saved {}.", counted(saved, "call")),
+            _ => format!(
+                "It has saved {}, net of {extra} to audit and to learn.",
+                counted(saved, "call")
+            ),
+        });
         match self.core_seconds_saved.zip(self.cores_saved) {
             Some((seconds, cores)) if seconds >= 1.0 => answer.say(format!(
                 "That is about {} of one core, or {cores:.2} cores on average, net of its own work.",

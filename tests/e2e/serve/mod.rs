@@ -23,6 +23,8 @@ mod privacy;
 mod process;
 mod promise;
 mod providers;
+mod proxy;
+mod proxy_tasks;
 mod released;
 mod reload;
 mod review;

@@ -23,7 +23,7 @@ pub(super) struct Evidence {
     compared: [f64; BUCKETS],
     lost: [f64; BUCKETS],
     /// All the texts that it has seen.
-    pub(super) age: f64,
+    age: f64,
 }
 
 /// Shares of all texts.
@@ -69,6 +69,11 @@ impl Evidence {
         self.lost[bucket] = lost + f64::from(is_lost);
     }
 
+    /// Than so many texts, and than the few looks that it takes to loosen.
+    pub(super) fn is_older(&self, texts: f64, allowed: f64) -> bool {
+        self.age > texts.max(3.0 * look(allowed))
+    }
+
     /// The threshold from `floor` to `ceiling` to use in place of `current`.
     pub(super) fn choose(&self, current: f32, (floor, ceiling): (f32, f32), allowed: f64) -> f32 {
         let losses = self.losses();
@@ -82,7 +87,7 @@ impl Evidence {
                 let deviation = (variance + step * step).sqrt();
                 estimate + unseen + DEVIATIONS_TO_LOOSEN * deviation <= allowed
             };
-            let is_informed = self.all_texts >= (LOSSES_TO_LOOSEN / allowed).min(LONGEST_LOOK);
+            let is_informed = self.all_texts >= look(allowed);
             let looser = candidates.find(|&looser| looser < current && has_room(at(looser)));
             return looser.filter(|_| is_informed).unwrap_or(current);
         }
@@ -111,4 +116,9 @@ impl Evidence {
         }
         losses
     }
+}
+
+/// The texts that must be seen before anything is loosened.
+fn look(allowed: f64) -> f64 {
+    (LOSSES_TO_LOOSEN / allowed).min(LONGEST_LOOK)
 }

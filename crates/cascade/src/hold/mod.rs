@@ -32,9 +32,9 @@ const LOSSES_REMEMBERED: f64 = 20.0;
 /// A smaller share of all texts cannot be told from none, so a class that has gone would hold the
 /// threshold for ever.
 const LEAST_MEASURABLE: f64 = 2e-4;
-/// While a bound is broken, all texts go to the teacher again after this many times an estimate's
-/// memory, since audits alone would take long to show that the losses have gone.
-const MEMORIES_BETWEEN_LOOKS: f64 = 10.0;
+/// While a bound is broken, all texts go to the teacher again after this share of a window, since
+/// audits alone would take long to show that the losses have gone.
+const WINDOWS_BETWEEN_LOOKS: f64 = 0.4;
 /// Degraded answers are paid back with at most this share of the budget, once this share of a
 /// window has passed without one. Tightening sooner would only give the teacher more to refuse.
 const MOST_REPAID: f64 = 0.5;
@@ -235,7 +235,8 @@ impl Hold {
             let Watch { class, is_broken, control, .. } = &mut state.watches[at];
             let Some((evidence, own)) = control else { continue };
             let repaid = if class.is_none() { debt.min(MOST_REPAID * allowed) } else { 0.0 };
-            if *is_broken && evidence.age > MEMORIES_BETWEEN_LOOKS * self.memory(allowed) {
+            let between_looks = WINDOWS_BETWEEN_LOOKS * self.settings.window_texts;
+            if *is_broken && evidence.is_older(between_looks, allowed) {
                 (*evidence, *own) = (Evidence::new(0.0), self.range.1);
             }
             evidence.memory = self.memory(allowed);

@@ -48,9 +48,7 @@ impl Price {
         cache: &Path,
     ) -> anyhow::Result<Self> {
         // A fee makes an LLM dear however fast it is, and timing it would cost one.
-        let is_dear = facts.is_dear
-            || facts.metered.is_some()
-            || (teacher.is_none() && facts.fingerprint.is_empty());
+        let is_dear = facts.is_expensive() || (teacher.is_none() && facts.fingerprint.is_empty());
         // Where callers come first, the time of its answers says little about their cost.
         let Some(teacher) = teacher.filter(|it| !is_dear && !it.is_shared()) else {
             return Ok(if is_dear { USUAL_PRICES.1 } else { USUAL_PRICES.0 });
@@ -116,9 +114,9 @@ impl Price {
                 .then_some(TEXTS_PER_SECOND * seconds / all.len() as f64)
         };
         let bill = |texts: &[&str]| {
-            let (Bill { tokens, money }, times) =
+            let (Bill { tokens, money, calls }, times) =
                 (teacher.metered?.bill(texts), 1e6 / all.len() as f64);
-            Some(Bill { tokens: tokens * times, money: money.map(|money| money * times) })
+            Some(Bill { tokens: tokens * times, money: money.map(|money| money * times), calls })
         };
         Savings {
             calls_saved: evaluation.figures().coverage,

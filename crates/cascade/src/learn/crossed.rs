@@ -21,21 +21,21 @@ pub(super) struct Crossing<'a> {
     pub(super) is_canned: Vec<bool>,
     /// For each row of the file, its place among the distinct texts.
     pub(super) places: Vec<usize>,
-    /// For each row, whether it stands for a group that is held out whole.
+    /// For each sampled row, whether it stands for a group that is held out whole.
     pub(super) is_different: Vec<bool>,
 }
 
 impl<'a> Crossing<'a> {
-    /// The lessons are in random order.
-    pub(super) fn of(lessons: &[Lesson<'a>], budget: f64) -> Self {
+    /// The first `sampled` lessons are a uniform sample of the traffic. The others only teach.
+    pub(super) fn of(lessons: &[Lesson<'a>], sampled: usize, budget: f64) -> Self {
         let (texts, answers): (Vec<_>, Vec<_>) =
             lessons.iter().map(|it| (it.text, it.answer())).unzip();
         let (groups, mut sizes) = (groups(&texts, &answers), vec![0; lessons.len()]);
-        groups.iter().for_each(|&group| sizes[group] += 1);
-        let most = (FREQUENT * budget * lessons.len() as f64).max(3.0);
+        groups[..sampled].iter().for_each(|&group| sizes[group] += 1);
+        let most = (FREQUENT * budget * sampled as f64).max(3.0);
         // Held out whole, a frequent group would tell of traffic that the student will never see.
         let is_frequent = |row: usize| f64::from(sizes[groups[row]]) > most;
-        let stands = representatives(&groups).into_iter().enumerate();
+        let stands = representatives(&groups[..sampled]).into_iter().enumerate();
         let mut crossing = Self {
             is_different: stands.map(|(row, stands)| stands && !is_frequent(row)).collect(),
             distinct: Vec::new(),
@@ -72,7 +72,7 @@ mod tests {
         texts.extend((0..50).flat_map(|at| ["Thanks!".to_owned(), format!("code {at}")]));
         let lessons = Vec::from_iter(texts.iter().map(|text| Lesson { text, taught: None }));
         let Crossing { distinct, groups, is_canned, places, is_different } =
-            Crossing::of(&lessons, 0.02);
+            Crossing::of(&lessons, lessons.len(), 0.02);
 
         assert_eq!((distinct.len(), is_different.iter().filter(|&&is| is).count()), (1053, 1001));
         assert_eq!(groups[places[1000]], groups[places[1001]]);

@@ -134,12 +134,16 @@ impl Learner<'_> {
     }
 
     /// Learns from answers that the teacher has given anyway. `sample` is a uniform sample of the
-    /// traffic that nothing has been learned from.
+    /// traffic. If the certificate has `folds`, it was learned from too, and may be given again.
     pub fn learn_from_answers(
         &self,
         lessons: &[Lesson<'_>],
         sample: &[Lesson<'_>],
     ) -> anyhow::Result<Learned> {
+        let all = [sample, lessons].concat();
+        if all.len() <= MOST_ENCODED && self.price(&all)?.1 {
+            return self.learn(&all, Some(sample.len()));
+        }
         // Behind a cascade that answers nearly everything, the sample is most of what there is.
         let spared = if 4 * lessons.len() < sample.len() { sample.len() / 2 } else { 0 };
         let (spared, sample) = sample.split_at(spared);
@@ -167,19 +171,14 @@ impl Learner<'_> {
             Certifier { promise: self.promise, attempt: self.attempt, teacher: self.facts };
         let (texts, answers): (Vec<_>, Vec<_>) =
             lessons.iter().map(|it| (it.text, it.answer())).unzip();
-        let price = Price::of(self.facts, self.teacher, &texts, self.cache_folder)?;
-        // A dictionary and a network are worth their fitting only for their speed, or where they
-        // can start from the teacher's own weights.
-        let regresses = self.wants_student
-            && !self.encoders.is_teacher()
-            && self.made_texts.unwrap_or(0.0) == 0.0
-            && price.rounded().of_usual(&texts) >= COSTLY;
-        if regresses && sampled.is_none() && lessons.len() <= MOST_ENCODED {
-            let crossing = Crossing::of(lessons, self.promise.max_disagreement);
+        let (price, regresses) = self.price(lessons)?;
+        if regresses && lessons.len() <= MOST_ENCODED {
+            let sampled = sampled.unwrap_or(lessons.len());
+            let crossing = Crossing::of(lessons, sampled, self.promise.max_disagreement);
             let learned = crossing.distinct.iter().filter(|it| it.taught.is_some()).count();
             split::check_training(learned)?;
             let Crossed { dictionary, evaluation, folds } =
-                self.cross_fit(&crossing, (&texts, &answers))?;
+                self.cross_fit(&crossing, (&texts[..sampled], &answers[..sampled]))?;
             let (evaluation, certificate) =
                 certifier.certify_scored(evaluation, &crossing.is_different);
             let certificate = Certificate { folds: Some(folds), ..certificate };
@@ -199,6 +198,18 @@ impl Learner<'_> {
         let (sample, answers) = (&texts[..certifying], &answers[..certifying]);
         let certified = certifier.certify_with(&cascade, sample, answers, &is_different)?;
         Ok(self.learned((dictionary, training.len()), certified, price))
+    }
+
+    /// With whether the student is a sum of regressions. A dictionary and a network are worth their
+    /// fitting only for their speed, or where they can start from the teacher's own weights.
+    fn price(&self, lessons: &[Lesson<'_>]) -> anyhow::Result<(Price, bool)> {
+        let texts = Vec::from_iter(lessons.iter().map(|lesson| lesson.text));
+        let price = Price::of(self.facts, self.teacher, &texts, self.cache_folder)?;
+        let regresses = self.wants_student
+            && !self.encoders.is_teacher()
+            && self.made_texts.unwrap_or(0.0) == 0.0
+            && price.rounded().of_usual(&texts) >= COSTLY;
+        Ok((price, regresses))
     }
 
     fn learned(
@@ -237,14 +248,20 @@ impl Learned {
         }
     }
 
-    /// On the certifying texts. The rival's labels must be the teacher's, in their order.
+    /// On the certifying texts. The rival's labels are the teacher's in their order or, if each
+    /// text has one, some of them.
     pub fn judge(&self, rival: &Cascade) -> anyhow::Result<Rival> {
         let ours = self.evaluation();
         let cost = |one: &Evaluation<'_>| self.price.of_cascade(one, one.cascade.threshold());
         let rivals_cost = if rival.stages().is_empty() {
             self.price.of_cascade(&ours, 1.0)
         } else {
-            let rival = Evaluation::new(rival, &ours.texts, ours.model, None)?;
+            let (labels, theirs) = (self.cascade.labels(), rival.labels());
+            let named = |class: usize| theirs.iter().position(|it| *it == labels[class]);
+            let answers =
+                self.answers.iter().map(|it| if labels == theirs { *it } else { named((*it)?) });
+            let answers = Vec::from_iter(answers);
+            let rival = Evaluation::new(rival, &ours.texts, Some(&answers), None)?;
             if seems_broken(&self.certificate.promise, &rival) {
                 return Ok(Rival::Broken);
             }

@@ -50,7 +50,7 @@ impl Learner<'_> {
         self.assemble(&examples, &trainer, &trainer.fit(&taught, FOLDS_TO_BLEND, self.progress)?)
     }
 
-    /// `rows` are the texts that the crossing was made of.
+    /// `rows` are the sampled texts that the crossing was made of.
     pub(super) fn cross_fit<'t>(
         &self,
         crossing: &Crossing<'_>,

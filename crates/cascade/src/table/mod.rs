@@ -135,7 +135,11 @@ impl<'a> TableLearner<'a> {
         let bill = self.teacher.facts().metered.map(|metered| {
             let texts = pool.texts().0;
             let (bill, times) = (metered.bill(&texts), calls / texts.len().max(1) as f64);
-            Bill { tokens: bill.tokens * times, money: bill.money.map(|money| money * times) }
+            Bill {
+                tokens: bill.tokens * times,
+                money: bill.money.map(|money| money * times),
+                ..bill
+            }
         });
         (self.forecast)(Forecast { with_student: coverage.is_some(), calls: calls as usize, bill });
     }

@@ -22,7 +22,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let config = Config::load(&args.config)?;
     let file = args.config.display();
     let mut classifiers = emb_gam_router::check(&config).with_context(|| file.to_string())?;
-    for (name, line) in config.classifiers.keys().zip(&mut classifiers).filter(|_| args.connect) {
+    let all = config.classifiers.iter().zip(&mut classifiers);
+    for ((name, _), line) in all.filter(|((_, it), _)| args.connect && !it.is_task()) {
         let teacher = Assembly::open(&args.config, Some(name))?.connect(&Default::default());
         if let Some(teacher) = teacher.with_context(|| format!("{file}: {name}"))? {
             // A list of models may be public, so only a real call shows that the key works.

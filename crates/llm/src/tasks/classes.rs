@@ -61,7 +61,7 @@ impl Classes {
     }
 
     /// The reply's label, whether or not it is a class yet. `limit` is that of its request.
-    pub fn hear(
+    pub(super) fn hear(
         &mut self,
         text: &str,
         said: &Said,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::classes::Classes;
 use super::frame::Frame;
 use crate::digest::Digest;
-use crate::wire::Api;
+use crate::wire::{Api, Heard, Request};
 
 const FORMAT: u32 = 1;
 
@@ -50,6 +50,17 @@ impl TaskFile {
         let text = serde_json::to_string_pretty(&Stored { format: FORMAT, task: self })? + "\n";
         let written = Readers::OWNER.write(path, text.as_bytes());
         written.with_context(|| format!("cannot write the task {}", path.display()))
+    }
+
+    /// If the request that gave these slots is one of its own.
+    pub fn text_in<'r>(&self, slots: &[(Digest, &'r str)]) -> Option<&'r str> {
+        let mut own = slots.iter().filter(|(key, _)| *key == self.key);
+        own.find_map(|(_, turn)| self.frame.text_in(turn))
+    }
+
+    /// The label of the reply to such a request, if it has one.
+    pub fn hear(&mut self, text: &str, request: &Request, heard: &Heard) -> Option<String> {
+        self.classes.hear(text, heard.outcome.said()?, request.limit, heard.usage)
     }
 
     /// It stays as the classes grow.

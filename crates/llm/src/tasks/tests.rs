@@ -16,13 +16,7 @@ impl Traffic {
         let request = Request::read(Api::Chat, json!({"messages": Value::from_iter(messages)}));
         let request = &request.unwrap();
         let sight = Sight { request, slots: &request.slots(Digest::default()) };
-        let is_its = |task: &TaskFile| {
-            sight
-                .slots
-                .iter()
-                .any(|(key, turn)| *key == task.key && task.frame.text_in(turn).is_some())
-        };
-        if self.found.iter().any(|found| is_its(&found.task)) {
+        if self.found.iter().any(|found| found.task.text_in(sight.slots).is_some()) {
             return None;
         }
         let heard = Api::Chat.hear(&json!({"choices": [{"message": {"content": reply}}]}));

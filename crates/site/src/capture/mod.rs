@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use emb_gam_cascade::certificate::Certificate;
 use emb_gam_cascade::teacher::Facts;
 
 pub use self::file::{LatestRows, count_lines};
@@ -24,6 +25,8 @@ const FIRST_SAMPLE_SHARE: f64 = 0.4;
 /// A sample of n texts from this many times √n ÷ n of the traffic balances the calls that it takes
 /// against the coverage that a narrower margin gives.
 const SAMPLE_SCALE: f64 = 4.0;
+/// The same for a sample that is kept from round to round, as a share of the cheap answers.
+const KEPT_SAMPLE_SCALE: f64 = 2.0;
 const LEAST_SAMPLE_SHARE: f64 = 0.02;
 /// Texts this near their age go with the first that reaches it, so that a file is seldom rewritten.
 const NEARLY_EXPIRED: f64 = 0.97;
@@ -80,10 +83,15 @@ impl CaptureConfig {
         }
     }
 
-    /// `certified` is the size of the sample behind the cascade that is served, if that still holds.
-    pub fn share_to_sample(&self, certified: Option<usize>) -> f64 {
-        let falling = certified.map_or(1.0, |texts| SAMPLE_SCALE / (texts as f64).sqrt());
-        self.sample_share.unwrap_or(falling.clamp(LEAST_SAMPLE_SHARE, FIRST_SAMPLE_SHARE))
+    /// `certified` is the served cascade's certificate, if that still holds.
+    pub fn share_to_sample(&self, certified: Option<&Certificate>) -> f64 {
+        let scaled = |scale: f64, it: &Certificate| scale / (it.texts as f64).sqrt();
+        let falling = match certified {
+            Some(it) if it.folds.is_some() => scaled(KEPT_SAMPLE_SCALE / it.coverage, it).min(1.0),
+            Some(it) => scaled(SAMPLE_SCALE, it).min(FIRST_SAMPLE_SHARE),
+            None => FIRST_SAMPLE_SHARE,
+        };
+        self.sample_share.unwrap_or(falling.max(LEAST_SAMPLE_SHARE))
     }
 
     pub fn sampled(&self, text: &str) -> Sampled {
@@ -92,6 +100,11 @@ impl CaptureConfig {
 
     pub fn row(&self, text: &str, teacher: &Facts, logits: &[f32]) -> Labelled {
         Labelled::new(self.sampled(text), teacher, logits)
+    }
+
+    /// For a reply that was overheard, and whose label may not be a class yet.
+    pub fn overheard(&self, text: &str, teacher: &Facts, label: Option<&str>) -> Labelled {
+        Labelled::named(self.sampled(text), teacher, label.unwrap_or_default())
     }
 
     /// Deletes the texts that are past their age. One with no time goes with the first that follows it.

@@ -56,6 +56,11 @@ impl Labelled {
         }
     }
 
+    pub(super) fn named(Sampled { text, at }: Sampled, teacher: &Facts, label: &str) -> Self {
+        let (label, teacher) = (label.to_owned(), teacher.fingerprint.clone());
+        Self { text, at, teacher, label, labels: None, probabilities: BTreeMap::new() }
+    }
+
     /// `None` if the row is another teacher's, or about other labels.
     pub fn logits(&self, teacher: &Facts) -> Option<Vec<f32>> {
         let &Facts { ref labels, head, .. } = teacher;

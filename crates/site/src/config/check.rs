@@ -13,8 +13,8 @@ use serde_yaml::{Mapping, Value};
 
 use super::range::{share, within};
 use super::{
-    AUDITS_PER_WINDOW, AuditConfig, ClassifierConfig, Config, DEFAULT_CLASSIFIER, Settings,
-    TierConfig, TlsFiles, check_fallback, raw,
+    AUDITS_PER_WINDOW, AuditConfig, ClassifierConfig, Config, DEFAULT_CLASSIFIER, ProxyConfig,
+    Settings, TierConfig, TlsFiles, check_fallback, proxy, raw,
 };
 use crate::capture::CaptureConfig;
 
@@ -31,8 +31,12 @@ const MAX_AGE_DAYS: f64 = 30.0;
 
 pub(super) fn config(mut file: raw::File, path: &Path, checksum: u32) -> Result<Config> {
     let mut classifiers = BTreeMap::new();
-    if let Some(raw) = file.take_default_classifier() {
-        classifiers.insert(DEFAULT_CLASSIFIER.to_owned(), classifier(raw, path)?);
+    match file.take_default_classifier() {
+        Some(raw) if file.proxy.is_some() && raw.fallback.is_none() && raw.dictionary.is_none() => {
+            classifier(proxy::stand_in(raw)?, path)?;
+        }
+        Some(raw) => drop(classifiers.insert(DEFAULT_CLASSIFIER.into(), classifier(raw, path)?)),
+        None => {}
     }
     for (name, raw) in file.classifiers.take().unwrap_or_default() {
         // Names become parts of URLs and of file names.
@@ -45,7 +49,7 @@ pub(super) fn config(mut file: raw::File, path: &Path, checksum: u32) -> Result<
         let clash = classifiers.insert(name, checked).is_some();
         ensure!(!clash, "classifiers.default: the top-level classifier already has this name");
     }
-    ensure!(!classifiers.is_empty(), "no classifier: set `fallback`");
+    ensure!(!classifiers.is_empty() || file.proxy.is_some(), "no classifier: set `fallback`");
     Ok(Config { classifiers, checksum, ..router(file, folder_of(path))? })
 }
 
@@ -72,6 +76,7 @@ pub(super) fn router(file: raw::File, directory: &Path) -> Result<Config> {
         token_file,
         operator_token_file: file.operator_token_file.map(|path| directory.join(path)),
         limits,
+        proxy: file.proxy.map(|raw| ProxyConfig::check(raw, directory)).transpose()?,
         classifiers,
         is_from_flags,
         precision,
@@ -83,7 +88,10 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig> {
-    let (directory, keep_learning) = (folder_of(path), raw.keep_learning == Some(true));
+    let is_task = raw.fallback.as_ref().is_some_and(|fallback| fallback.task.is_some());
+    ensure!(is_task || raw.enabled.is_none(), "`enabled` goes with a proxy's task");
+    let (directory, is_off) = (folder_of(path), raw.enabled == Some(false));
+    let keep_learning = raw.keep_learning.unwrap_or(is_task) && !is_off;
     ensure!(
         !keep_learning || raw.fallback.is_some() || raw.on_unsure.is_some(),
         "`keep_learning` needs a `fallback` to learn from, or `on_unsure: abstain` to learn from reviewers"
@@ -142,10 +150,11 @@ fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig>
         audit,
         capture: raw
             .capture
-            .or(keep_learning.then(Default::default))
-            .map(|raw| capture(raw, path, keep_learning))
+            .or((keep_learning || is_task).then(Default::default))
+            .map(|raw| capture(raw, path, keep_learning || is_task))
             .transpose()?,
         keep_learning,
+        is_off,
         on_failure: on_failure.unwrap_or_default(),
         fallback_timeout: super::range::seconds("fallback.timeout_seconds", timeout)?,
     };

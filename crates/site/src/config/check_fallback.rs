@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use emb_gam_serving::dial::Url;
-use emb_gam_teachers::{LocalConfig, ModelOptions, RemoteConfig, TeacherConfig, ZeroShot};
+use emb_gam_teachers::{
+    LocalConfig, ModelOptions, RemoteConfig, TaskConfig, TeacherConfig, ZeroShot,
+};
 
 use super::range::{seconds, within};
 use super::raw;
@@ -13,6 +15,10 @@ use super::raw;
 const HUNG_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) fn fallback(mut raw: raw::Fallback, directory: &Path) -> Result<TeacherConfig> {
+    if let Some(file) = raw.task.take() {
+        ensure!(raw == raw::Fallback::default(), "fallback.task goes with no other key");
+        return Ok(TeacherConfig::Task(TaskConfig { file: directory.join(file) }));
+    }
     let kinds = [
         raw.model.is_some(),
         raw.endpoints.is_some(),

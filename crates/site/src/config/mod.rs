@@ -3,6 +3,7 @@
 mod check;
 mod check_fallback;
 mod check_web;
+mod proxy;
 mod range;
 mod raw;
 #[cfg(test)]
@@ -22,6 +23,8 @@ use emb_gam_teachers::{Precision, TeacherConfig};
 use serde::Deserialize;
 
 pub(crate) use self::check::terms_in;
+pub use self::proxy::ProxyConfig;
+pub(crate) use self::proxy::{hand_down, is_task};
 use crate::capture::CaptureConfig;
 use crate::stamp::Stamp;
 
@@ -44,6 +47,7 @@ pub struct Config {
     pub token_file: Option<PathBuf>,
     pub operator_token_file: Option<PathBuf>,
     pub limits: Limits,
+    pub proxy: Option<ProxyConfig>,
     pub classifiers: BTreeMap<String, ClassifierConfig>,
     /// Its thresholds are used as they are given, whatever certificates lie beside the tiers.
     pub(crate) is_from_flags: bool,
@@ -81,6 +85,8 @@ pub struct Settings {
     pub audit: AuditConfig,
     pub capture: Option<CaptureConfig>,
     pub keep_learning: bool,
+    /// For a proxy's task, whose requests then all pass by.
+    pub is_off: bool,
     pub on_failure: OnFailure,
     pub fallback_timeout: Option<Duration>,
 }
@@ -98,6 +104,13 @@ pub struct AuditConfig {
     pub close_share: f64,
     pub per_second: f64,
     pub window_texts: Option<f64>,
+}
+
+impl ClassifierConfig {
+    /// Whether a proxy has found it in its traffic.
+    pub fn is_task(&self) -> bool {
+        matches!(self.fallback, Some(TeacherConfig::Task(_)))
+    }
 }
 
 impl Settings {
@@ -156,6 +169,7 @@ impl Config {
         ensure!(!value.is_null(), "the file is empty: set `fallback`");
         let mut merged = value.clone();
         merged.apply_merge()?;
+        hand_down(&mut merged);
         // Without `<<`, errors keep the file's own line numbers.
         let plain = if merged == value { yaml.to_owned() } else { serde_yaml::to_string(&merged)? };
         check::config(serde_yaml::from_str(&plain)?, path, crc32fast::hash(yaml.as_bytes()))
@@ -212,15 +226,18 @@ impl Config {
 
     /// The first key that differs in `other` and cannot change while the router runs.
     pub fn key_needing_restart(&self, other: &Self) -> Option<&'static str> {
-        let kept = self.classifiers.iter();
-        let mut pairs = kept.filter_map(|(name, ours)| Some((ours, other.classifiers.get(name)?)));
+        let kept = self.classifiers.iter().filter(|(_, ours)| !ours.is_task());
+        let endpoint = |it: &Self| it.proxy.clone().map(|proxy| (proxy.url, proxy.ca));
+        let mut pairs =
+            kept.clone().filter_map(|(name, ours)| Some((ours, other.classifiers.get(name)?)));
         let changes = [
             ("listen", (self.grpc, self.http) != (other.grpc, other.http)),
             ("tls", self.tls != other.tls),
             ("token_file", self.token_file != other.token_file),
             ("operator_token_file", self.operator_token_file != other.operator_token_file),
             ("limits", self.limits != other.limits),
-            ("classifiers", pairs.clone().count() < self.classifiers.len()),
+            ("proxy", endpoint(self) != endpoint(other)),
+            ("classifiers", pairs.clone().count() < kept.count()),
             ("on_unsure", pairs.clone().any(|(ours, theirs)| ours.abstains != theirs.abstains)),
             (
                 "fallback",

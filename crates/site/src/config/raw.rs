@@ -18,6 +18,7 @@ pub(super) struct File {
     pub(super) token_file: Option<PathBuf>,
     pub(super) operator_token_file: Option<PathBuf>,
     pub(super) limits: Option<Limits>,
+    pub(super) proxy: Option<Proxy>,
     pub(super) classifiers: Option<BTreeMap<String, Classifier>>,
 
     dictionary: Option<PathBuf>,
@@ -59,6 +60,7 @@ impl File {
             audit: self.audit.take(),
             capture: self.capture.take(),
             keep_learning: self.keep_learning.take(),
+            enabled: None,
             fallback: self.fallback.take(),
         };
         (classifier != Classifier::default()).then_some(classifier)
@@ -84,7 +86,18 @@ pub(super) struct Classifier {
     pub(super) audit: Option<Audit>,
     pub(super) capture: Option<Capture>,
     pub(super) keep_learning: Option<bool>,
+    pub(super) enabled: Option<bool>,
     pub(super) fallback: Option<Fallback>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a `url` key")]
+pub(super) struct Proxy {
+    pub(super) url: String,
+    pub(super) ca: Option<PathBuf>,
+    pub(super) max_tasks: Option<usize>,
+    #[serde(default)]
+    pub(super) prices: BTreeMap<String, Prices>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -142,7 +155,7 @@ pub(super) struct Capture {
     pub(super) sample_share: Option<f64>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Default, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields, expecting = "one of `model`, `endpoints`, `tei`, `kserve` and `llm`")]
 pub(super) struct Fallback {
     pub(super) on_failure: Option<OnFailure>,
@@ -167,6 +180,8 @@ pub(super) struct Fallback {
     pub(super) llm: Option<Llm>,
     pub(super) max_concurrent_calls: Option<usize>,
     pub(super) max_calls_per_minute: Option<f64>,
+
+    pub(super) task: Option<PathBuf>,
 }
 
 #[derive(Deserialize, PartialEq)]

@@ -26,6 +26,8 @@ use crate::stamp::Stamp;
 const MOST_SAMPLED: usize = 20_000;
 /// With only the texts that a bound needs, it allows no loss at all.
 const FIRST_PATIENCE: usize = 2;
+/// A first sample that is learned from too has this many texts for each label.
+const FIRST_TEXTS_PER_LABEL: usize = 12;
 /// Each sample is this much larger than the last, so the traffic between rounds grows by three
 /// quarters, and all the rounds together cost little more than twice the last.
 const GROWTH: f64 = 1.45;
@@ -46,7 +48,7 @@ pub struct Rounds {
     /// Held for as long as this is the classifier's one learner.
     lead: Option<File>,
     /// The next round as it was last worked out, and from which files and teacher.
-    plan: Option<(([Stamp; 2], String), Plan)>,
+    plan: Option<(([Stamp; 2], Facts), Plan)>,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,8 @@ struct Plan {
     course: Course,
     /// The least sample that could certify anything, and the one that is worth waiting for.
     samples: (usize, usize),
+    /// The served cascade is certified for a looser promise.
+    is_void: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,7 +118,7 @@ impl Rounds {
         if !self.take_lead()? {
             return Ok(Some(Wait::ForLead));
         }
-        let Plan { promise, course, samples } = self.plan(teacher)?;
+        let Plan { promise, course, samples, is_void } = self.plan(teacher)?;
         if course.is_paused {
             return Ok(Some(Wait::ForOperator));
         }
@@ -129,17 +133,37 @@ impl Rounds {
         }
         let lines = self.files.sample.read()?;
         let texts = count_lines(&lines) as usize;
-        // Past half of its room, the file may drop rows as fast as they come.
+        // A kept sample has been certified on before, so what is new is the answers beside it.
+        if let Some(last) = course.kept_answers.filter(|_| texts >= samples.0) {
+            let texts = texts + count_lines(&self.files.labelled.read()?) as usize;
+            let wanted = match pace {
+                _ if is_void => 0,
+                Pace::Now => last + samples.0,
+                Pace::WhenWorthIt => (GROWTH * last as f64) as usize,
+            };
+            let is_waiting = texts < wanted && !self.is_nearly_full();
+            return Ok(is_waiting.then_some(Wait::ForSample { texts, wanted, promise }));
+        }
         let is_full = texts >= samples.0 && lines.len() as u64 > self.capture.max_bytes / 2;
         Ok((texts < wanted && !is_full).then_some(Wait::ForSample { texts, wanted, promise }))
     }
 
+    /// Past half of its room, a file may drop rows as fast as they come.
+    fn is_nearly_full(&self) -> bool {
+        let files = [&self.files.sample, &self.files.labelled];
+        files.iter().any(|it| it.path.metadata().is_ok_and(|found| found.len() > it.max_bytes / 2))
+    }
+
     /// For when the traffic or the teacher has changed: what was sampled before says nothing of
     /// what comes, and the next round should come soon.
-    pub fn start_again(&self) -> anyhow::Result<()> {
+    pub fn start_again(&self, teacher: &Facts) -> anyhow::Result<()> {
+        // Nobody can ask it which of its answers still stand.
+        if teacher.is_overheard {
+            self.files.labelled.retain(|_| false)?;
+        }
         self.files.sample.retain(|_| false)?;
         self.files.sample_answers.retain(|_| false)?;
-        self.site.change_course(|course| course.last_sample = Some(0))
+        self.site.change_course(|course| course.spend_sample(0))
     }
 
     /// Publishes what it learns, unless the served cascade is no dearer. If it is cancelled or
@@ -152,17 +176,24 @@ impl Rounds {
         if self.has_reviewers {
             return self.run_on_reviews(workshop, observer);
         }
-        let (facts, teacher) =
-            (&workshop.facts, workshop.teacher.as_ref().context("it needs a teacher")?);
+        let (facts, teacher) = (&workshop.facts, workshop.teacher.as_ref());
         let plan = self.plan(facts)?;
         let sampled = self.files.sample.read()?;
         let sample: Vec<String> = from_lines(&sampled).map(|row: Sampled| row.text).collect();
-        let sample = &sample[sample.len().saturating_sub(MOST_SAMPLED.max(plan.samples.0))..];
-        let texts: Vec<&str> = sample.iter().map(String::as_str).collect();
-        let logits = self.label(&texts, teacher, observer)?;
+        let skipped = sample.len().saturating_sub(MOST_SAMPLED.max(plan.samples.0));
+        let texts: Vec<&str> = sample[skipped..].iter().map(String::as_str).collect();
+        let (logits, (mut lessons, were_stale)) = match teacher {
+            Some(teacher) => (self.label(&texts, teacher, observer)?, self.lessons(teacher)?),
+            None => {
+                anyhow::ensure!(facts.is_overheard, "it needs a teacher");
+                let rows = from_lines(&sampled).skip(skipped);
+                let logits = rows.map(|row: Labelled| row.logits(facts)).collect();
+                (logits, (known(&self.files.labelled.read()?, facts), false))
+            }
+        };
         // It keeps the teacher's answers, whatever people have made of them.
         let sample = Lesson::each(&texts, &logits, facts.head);
-        let (mut lessons, were_stale) = self.lessons(teacher)?;
+        let answers = skipped + sample.len() + count_lines(&self.files.labelled.read()?) as usize;
         let corrections = self.corrections(facts);
         corrections.refresh()?;
         // The next round's sample has begun meanwhile.
@@ -171,6 +202,16 @@ impl Rounds {
             .teach(&mut lessons, by_now.iter().map(|row| &*row.text).chain(texts.iter().copied()));
         let round = self.attempt((workshop, observer), plan, (&lessons, were_stale), &sample)?;
 
+        if let Ok((learned, rival)) = &round
+            && learned.certificate.folds.is_some()
+            && !self.is_nearly_full()
+        {
+            self.site.change_course(|course| {
+                course.kept_answers = Some(answers);
+                course.has_learned_sample |= *rival != Rival::NoDearer;
+            })?;
+            return round;
+        }
         // Even after a failure, the next round has more to go on.
         let rows = sample
             .iter()
@@ -183,7 +224,7 @@ impl Rounds {
         self.files
             .sample_answers
             .retain(|line| from_lines(line).any(|row: Sampled| left.contains(&*row.text)))?;
-        self.site.change_course(|course| course.last_sample = Some(sample.len()))?;
+        self.site.change_course(|course| course.spend_sample(sample.len()))?;
         round
     }
 
@@ -198,7 +239,7 @@ impl Rounds {
         let sample = Lesson::each(&texts, &logits, facts.head);
         let round = self.attempt((workshop, observer), plan, (&lessons, false), &sample)?;
         reviewer::discard(&self.files, &drawn[..sample.len()])?;
-        self.site.change_course(|course| course.last_sample = Some(sample.len()))?;
+        self.site.change_course(|course| course.spend_sample(sample.len()))?;
         round
     }
 
@@ -224,7 +265,7 @@ impl Rounds {
             learner.learn_from_answers(&Lesson::each(&texts, &logits, facts.head), sample)
         });
         observer.check()?;
-        Ok(learned.and_then(|learned| self.offer(learned, facts)))
+        Ok(learned.and_then(|learned| self.offer(learned, facts, &course)))
     }
 
     fn corrections(&mut self, Facts { labels, head, .. }: &Facts) -> Arc<Corrections> {
@@ -249,23 +290,26 @@ impl Rounds {
 
     fn plan(&mut self, teacher: &Facts) -> anyhow::Result<Plan> {
         let files = [self.site.path(), &History::path_beside(self.site.path())].map(Stamp::of);
-        let from = (files, teacher.fingerprint.clone());
+        let from = (files, teacher.clone());
         if let Some((_, plan)) = self.plan.as_ref().filter(|(then, _)| *then == from) {
             return Ok(plan.clone());
         }
         let (promise, mut course) =
             (self.site.terms()?.promise(&teacher.labels)?, self.site.course()?);
         if course.attempts > 0 && course.teacher != teacher.fingerprint {
-            (course.attempts, course.last_sample) = (0, None);
+            course = Course { is_paused: course.is_paused, ..Course::default() };
         }
         let served = Assembly::open(self.site.path(), Some(self.site.name()))?;
         let certified = served.cover.for_teacher("", &teacher.fingerprint).ok();
+        let is_void = certified.is_some_and(|it| !it.promise.implies(&promise));
         let certified = certified.filter(|it| it.promise.implies(&promise) && it.coverage > 0.0);
         let last = course.last_sample.or(certified.map(|it| it.texts)).unwrap_or(0);
         let least = promise.for_attempt(course.attempts + 1).overall().texts_needed();
         let (growth, most) = if self.has_reviewers { BY_PEOPLE } else { (GROWTH, MOST_SAMPLED) };
-        let worthwhile = ((growth * last as f64) as usize).min(most).max(FIRST_PATIENCE * least);
-        let plan = Plan { promise, course, samples: (least, worthwhile) };
+        let to_learn = usize::from(teacher.is_expensive()) * FIRST_TEXTS_PER_LABEL;
+        let first = (FIRST_PATIENCE * least).max(to_learn * teacher.labels.len());
+        let worthwhile = ((growth * last as f64) as usize).min(most).max(first);
+        let plan = Plan { promise, course, samples: (least, worthwhile), is_void };
         Ok(self.plan.insert((from, plan)).1.clone())
     }
 
@@ -319,15 +363,24 @@ impl Rounds {
         Ok((lessons, were_stale))
     }
 
-    fn offer(&self, learned: Learned, teacher: &Facts) -> anyhow::Result<(Learned, Rival)> {
+    fn offer(&self, learned: Learned, teacher: &Facts, course: &Course) -> Round {
         let served = Assembly::open(self.site.path(), Some(self.site.name()))?;
         // A certificate for another teacher, or for a looser promise, vouches for nothing.
-        let own = served.cover.for_teacher("", &teacher.fingerprint);
-        let is_void = served.cover.newest().is_ok()
-            && !own.is_ok_and(|it| it.promise.implies(&learned.certificate.promise));
-        let rival = match is_void {
-            true => Rival::Broken,
-            false => learned.judge(&served.under(teacher)?.cascade_for(Some(teacher))?)?,
+        let own = served.cover.for_teacher("", &teacher.fingerprint).ok();
+        let own = own.filter(|it| it.promise.implies(&learned.certificate.promise));
+        let rival = match own.map(|it| it.coverage) {
+            None if served.cover.newest().is_ok() => Rival::Broken,
+            Some(coverage) if course.has_learned_sample => {
+                if learned.certificate.coverage > coverage {
+                    Rival::Dearer
+                } else {
+                    Rival::NoDearer
+                }
+            }
+            _ => {
+                let order = Some(teacher).filter(|it| !it.is_overheard);
+                learned.judge(&served.under(teacher)?.cascade_for(order)?)?
+            }
         };
         if rival != Rival::NoDearer {
             self.site.publish(

@@ -56,7 +56,10 @@ impl Default for Recipe {
 impl Workshop {
     /// Loads or reaches the teacher.
     pub fn open(config: &TeacherConfig, recipe: Recipe) -> anyhow::Result<Self> {
-        Self::with_teacher(config, config.open_patient(None)?, recipe)
+        match config {
+            TeacherConfig::Task(_) => Self::for_logged(config, recipe),
+            _ => Self::with_teacher(config, config.open_patient(None)?, recipe),
+        }
     }
 
     pub fn with_teacher(
@@ -83,9 +86,9 @@ impl Workshop {
         )
     }
 
-    /// For the labels that people give where there is no teacher.
-    pub fn for_reviewer(reviewer: Facts, recipe: Recipe) -> anyhow::Result<Self> {
-        Self::new(None, reviewer, None, recipe)
+    /// For labels that come unasked: from people who review, or from a proxy's LLM.
+    pub fn without_teacher(labeller: Facts, recipe: Recipe) -> anyhow::Result<Self> {
+        Self::new(None, labeller, None, recipe)
     }
 
     fn new(

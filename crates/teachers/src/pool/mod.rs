@@ -79,7 +79,7 @@ impl Kind for RemoteConfig {
             Box::pin(async { Ok(lookup_host((&*url.host, url.port)).await?.collect()) })
         });
         let teacher = Pool::start(classifier, &self.endpoints, connector, system).await;
-        Ok(Opened { teacher, tokens, chat: None })
+        Ok(Opened { tokens, ..Opened::of(teacher) })
     }
 
     fn check_files(&self) -> anyhow::Result<()> {

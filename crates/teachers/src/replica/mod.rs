@@ -110,6 +110,7 @@ impl Replica {
             max_tokens: described.max_tokens as usize,
             cores: described.cores.max(1) as usize,
             is_dear: false,
+            is_overheard: false,
             metered: None,
             is_pinned: true,
         })

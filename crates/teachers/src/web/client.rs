@@ -1,6 +1,7 @@
 //! Calls to one HTTP server: bounded, paced and retried.
 
 use std::net::IpAddr;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
@@ -63,7 +64,7 @@ impl Client {
             url: config.url.clone(),
             tokens: tokens.transpose()?,
             is_in_doubt: false.into(),
-            http: http_client(config)?,
+            http: http_client(&config.url, config.ca.as_deref(), Some(SILENCE))?,
             places: Arc::new(Semaphore::new(config.max_concurrent_calls)),
             line: Line::new(config.max_concurrent_calls),
             turns: Mutex::new(Turns { next_start: Instant::now(), throttled_since: None }),
@@ -238,22 +239,28 @@ impl Client {
     }
 }
 
-fn http_client(config: &WebConfig) -> anyhow::Result<reqwest::Client> {
+pub(crate) fn http_client(
+    url: &Url,
+    ca: Option<&Path>,
+    silence: Option<Duration>,
+) -> anyhow::Result<reqwest::Client> {
     // A redirect would take texts, and the key, somewhere else.
     let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     // So would a proxy, in front of a server on this machine.
-    let host = config.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
         http = http.no_proxy();
     }
-    if let Some(path) = &config.ca {
+    if let Some(silence) = silence {
+        http = http.read_timeout(silence);
+    }
+    if let Some(path) = ca {
         let file = path.display();
         let pem = std::fs::read(path).with_context(|| format!("cannot read {file}"))?;
         let found = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
         http = http.tls_certs_only(found.with_context(|| format!("{file} holds no certificate"))?);
     }
-    let http = http.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE).build();
-    http.context("cannot make an HTTP client")
+    http.connect_timeout(CONNECT_TIMEOUT).build().context("cannot make an HTTP client")
 }
 
 /// In seconds or as a date, or OpenAI's own header in milliseconds. At most an hour.

@@ -24,7 +24,7 @@ const OF_THE_TEXT: [&str; 5] =
     ["content_filter", "content_policy", "contentpolicy", "flagged", "context_length_exceeded"];
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     #[error("cannot be reached: {0}")]
     Down(String),
     #[error("did not answer in time")]

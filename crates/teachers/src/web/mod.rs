@@ -18,7 +18,9 @@ use anyhow::Context;
 use emb_gam_cascade::teacher::{Expected, Facts};
 
 use self::client::Client;
+pub(crate) use self::client::http_client;
 pub use self::config::{LlmConfig, ProtocolConfig, WebConfig};
+pub(crate) use self::fault::Fault;
 use self::llm::Chat;
 use self::protocol::Protocol;
 use self::teacher::Web;
@@ -44,7 +46,7 @@ impl Kind for WebConfig {
             }
         };
         let tokens = client.tokens.clone().filter(|_| self.token_file.is_some());
-        Ok(Opened { teacher: Web::start(protocol, client, expected), tokens, chat })
+        Ok(Opened { tokens, chat, ..Opened::of(Web::start(protocol, client, expected)) })
     }
 
     fn check_files(&self) -> anyhow::Result<()> {

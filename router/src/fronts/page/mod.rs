@@ -48,7 +48,7 @@ async fn page(
          connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     );
     let render = move || {
-        let status = is_admitted.then(|| Status::of(&service));
+        let status = is_admitted.then(|| Status::of(&service, &headers));
         let all = status.iter().flat_map(|status| &status.classifiers);
         let shown =
             all.clone().find(|(name, _)| Some(*name) == wanted.as_ref()).or(all.clone().next());

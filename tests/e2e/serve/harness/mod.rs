@@ -1,5 +1,6 @@
 //! A scratch folder with a model and a dictionary, and the servers that run in it.
 
+mod endpoint;
 mod fake;
 mod llm;
 mod load;
@@ -16,6 +17,7 @@ use emb_gam_core::{Dictionary, Readers};
 use emb_gam_proto::v1::{ClassifyRequest, Prediction};
 use tokio::runtime::Runtime;
 
+pub(super) use self::endpoint::Endpoint;
 pub(super) use self::fake::Fake;
 pub(super) use self::llm::{Habit, Llm};
 pub(super) use self::load::Load;

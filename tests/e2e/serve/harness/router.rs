@@ -30,6 +30,7 @@ impl Router {
         let _context = RUNTIME.enter();
         let channel = Endpoint::from_shared(process.url("gRPC")).unwrap().connect_lazy();
         let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]);
+        let http = http.redirect(reqwest::redirect::Policy::none());
         Self { process, channel, http: http.build().unwrap() }
     }
 
@@ -78,7 +79,15 @@ impl Router {
     }
 
     pub(crate) fn post(&self, path: &str) -> reqwest::blocking::RequestBuilder {
-        self.http.post(self.process.url("HTTP") + path)
+        self.request(reqwest::Method::POST, path)
+    }
+
+    pub(crate) fn request(
+        &self,
+        method: reqwest::Method,
+        path: &str,
+    ) -> reqwest::blocking::RequestBuilder {
+        self.http.request(method, self.process.url("HTTP") + path)
     }
 
     /// The sum of the series that match `selector`, which is like `name route=fallback label=A`.

@@ -18,7 +18,7 @@ pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
         Some(teacher) => Workshop::open(teacher, args.recipe()),
         None => {
             let served = Assembly::open(site.path(), Some(site.name()))?;
-            Workshop::for_reviewer(reviewer_of(&served), args.recipe())
+            Workshop::without_teacher(reviewer_of(&served), args.recipe())
         }
     };
     let mut rounds = Rounds::of(site.clone())?;

@@ -2,18 +2,20 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, ensure};
 use emb_gam_cascade::teacher::{Bill, Facts, HARMLESS_TEXT, Metered, Prices, Reply};
 use emb_gam_llm::tasks::{Frame, Usual};
 use emb_gam_llm::{Digest, Said, Usage, plain_prompt};
 use http::HeaderMap;
-use metrics::{Counter, Gauge, counter, describe_counter, describe_gauge, gauge};
+use metrics::{Counter, counter, describe_counter};
 use serde_json::{Map, Value, json};
 
 use super::extras::{COLD, Extras, LOGPROBS, SCHEMA, Terms};
+use super::meter::Meter;
 use super::reply::Completion;
+use crate::watch::locked;
 use crate::web::client::Client;
 use crate::web::config::{LlmConfig, WebConfig};
 use crate::web::fault::Fault;
@@ -37,13 +39,9 @@ pub struct Chat {
     terms: Mutex<Terms>,
     /// It has listed its models, so a refusal to do so means that the key has gone.
     has_list: AtomicBool,
-    billed: Mutex<Bill>,
-    /// Input, then output.
-    tokens: [Counter; 2],
+    meter: Meter,
     /// No label, then a label.
     replies: [Counter; 2],
-    /// A gauge that only rises, since the recorder's counters are whole numbers.
-    spent: Gauge,
 }
 
 impl LlmConfig {
@@ -87,20 +85,6 @@ impl LlmConfig {
     }
 }
 
-/// At the user's prices, or else as a gateway has stated it.
-pub fn cost_of(usage: Usage, prices: Option<Prices>) -> Option<f64> {
-    let Usage { input, cached, output, cost } = usage;
-    let priced = |prices: Prices| {
-        let of_cached = prices.cached_input.unwrap_or(prices.input) * cached as f64 / 1e6;
-        prices.of((input - cached) as f64, output as f64) + of_cached
-    };
-    prices.map(priced).or(cost)
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics under this lock")
-}
-
 impl Chat {
     pub(in crate::web) fn new(
         web: &WebConfig,
@@ -108,12 +92,10 @@ impl Chat {
         client: Arc<Client>,
         classifier: &str,
     ) -> anyhow::Result<Self> {
-        describe_counter!("embgam_teacher_tokens_total", "Tokens that the LLM has reported");
         describe_counter!(
             "embgam_teacher_replies_total",
             "The LLM's replies, by whether they name a label"
         );
-        describe_gauge!("embgam_teacher_spent", "What those tokens have cost since the start");
         let with = |key: &'static str, value: &str| {
             [("classifier", classifier.to_owned()), (key, value.to_owned())]
         };
@@ -128,12 +110,9 @@ impl Chat {
             forms: Mutex::default(),
             terms: Mutex::default(),
             has_list: false.into(),
-            billed: Mutex::default(),
-            tokens: ["input", "output"]
-                .map(|kind| counter!("embgam_teacher_tokens_total", &with("kind", kind))),
+            meter: Meter::new(classifier),
             replies: ["no_label", "label"]
                 .map(|outcome| counter!("embgam_teacher_replies_total", &with("outcome", outcome))),
-            spent: gauge!("embgam_teacher_spent", "classifier" => classifier.to_owned()),
         })
     }
 
@@ -179,14 +158,7 @@ impl Chat {
     }
 
     pub(super) fn count_usage(&self, usage: Usage) {
-        let Usage { input, output, .. } = usage;
-        self.tokens[0].increment(input);
-        self.tokens[1].increment(output);
-        let money = cost_of(usage, self.prices);
-        self.spent.increment(money.unwrap_or_default());
-        let mut billed = locked(&self.billed);
-        billed.tokens += input as f64 + output as f64;
-        billed.money = money.map(|money| money + billed.money.unwrap_or_default());
+        self.meter.count(usage, self.prices);
     }
 
     pub(super) fn counted(&self, answer: Reply) -> Reply {
@@ -229,6 +201,6 @@ impl Protocol for Chat {
     }
 
     fn billed(&self) -> Option<Bill> {
-        Some(*locked(&self.billed)).filter(|bill| bill.tokens > 0.0)
+        self.meter.bill()
     }
 }

@@ -13,8 +13,9 @@ use http::{HeaderMap, Method, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::chat::{COMPLETIONS, Chat, locked};
+use super::chat::{COMPLETIONS, Chat};
 use super::reply::Completion;
+use crate::watch::locked;
 
 /// A client may set these as it likes.
 const SAMPLING_KEYS: [&str; 2] = ["temperature", "top_p"];

@@ -1,0 +1,1 @@
+"""Measures `emb-gam serve --llm`."""
