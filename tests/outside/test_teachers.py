@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Literal
 
 import openai
+import pydantic
 import pytest
 from as_gguf import save_as_gguf
 from conftest import ROOT, existing
@@ -19,6 +21,7 @@ from openai.types.chat import ChatCompletionMessageParam
 from routers import Router, messages, server, wait_until
 
 import embgam
+from scripts.proxy.replay import proxy
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Is the review positive or negative? Reply with one word."
@@ -74,6 +77,30 @@ def test_kserves_own_server_is_a_teacher(model, emb_gam, sst2_dictionary, tmp_pa
     assert answers[1].confidence == pytest.approx(0.8 if model == "scores" else 1)
 
 
+class Review(pydantic.BaseModel):
+    sentiment: Literal["negative", "positive"]
+
+
+def check_proxy_before_llama_cpp(emb_gam, url, folder):
+    """Its replies under a schema, whole and streamed, become one task's classes."""
+    folder.mkdir()
+    with proxy(emb_gam, f"{url}/v1", folder) as origin:
+        chat = openai.OpenAI(base_url=f"{origin}/v1", api_key="unused").chat.completions
+        for number in range(200):
+            text = f"{number} " + ["It was awful. Negative.", "It was great."][number // 2 % 2]
+            said = [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]
+            asked = {"model": "m", "messages": said, "response_format": Review, "temperature": 0}
+            if number % 2:
+                assert chat.parse(**asked).choices[0].message.parsed
+            else:
+                with chat.stream(**asked) as stream:
+                    assert stream.get_final_completion().choices[0].message.parsed
+            if "found a classification task" in (folder / "log").read_text():
+                break
+    (task,) = (json.loads(it.read_text())["task"] for it in folder.glob("router-task-*.json"))
+    assert sorted(task["classes"]["labels"]) == ["negative", "positive"]
+
+
 def test_llama_cpp_keeps_to_the_labels_and_says_how_sure_it_is(emb_gam, sst2_dictionary, tmp_path):
     (tmp_path / "prompt.txt").write_text(PROMPT)
     save_as_gguf(CHAT_MODEL, tmp_path / "chat.gguf")
@@ -88,6 +115,7 @@ def test_llama_cpp_keeps_to_the_labels_and_says_how_sure_it_is(emb_gam, sst2_dic
             clear, mild = (
                 router.classify([text], min_threshold=1).predictions[0] for text in texts
             )
+        check_proxy_before_llama_cpp(emb_gam, url, tmp_path / "proxy")
     assert (clear.route, mild.route) == (messages.ROUTE_FALLBACK,) * 2
     assert (clear.label, mild.label) == ("NEGATIVE", "POSITIVE")
     assert 0.5 < mild.confidence < 0.95 < clear.confidence

@@ -23,7 +23,7 @@ use self::cost::Price;
 pub use self::cost::Savings;
 use self::crossed::Crossing;
 pub use self::lesson::Lesson;
-use self::regressions::Crossed;
+use self::regressions::{Crossed, FOLDS};
 use self::split::Parts;
 pub use self::split::{balanced_sample, check_count};
 use crate::cascade::Cascade;
@@ -177,11 +177,11 @@ impl Learner<'_> {
             let crossing = Crossing::of(lessons, sampled, self.promise.max_disagreement);
             let learned = crossing.distinct.iter().filter(|it| it.taught.is_some()).count();
             split::check_training(learned)?;
-            let Crossed { dictionary, evaluation, folds } =
+            let Crossed { dictionary, evaluation } =
                 self.cross_fit(&crossing, (&texts[..sampled], &answers[..sampled]))?;
             let (evaluation, certificate) =
                 certifier.certify_scored(evaluation, &crossing.is_different);
-            let certificate = Certificate { folds: Some(folds), ..certificate };
+            let certificate = Certificate { folds: Some(FOLDS), ..certificate };
             return Ok(self.learned((dictionary, learned), (evaluation, certificate), price));
         }
 

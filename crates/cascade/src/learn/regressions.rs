@@ -17,6 +17,8 @@ use crate::tier::Tier;
 
 /// Regressions learn little from more.
 pub(super) const MOST_REGRESSED: usize = 100_000;
+/// More would leave more texts to each fold's student, for a gain too small to measure.
+pub(super) const FOLDS: usize = 10;
 /// Where other texts certify, folds serve only to weigh the regressions.
 const FOLDS_TO_BLEND: usize = 3;
 
@@ -24,7 +26,6 @@ const FOLDS_TO_BLEND: usize = 3;
 pub(super) struct Crossed<'a> {
     pub(super) dictionary: Arc<Dictionary>,
     pub(super) evaluation: Evaluation<'a>,
-    pub(super) folds: usize,
 }
 
 impl Learner<'_> {
@@ -60,8 +61,7 @@ impl Learner<'_> {
         let (examples, texts) = (self.examples(distinct)?, distinct.iter().map(|it| it.text));
         let texts = Vec::from_iter(texts);
         let (trainer, taught) = self.trainer(&texts, distinct, groups.iter().copied(), true)?;
-        let folds = trainer.affordable_folds();
-        let fitted = trainer.fit(&taught, folds, self.progress)?;
+        let fitted = trainer.fit(&taught, FOLDS, self.progress)?;
         let (dictionary, cascade) = self.assemble(&examples, &trainer, &fitted)?;
         let cascade = cascade.gated(Familiarity::learn(rows, self.facts.max_tokens));
 
@@ -83,7 +83,7 @@ impl Learner<'_> {
             row.guesses.push(Guess { answer, sureness: if counts { sureness } else { 0.0 } });
             row.probabilities.extend(probabilities);
         }
-        Ok(Crossed { dictionary, evaluation: Evaluation { cascade, ..evaluation }, folds })
+        Ok(Crossed { dictionary, evaluation: Evaluation { cascade, ..evaluation } })
     }
 
     fn trainer<'t, 'l>(

@@ -25,8 +25,6 @@ const FIRST_SAMPLE_SHARE: f64 = 0.4;
 /// A sample of n texts from this many times √n ÷ n of the traffic balances the calls that it takes
 /// against the coverage that a narrower margin gives.
 const SAMPLE_SCALE: f64 = 4.0;
-/// The same for a sample that is kept from round to round, as a share of the cheap answers.
-const KEPT_SAMPLE_SCALE: f64 = 2.0;
 const LEAST_SAMPLE_SHARE: f64 = 0.02;
 /// Texts this near their age go with the first that reaches it, so that a file is seldom rewritten.
 const NEARLY_EXPIRED: f64 = 0.97;
@@ -87,7 +85,9 @@ impl CaptureConfig {
     pub fn share_to_sample(&self, certified: Option<&Certificate>) -> f64 {
         let scaled = |scale: f64, it: &Certificate| scale / (it.texts as f64).sqrt();
         let falling = match certified {
-            Some(it) if it.folds.is_some() => scaled(KEPT_SAMPLE_SCALE / it.coverage, it).min(1.0),
+            // This sample is kept, and a text for it costs a call only where a tier is sure. So it
+            // is best drawn early, while the coverage is low.
+            Some(it) if it.folds.is_some() => scaled(it.coverage.powi(-2), it).min(1.0),
             Some(it) => scaled(SAMPLE_SCALE, it).min(FIRST_SAMPLE_SHARE),
             None => FIRST_SAMPLE_SHARE,
         };

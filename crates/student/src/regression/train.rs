@@ -119,11 +119,6 @@ impl<'t> Trainer<'t> {
         (self.texts.len(), self.labels.len(), self.head)
     }
 
-    /// As many as cost little time. More leave more texts to each fold's student.
-    pub fn affordable_folds(&self) -> usize {
-        if self.labels.len() <= FEW_CLASSES { 10 } else { 5 }
-    }
-
     pub fn fit(
         &self,
         lessons: &[Taught<'_>],
