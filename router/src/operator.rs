@@ -1,18 +1,17 @@
 //! The operator's token, which shows texts and changes things. A caller's token does neither.
 
 use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use emb_gam_serving::Tokens;
 use emb_gam_site::Config;
 
-use crate::service::Service;
+use crate::service::{Service, load_operators};
 use crate::threads::blocking;
 
-pub(crate) const PAGE: &str = "/ui";
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 struct TokenFile {
@@ -46,17 +45,6 @@ pub(crate) fn follow_files(service: &Arc<Service>, config: &Config, page: String
             state = back;
         }
     });
-}
-
-/// Fails if a caller has any of them.
-pub(crate) fn load_tokens(path: &Path, callers: Option<&Tokens>) -> anyhow::Result<Tokens> {
-    let tokens = Tokens::load(path)?;
-    ensure!(
-        !callers.is_some_and(|callers| callers.shares_any_with(&tokens)),
-        "{} has a token that token_file has too; an operator needs one of their own",
-        path.display()
-    );
-    Ok(tokens)
 }
 
 /// 128 bits from the system, in hexadecimal.
@@ -95,7 +83,7 @@ impl TokenFile {
                 format!("cannot write {}; set operator_token_file", self.path.display())
             })?;
         }
-        load_tokens(&self.path, service.security.tokens.as_ref()).map(Some)
+        load_operators(&self.path, service.security.tokens.as_ref()).map(Some)
     }
 
     /// Only its owner can read it. Of several routers that share the folder, the first one wins.

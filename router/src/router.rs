@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use crate::classifier::Classifier;
 use crate::proxy::Proxy;
 use crate::reload::Reloader;
-use crate::service::{Service, assemble, load_security};
+use crate::service::{PAGE, Service, assemble, load_security};
 use crate::{fronts, learner, metrics, operator, scrape, tasks};
 
 /// A router that may degrade is ready after this long, even if no replica has appeared.
@@ -82,7 +82,7 @@ impl Router {
             let path = config.source.as_ref().map(|(path, _)| path.clone());
             lifecycle.spawn(tasks::keep(service.clone(), path, reload.clone()));
         }
-        operator::follow_files(&service, &config, format!("{scheme}://{http}{}", operator::PAGE));
+        operator::follow_files(&service, &config, format!("{scheme}://{http}{PAGE}"));
         lifecycle.spawn(Reloader::new(service.clone(), config, credentials).run(reload.clone()));
         lifecycle.set_ready(!has_remote_teacher);
 

@@ -1,10 +1,11 @@
 //! All of a router's classifiers, and the files that they are loaded from.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
 use emb_gam_proto::v1::ClassifyResponse;
 use emb_gam_serving::{Lifecycle, Security, ServerTls, Tokens};
@@ -14,11 +15,12 @@ use emb_gam_teachers::LocalModels;
 
 use crate::classifier::{Batch, Classifier};
 use crate::limits::{LimitChecks, Limits};
-use crate::operator;
 use crate::passes::Passes;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 use crate::threads::blocking;
+
+pub(crate) const PAGE: &str = "/ui";
 
 pub(crate) struct Service {
     classifiers: ArcSwap<BTreeMap<String, Arc<Classifier>>>,
@@ -154,12 +156,21 @@ pub(crate) fn load_security(config: &Config) -> anyhow::Result<Security> {
         tls.transpose().context("tls")?,
         config.token_file.as_deref().map(Tokens::load).transpose()?,
     );
-    let operators = config
-        .operator_token_file
-        .as_deref()
-        .map(|file| operator::load_tokens(file, tokens.as_ref()));
+    let operators =
+        config.operator_token_file.as_deref().map(|file| load_operators(file, tokens.as_ref()));
     let operators = operators.transpose().context("operator_token_file")?.unwrap_or_default();
-    Ok(Security { tls, tokens, operators, sign_in_path: Some(operator::PAGE) })
+    Ok(Security { tls, tokens, operators, sign_in_path: Some(PAGE) })
+}
+
+/// Fails if a caller has any of them.
+pub(crate) fn load_operators(path: &Path, callers: Option<&Tokens>) -> anyhow::Result<Tokens> {
+    let tokens = Tokens::load(path)?;
+    ensure!(
+        !callers.is_some_and(|callers| callers.shares_any_with(&tokens)),
+        "{} has a token that token_file has too; an operator needs one of their own",
+        path.display()
+    );
+    Ok(tokens)
 }
 
 /// `served` finds a classifier that is running, whose tiers need not be opened again.

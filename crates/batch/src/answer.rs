@@ -151,7 +151,7 @@ impl Answer {
 
 impl Saliency {
     pub fn new(text: &str, saliency: &TextSaliency, pooling: Pooling, labels: &[String]) -> Self {
-        let words = word_importances(text, saliency, pooling).into_iter();
+        let words = word_importances(text, saliency, pooling, Default::default()).into_iter();
         let importances = words.map(|word| Importance {
             word: word.word,
             importance: word.importance,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use emb_gam_core::model::{Gradient, TextSaliency, TokenSaliency};
-use emb_gam_core::words;
+use emb_gam_core::words::Splitting;
 use serde::{Deserialize, Serialize};
 
 /// How the gradient at an embedding becomes one number.
@@ -27,6 +27,8 @@ pub struct Provenance {
     pub model: String,
     pub gradient: Gradient,
     pub pooling: Pooling,
+    #[serde(default = "Splitting::first")]
+    pub word_splitting: Splitting,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,9 +49,11 @@ pub fn word_importances(
     text: &str,
     saliency: &TextSaliency,
     pooling: Pooling,
+    splitting: Splitting,
 ) -> Vec<WordImportance> {
     let read_up_to = saliency.tokens.iter().map(|token| token.span.end).max().unwrap_or(0);
-    let mut merged: Vec<WordImportance> = words::split(text)
+    let mut merged: Vec<WordImportance> = splitting
+        .split(text)
         .into_iter()
         .take_while(|word| word.span.start < read_up_to)
         .map(|word| WordImportance { word: word.text, span: word.span, importance: 0.0 })
@@ -93,10 +97,15 @@ mod tests {
             .iter()
             .map(|(span, x)| TokenSaliency { span: span.clone(), l2: x.abs(), sum: -x, dot: *x })
             .collect();
-        word_importances(text, &TextSaliency { logits: vec![0.0, 1.0], tokens }, pooling)
-            .into_iter()
-            .map(|word| (word.word, word.importance))
-            .collect()
+        word_importances(
+            text,
+            &TextSaliency { logits: vec![0.0, 1.0], tokens },
+            pooling,
+            Splitting::default(),
+        )
+        .into_iter()
+        .map(|word| (word.word, word.importance))
+        .collect()
     }
 
     #[test]

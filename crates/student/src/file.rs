@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use emb_gam_core::frame::{Fault, Frame, checksum_text};
 use emb_gam_core::head::Head;
-use emb_gam_core::words::RULES;
+use emb_gam_core::words::Splitting;
 use emb_gam_kernels::floats::COLUMN_STEP;
 use half::f16;
 use serde::de::DeserializeOwned;
@@ -46,7 +46,7 @@ struct Header {
     size: Size,
     temperature: f32,
     texts: usize,
-    word_rules: String,
+    word_rules: Splitting,
     words: Vec<String>,
 }
 
@@ -76,7 +76,7 @@ impl Student {
             size: self.size(),
             temperature: self.temperature,
             texts: self.texts,
-            word_rules: RULES.to_owned(),
+            word_rules: self.splitting,
             words: self.vocabulary.words().to_vec(),
         };
         to_body(&header, self.network.matrices().chain([&self.table]).flat_map(|m| &m.values))
@@ -99,8 +99,7 @@ fn decode(body: &[u8]) -> Result<Student, String> {
         && size.layers <= LARGEST.layers
         && (2..=MAX_CLASSES).contains(&labels.len())
         && temperature.is_normal()
-        && temperature > 0.0
-        && word_rules == RULES;
+        && temperature > 0.0;
     if !is_possible {
         return Err("its header is impossible".into());
     }
@@ -114,7 +113,17 @@ fn decode(body: &[u8]) -> Result<Student, String> {
     let places = network.matrices_mut().chain([&mut table]).flat_map(|m| &mut m.values);
     places.zip(numbers(halves)?).for_each(|(place, number)| *place = number);
     let version = checksum_text(body).into();
-    Ok(Student { labels, head, vocabulary, table, network, temperature, texts, version })
+    Ok(Student {
+        labels,
+        head,
+        splitting: word_rules,
+        vocabulary,
+        table,
+        network,
+        temperature,
+        texts,
+        version,
+    })
 }
 
 pub(crate) fn read<T>(

@@ -22,8 +22,14 @@ pub struct Scorer<'s> {
 impl Student {
     /// Make one for a batch or a thread: it reuses its buffers from text to text.
     pub fn scorer(&self) -> Scorer<'_> {
-        let (splitter, tokens, pass, probabilities) = Default::default();
-        Scorer { student: self, splitter, tokens, pass, probabilities }
+        let (tokens, pass, probabilities) = Default::default();
+        Scorer {
+            student: self,
+            splitter: Splitter::new(self.splitting),
+            tokens,
+            pass,
+            probabilities,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 use std::sync::OnceLock;
 
 use emb_gam_core::head::Head;
+use emb_gam_core::words::Splitting;
 
 use crate::matrix::Matrix;
 use crate::network::{Network, Size};
@@ -10,6 +11,7 @@ use crate::vocabulary::Vocabulary;
 pub struct Student {
     pub(crate) labels: Vec<String>,
     pub(crate) head: Head,
+    pub(crate) splitting: Splitting,
     pub(crate) vocabulary: Vocabulary,
     /// A row for each word's id, then one for each of a word's marks.
     pub(crate) table: Matrix,

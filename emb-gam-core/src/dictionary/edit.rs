@@ -5,7 +5,7 @@ use super::{
     Dictionary, DictionaryError, Entry, MAX_ORDER, Node, Scope, check_weights, from_units, to_units,
 };
 use crate::model::top_class;
-use crate::words::{self, is_punctuation};
+use crate::words::is_punctuation;
 
 const MAX_GAIN: f32 = 100.0;
 
@@ -48,7 +48,7 @@ impl Dictionary {
     pub fn set_scopes(&mut self, mut scopes: Vec<Scope>) -> Result<(), DictionaryError> {
         let classes = self.labels.len();
         for (position, scope) in scopes.iter_mut().enumerate() {
-            scope.respell()?;
+            scope.respell(self.splitting())?;
             check_scope(scope, position, classes)
                 .map_err(|problem| DictionaryError::Scope { name: scope.name.clone(), problem })?;
         }
@@ -78,7 +78,7 @@ impl Dictionary {
         count: u32,
     ) -> Result<(), DictionaryError> {
         check_weights(ngram, weights, self.labels.len())?;
-        let words = words::split(ngram);
+        let words = self.splitting().split(ngram);
         if !(1..=MAX_ORDER).contains(&words.len()) {
             return Err(DictionaryError::Ngram(ngram.to_owned()));
         }

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use crate::words::{Key, Splitter, key_of};
+use crate::words::{Key, Splitter, Splitting, key_of};
 
 /// Stands for every word that the lexicon lacks, and for the empty prefix of a single word.
 pub(crate) const UNKNOWN: u32 = 0;
@@ -10,6 +10,7 @@ pub(crate) const UNKNOWN: u32 = 0;
 /// Gives each word and each n-gram an id. An n-gram is its prefix and its last word.
 #[derive(Clone)]
 pub(crate) struct Lexicon {
+    pub(crate) splitting: Splitting,
     short_words: HashMap<Key, u32>,
     long_words: HashMap<Box<str>, u32>,
     extensions: HashMap<(u32, u32), u32>,
@@ -25,6 +26,7 @@ pub(crate) enum Parts {
 impl Default for Lexicon {
     fn default() -> Self {
         Self {
+            splitting: Splitting::default(),
             short_words: HashMap::new(),
             long_words: HashMap::new(),
             extensions: HashMap::new(),
@@ -58,7 +60,7 @@ impl Lexicon {
     }
 
     pub(crate) fn find(&self, ngram: &str) -> Option<u32> {
-        let mut splitter = Splitter::default();
+        let mut splitter = Splitter::new(self.splitting);
         splitter.split(ngram);
         let mut words = (0..splitter.len()).map(|at| self.word_at(&splitter, at));
         let first = words.next().filter(|&word| word != UNKNOWN)?;

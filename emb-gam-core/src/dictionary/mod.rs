@@ -24,6 +24,7 @@ use sketch::Sketch;
 use temperature::Temperature;
 
 use crate::head::Head;
+use crate::words::Splitting;
 
 /// The most words in an n-gram.
 pub const MAX_ORDER: usize = 8;
@@ -124,6 +125,10 @@ impl Dictionary {
 
     pub fn labels(&self) -> &[String] {
         &self.labels
+    }
+
+    pub fn splitting(&self) -> Splitting {
+        self.lexicon.splitting
     }
 
     pub fn head(&self) -> Head {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::DictionaryError;
-use crate::words::spell;
+use crate::words::Splitting;
 
 /// One bit for each of a dictionary's scopes.
 pub(crate) type ScopeSet = u16;
@@ -45,9 +45,9 @@ pub(crate) struct Cue {
 
 impl Scope {
     /// Respells the cues and stops as the splitter gives them.
-    pub(crate) fn respell(&mut self) -> Result<(), DictionaryError> {
+    pub(crate) fn respell(&mut self, splitting: Splitting) -> Result<(), DictionaryError> {
         for word in self.cues.iter_mut().chain(&mut self.stops) {
-            let spelled = spell(word);
+            let spelled = splitting.spell(word);
             if spelled.is_empty() || spelled.contains(' ') {
                 let problem = format!("lists {word:?}, which reads as {spelled:?}: not one word");
                 return Err(DictionaryError::Scope { name: self.name.clone(), problem });

@@ -84,7 +84,7 @@ impl<'d> Scorer<'d> {
     pub(super) fn new(dictionary: &'d Dictionary) -> Self {
         Self {
             dictionary,
-            splitter: Splitter::default(),
+            splitter: Splitter::new(dictionary.splitting()),
             ids: Vec::new(),
             cues: Vec::new(),
             within: Vec::new(),

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::words::spell;
+use crate::words::Splitting;
 
 pub(crate) const MAX_HASHES: usize = 4096;
 
@@ -29,7 +29,8 @@ impl Sketch {
     }
 }
 
+/// Files hold these, so it never changes.
 fn hash(text: &str) -> u32 {
-    let digest = Sha256::digest(spell(text));
+    let digest = Sha256::digest(Splitting::first().spell(text));
     u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]])
 }

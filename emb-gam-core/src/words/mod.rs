@@ -11,11 +11,8 @@ mod tests;
 
 use std::ops::Range;
 
-pub use splitter::Splitter;
 pub(crate) use splitter::{Key, key_of};
-
-/// Names these rules in a dictionary's file. Other rules would need another name.
-pub const RULES: &str = "folded-clitics-1";
+pub use splitter::{Splitter, Splitting};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Word {
@@ -25,23 +22,33 @@ pub struct Word {
     pub span: Range<usize>,
 }
 
+impl Splitting {
+    /// For a file that names none.
+    pub fn first() -> Self {
+        Self::WholeRuns
+    }
+
+    pub fn split(self, text: &str) -> Vec<Word> {
+        let mut splitter = Splitter::new(self);
+        splitter.split(text);
+        let word = |at| Word { text: splitter.text(at).to_owned(), span: splitter.span(at) };
+        (0..splitter.len()).map(word).collect()
+    }
+
+    /// The words of `text` with a space between them: the way a dictionary spells an n-gram.
+    pub fn spell(self, text: &str) -> String {
+        let mut splitter = Splitter::new(self);
+        splitter.split(text);
+        splitter.texts().collect::<Vec<_>>().join(" ")
+    }
+}
+
 pub fn split(text: &str) -> Vec<Word> {
-    let mut splitter = Splitter::default();
-    splitter.split(text);
-    let word = |at| Word { text: splitter.text(at).to_owned(), span: splitter.span(at) };
-    (0..splitter.len()).map(word).collect()
+    Splitting::default().split(text)
 }
 
-/// The words of `text` with a space between them: the way a dictionary spells an n-gram.
 pub fn spell(text: &str) -> String {
-    let mut splitter = Splitter::default();
-    splitter.split(text);
-    splitter.texts().collect::<Vec<_>>().join(" ")
-}
-
-/// Whether it is a whole word of Thai or a like script, as earlier releases stored them.
-pub(crate) fn is_unsplit(word: &str) -> bool {
-    word.contains(normalize::is_unspaced_letter) && split(word).len() > 1
+    Splitting::default().spell(text)
 }
 
 /// Whether a word from [`split`] is only a punctuation mark.

@@ -8,8 +8,14 @@ use unicode_normalization::char::{compose, decompose_compatible, is_combining_ma
 ///
 /// Whatever is still not ASCII afterwards is part of a word, and a character that is a word by
 /// itself has a space on both sides.
-pub(super) fn fold(text: &str, folded: &mut String, sources: &mut Vec<Range<usize>>) {
-    let mut writer = Writer { folded, sources, source: 0..0, last_stands_alone: false };
+pub(super) fn fold(
+    text: &str,
+    cuts_syllables: bool,
+    folded: &mut String,
+    sources: &mut Vec<Range<usize>>,
+) {
+    let mut writer =
+        Writer { cuts_syllables, folded, sources, source: 0..0, last_stands_alone: false };
     for (start, original) in text.char_indices() {
         writer.source = start..start + original.len_utf8();
         match original {
@@ -24,6 +30,7 @@ pub(super) fn fold(text: &str, folded: &mut String, sources: &mut Vec<Range<usiz
 }
 
 struct Writer<'a> {
+    cuts_syllables: bool,
     folded: &'a mut String,
     sources: &'a mut Vec<Range<usize>>,
     source: Range<usize>,
@@ -70,7 +77,7 @@ impl Writer<'_> {
         if is_combining_mark(character) {
             return self.append(character);
         }
-        let is_unspaced = is_unspaced_letter(character);
+        let is_unspaced = self.cuts_syllables && is_unspaced_letter(character);
         if is_unspaced && last.is_some_and(|last| are_one_syllable(last, character)) {
             return self.append(character);
         }
@@ -100,7 +107,7 @@ impl Writer<'_> {
 }
 
 /// Of Thai, Lao, Burmese or Khmer, which put no spaces between words.
-pub(super) fn is_unspaced_letter(character: char) -> bool {
+fn is_unspaced_letter(character: char) -> bool {
     is_in_unspaced_script(character) && character.is_alphabetic()
 }
 

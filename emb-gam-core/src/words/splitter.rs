@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::normalize::fold;
 
 /// A word of at most [`KEY_BYTES`], padded with zeros: it hashes and compares as two integers.
@@ -24,9 +26,21 @@ const fn mixed(word: u128) -> u64 {
     (folded as u64 ^ (folded >> 64) as u64).wrapping_mul(0xbf58_476d_1ce4_e5b9)
 }
 
+/// A stored file names the rules that its words were split by, and keeps them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Splitting {
+    /// A run of Thai or a like script is one word.
+    #[serde(rename = "folded-clitics-1")]
+    WholeRuns,
+    #[default]
+    #[serde(rename = "folded-clitics-2")]
+    Syllables,
+}
+
 /// Holds the words of the last text that it split, in buffers that it reuses.
 #[derive(Debug, Default, PartialEq)]
 pub struct Splitter {
+    splitting: Splitting,
     folded: String,
     /// For each byte of `folded`: 0 in a word, 0xff outside one.
     breaks: Vec<u8>,
@@ -36,6 +50,10 @@ pub struct Splitter {
 }
 
 impl Splitter {
+    pub fn new(splitting: Splitting) -> Self {
+        Self { splitting, ..Self::default() }
+    }
+
     pub fn split(&mut self, text: &str) {
         self.folded.clear();
         self.sources.clear();
@@ -43,7 +61,7 @@ impl Splitter {
             self.folded.push_str(text);
             self.folded.make_ascii_lowercase();
         } else {
-            fold(text, &mut self.folded, &mut self.sources);
+            fold(text, self.splitting == Splitting::Syllables, &mut self.folded, &mut self.sources);
         }
         let end = self.folded.len();
         self.folded.push_str(PADDING);

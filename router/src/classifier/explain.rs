@@ -105,7 +105,7 @@ fn explanation(found: emb_gam_core::Explanation, labels: &[String], room: usize)
 }
 
 fn saliency(text: &str, found: &TextSaliency, labels: &[String], room: usize) -> Saliency {
-    let mut words = (word_importances(text, found, Pooling::Dot).into_iter())
+    let mut words = (word_importances(text, found, Pooling::Dot, Default::default()).into_iter())
         .map(|word| WordImportance {
             word: word.word,
             importance: word.importance,

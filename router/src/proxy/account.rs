@@ -93,6 +93,7 @@ mod tests {
         for name in ["openai-project", "api-key", "x-portkey-virtual-key", "anthropic-beta"] {
             assert_ne!(with((name, "1")), plain, "{name}");
         }
+        assert_eq!(plain.to_string(), "6a326cdca8c38255337f96f11f9468b2", "stored tasks hold it");
         assert_ne!(account(&[("cookie", "a")]).scope, account(&[("cookie", "b")]).scope);
     }
 

@@ -52,10 +52,19 @@ fn thai_without_spaces_is_learned() {
 }
 
 #[test]
-fn a_dictionary_of_whole_thai_words_is_refused_and_not_misread() {
+fn a_released_dictionary_of_whole_thai_words_answers_as_it_did_even_once_edited() {
     let folder = Folder::new();
-    std::fs::copy(fixtures().join("whole-thai-words.egam"), folder.path("old.egam")).unwrap();
-    folder.assert_refuses("classify --dictionary old.egam อาหาร", &["Thai", "learn it again"]);
+    std::fs::copy(fixtures().join("d166534/whole-thai-words.egam"), folder.path("old.egam"))
+        .unwrap();
+    folder.run("edit --dictionary old.egam --set กาแฟเย็น=pos:9 --out new.egam");
+    let weight = |dictionary: &str, text: &str| {
+        let answer =
+            &folder.json_lines(&format!("classify --dictionary {dictionary} --explain {text}"))[0];
+        assert_eq!(answer["contributions"][0]["ngram"], text);
+        answer["contributions"][0]["weight"].as_f64().unwrap()
+    };
+    assert_eq!(["old.egam", "new.egam"].map(|it| weight(it, "อาหาร")), [0.0441; 2]);
+    assert!((weight("new.egam", "กาแฟเย็น") - 9.0).abs() < 0.01);
 }
 
 #[test]

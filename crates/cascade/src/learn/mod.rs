@@ -7,6 +7,8 @@ mod lesson;
 mod made;
 mod regressions;
 mod split;
+#[cfg(test)]
+mod tests;
 mod tiers;
 
 use std::path::Path;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use emb_gam_core::{Dictionary, Facts, Readers, Scope, words};
+use emb_gam_core::{Dictionary, Facts, Readers, Scope};
 use serde::Serialize;
 
 use crate::input::InputArgs;
@@ -86,7 +86,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let look_up = |ngram: &String| {
         let entry = dictionary.entry(ngram);
         Lookup {
-            ngram: words::spell(ngram),
+            ngram: dictionary.splitting().spell(ngram),
             weights: entry.as_ref().map(|entry| ByLabel(labels, entry.weights)),
             count: entry.map(|entry| entry.count),
         }

@@ -83,6 +83,16 @@ fn the_text_may_be_in_any_turn_and_its_habits_are_no_template() {
 }
 
 #[test]
+fn a_stored_task_still_knows_its_requests_and_replies() {
+    let task = TaskFile::load("fixtures/v1.task.json".as_ref()).unwrap();
+    let turns = ["Which?", "Ticket:\nnew"].map(|turn| json!({"role": "user", "content": turn}));
+    let request = Request::read(Api::Chat, json!({ "messages": turns })).unwrap();
+    assert_eq!(task.text_in(&request.slots(Digest::default())), Some("new"));
+    assert_eq!(task.classes.reply("yes").unwrap().0.parts[0].content(), "yes");
+    assert_eq!(task.name(), "task-e5a5da8fc6");
+}
+
+#[test]
 fn many_classes_are_a_task_once_they_repeat() {
     let (mut traffic, mut random) = (Traffic::default(), fastrand::Rng::with_seed(1));
     for number in 0..400 {

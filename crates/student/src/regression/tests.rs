@@ -170,6 +170,15 @@ fn the_released_format_scores_the_same_and_only_under_its_own_encoder() {
 }
 
 #[test]
+fn the_second_format_scores_the_same() {
+    let path = std::path::Path::new("fixtures/v2.encoder.student");
+    let regression = Regression::load(path).unwrap().unwrap();
+    let student = RegressionStudent::new(Some(Arc::new(OneHot("1"))), regression).unwrap();
+    let margin = student.scorer().explain("the lost card").unwrap().margin;
+    assert!((margin - 7.0897).abs() < 1e-3, "{margin}");
+}
+
+#[test]
 fn a_failure_of_the_encoder_is_an_error_and_no_score() {
     let student = trained(&texts(200), true, |text| text.contains("lost"));
     let judged = student.scorer().judge_each(&["card", "fail"], &mut |_, _| panic!("it scored"));

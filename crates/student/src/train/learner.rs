@@ -117,6 +117,7 @@ impl Learner {
         let mut student = Student {
             labels: lessons.labels.to_vec(),
             head: lessons.head,
+            splitting: Default::default(),
             vocabulary: lessons.words.vocabulary.clone(),
             table,
             network: self.network,

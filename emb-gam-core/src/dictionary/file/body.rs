@@ -8,7 +8,7 @@ use crate::dictionary::sketch::{MAX_HASHES, Sketch};
 use crate::dictionary::temperature::Temperature;
 use crate::dictionary::{Dictionary, Facts, MAX_ORDER, Scope, check_weights, from_units, to_units};
 use crate::head::Head;
-use crate::words;
+use crate::words::Splitting;
 
 const MAX_NGRAMS: usize = 1 << 24;
 const MAX_WEIGHTS: usize = 1 << 28;
@@ -19,7 +19,7 @@ struct Description {
     labels: Vec<String>,
     #[serde(default, skip_serializing_if = "Head::is_single")]
     head: Head,
-    word_splitting: String,
+    word_splitting: Splitting,
     intercept: Vec<f32>,
     balance: Vec<f32>,
     scopes: Vec<Scope>,
@@ -35,7 +35,7 @@ pub(super) fn encode(dictionary: &Dictionary) -> Vec<u8> {
     let description = Description {
         labels: dictionary.labels.clone(),
         head: dictionary.head,
-        word_splitting: words::RULES.to_owned(),
+        word_splitting: dictionary.splitting(),
         intercept: dictionary.intercept.clone(),
         balance: dictionary.balance.clone(),
         scopes: dictionary.scopes.clone(),
@@ -125,15 +125,13 @@ pub(super) fn decode(body: &[u8]) -> Result<Dictionary, String> {
         return Err("its description is too long".into());
     }
     let description: Description = serde_json::from_slice(description).map_err(text)?;
-    if description.word_splitting != words::RULES {
-        return Err(format!("it splits words by unknown rules, {:?}", description.word_splitting));
-    }
     let empty = Dictionary::empty(description.labels, description.intercept);
     let mut dictionary = empty.and_then(|empty| empty.with_head(description.head)).map_err(text)?;
     let classes = dictionary.labels.len();
     check_weights("the balance", &description.balance, classes).map_err(text)?;
     let coefficients = &description.temperature.0;
     check_weights("the temperature", coefficients, coefficients.len()).map_err(text)?;
+    dictionary.lexicon.splitting = description.word_splitting;
     dictionary.balance = description.balance;
     dictionary.temperature = description.temperature;
     dictionary.facts = description.facts;
@@ -155,11 +153,6 @@ fn decode_ngrams(dictionary: &mut Dictionary, body: &mut Reader<'_>) -> Result<(
     let longer_count = prefixes.0.iter().filter(|&&byte| byte < 0x80).count();
     if !fits(word_count + longer_count, dictionary.labels.len()) {
         return Err("it holds more n-grams than a dictionary may".into());
-    }
-    if 2 * words.clone().filter(|word| words::is_unsplit(word)).count() > word_count {
-        return Err("it holds whole words of Thai, Lao, Burmese or Khmer, which no text matches \
-                    any more; fit or learn it again"
-            .into());
     }
     for (id, word) in (1..).zip(words) {
         if word.is_empty() || dictionary.add_word(word) != id {

@@ -36,7 +36,7 @@ pub(super) fn checked(scopes: &[Scope]) -> Result<Vec<Scope>, FitError> {
         return Err(FitError::Data(format!("a fit tries at most {most} scopes")));
     }
     let mut scopes = scopes.to_vec();
-    scopes.iter_mut().try_for_each(Scope::respell)?;
+    scopes.iter_mut().try_for_each(|scope| scope.respell(Default::default()))?;
     Ok(scopes)
 }
 

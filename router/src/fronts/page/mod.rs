@@ -16,8 +16,8 @@ use serde_json::json;
 
 use super::http::Payload;
 use super::operating::{Error, Reply, find, read};
-use crate::operator::{PAGE, secret};
-use crate::service::Service;
+use crate::operator::secret;
+use crate::service::{PAGE, Service};
 use crate::status::Status;
 use crate::threads::blocking;
 

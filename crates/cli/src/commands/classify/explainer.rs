@@ -40,7 +40,9 @@ impl Rules {
     }
 
     fn fired(&self, text: &str, saliency: &TextSaliency) -> FiredRule {
-        let found = self.list.first_match(&word_importances(text, saliency, self.source.pooling));
+        let words =
+            word_importances(text, saliency, self.source.pooling, self.source.word_splitting);
+        let found = self.list.first_match(&words);
         FiredRule {
             number: found.number,
             label: found.rule.label.clone(),

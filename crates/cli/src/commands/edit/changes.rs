@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use emb_gam_core::{Dictionary, words};
+use emb_gam_core::Dictionary;
 
 use crate::sheet;
 
@@ -104,7 +104,7 @@ fn replace(
         Some(weights) => dictionary.set(ngram, weights)?,
         None => _ = dictionary.remove(ngram),
     }
-    let ngram = words::spell(ngram);
+    let ngram = dictionary.splitting().spell(ngram);
     Ok(match (old, dictionary.weights(&ngram)) {
         (None, Some(new)) => Some(format!("added {ngram:?} with {new:?}")),
         (Some(old), None) => Some(format!("removed {ngram:?}, which had {old:?}")),

@@ -138,13 +138,18 @@ pub(super) fn from_model(args: &Args, aim: &Aim) -> anyhow::Result<Corpus> {
         let texts: Vec<&str> = chunk.iter().map(|example| &*example.text).collect();
         let saliencies = explainer.saliency(&texts).map_err(anyhow::Error::from_boxed)?;
         for (example, saliency) in chunk.iter_mut().zip(saliencies) {
-            let words = word_importances(&example.text, &saliency, pooling).into_iter();
+            let words =
+                word_importances(&example.text, &saliency, pooling, Default::default()).into_iter();
             (example.words, example.importances) = words.map(|w| (w.word, w.importance)).unzip();
             example.class = top_class(&saliency.logits);
         }
         progress.advance(chunk.len());
     }
-    Ok(Corpus { source: Some(Provenance { model, gradient, pooling }), labels, examples })
+    Ok(Corpus {
+        source: Some(Provenance { model, gradient, pooling, word_splitting: Default::default() }),
+        labels,
+        examples,
+    })
 }
 
 fn unexplained_texts(args: &Args) -> anyhow::Result<Vec<Example>> {
