@@ -96,7 +96,7 @@ impl<'a> TableLearner<'a> {
         let budget = promise.max_disagreement;
         let rounds = Rounds { texts: &texts, copies: &copies, budget, answers, progress };
         let (least_share, random) =
-            (sampled_share(promise, size, |_| pool.rows as f64), rounds.random_texts().1);
+            (sampled_share(promise, size, |_| pool.rows as f64), rounds.random_texts());
         if least_share + random as f64 / texts.len() as f64 > MOST_AT_RANDOM {
             return Ok(None);
         }

@@ -6,22 +6,25 @@ use std::sync::Arc;
 
 use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::Progress;
-use emb_gam_student::{Fitted, Taught, Trainer};
+use emb_gam_student::{Taught, Trainer};
 
 use super::answers::Answers;
-use super::student::{Student, judge_pool};
+use super::student::{Student, guess, judge_pool};
 use crate::cascade::Guess;
 use crate::teacher::Reply;
 
 /// The first lessons are random: this share of the pool, or this many, or this many for each class.
 const FIRST: (f64, usize, usize) = (0.03, 100, 3);
-/// The gauge is other random texts, which show how many are still too unsure. It is large enough
-/// for the budget to allow this many losses, unless that is more than this share of the pool.
+/// Each is judged by a fold's student that has not seen it, which shows how many texts are still too
+/// unsure. They are enough for the budget to allow this many losses, up to this share of the pool.
 const GAUGE: (f64, f64) = (8.0, 0.1);
 /// A certificate can spend about this share of the budget.
 const SPENDABLE: f64 = 0.7;
-const MOST_ROUNDS: usize = 10;
-const FOLDS: usize = 3;
+const MOST_ROUNDS: usize = 24;
+const FOLDS: usize = 5;
+/// A round asks about one in this many of the unsure texts, since the next student will be sure of
+/// some, and adds no more than that share to the lessons.
+const STEP: usize = 4;
 /// Of the pool. Fewer unsure texts are not worth another fit.
 const FEWEST_UNSURE: f64 = 0.02;
 
@@ -43,11 +46,11 @@ pub(super) struct Asked {
 }
 
 impl Rounds<'_> {
-    /// How many of the first texts are the gauge, and how many are asked about with them.
-    pub(super) fn random_texts(&self) -> (usize, usize) {
+    /// How many of the first texts are asked about before there is a student.
+    pub(super) fn random_texts(&self) -> usize {
         let (texts, classes) = (self.texts.len() as f64, self.answers.teacher.facts().labels.len());
-        let gauge = (GAUGE.0 / self.budget).min(GAUGE.1 * texts) as usize;
-        (gauge, gauge + ((FIRST.0 * texts) as usize).max(FIRST.1).max(FIRST.2 * classes))
+        let gauge = (GAUGE.0 / self.budget).min(GAUGE.1 * texts).max(FIRST.0 * texts) as usize;
+        gauge.max(FIRST.1).max(FIRST.2 * classes)
     }
 
     /// `tell` hears of the coverage after each round.
@@ -58,48 +61,43 @@ impl Rounds<'_> {
     ) -> anyhow::Result<(Student, Asked)> {
         let (facts, all) = (self.answers.teacher.facts(), self.texts.len());
         let mut trainer = Trainer::new(self.texts, &facts.labels, facts.head);
-        let (gauge, random) = self.random_texts();
-        let mut asked = Asked { replies: vec![None; all], coverage: 0.0 };
-        let mut next = Vec::from_iter(0..random);
+        let gauge = self.random_texts();
+        let (mut replies, mut next) = (vec![None; all], Vec::from_iter(0..gauge));
         // A text of the gauge that a round would have taken can no longer be lost.
         let mut is_taken = vec![false; gauge];
-        for _ in 0..MOST_ROUNDS {
+        for round in 1.. {
             let texts = Vec::from_iter(next.iter().map(|&at| self.texts[at]));
             for (&at, reply) in next.iter().zip(self.answers.ask(&texts, self.progress)?) {
-                asked.replies[at] = Some(reply);
+                replies[at] = Some(reply);
             }
+            let lessons = lessons(&replies)?;
             if let Some(encoder) = encoder.take() {
-                trainer.try_encoder(encoder, &lessons(&asked.replies, 0)?, self.progress)?;
+                trainer.try_encoder(encoder, &lessons, self.progress)?;
             }
-            let rows = judge_pool(&trainer, &self.fit(&trainer, &asked.replies, gauge)?);
-            let guesses = Vec::from_iter(rows.iter().map(|row| row.guesses[0]));
-            let threshold = self.threshold(&guesses, &asked.replies[..gauge], &is_taken);
-            next = (0..all).filter(|&at| asked.replies[at].is_none()).collect();
+            let fitted = trainer.fit(&lessons, FOLDS, self.progress)?;
+            let rows = judge_pool(&trainer, &fitted);
+            let mut guesses = Vec::from_iter(rows.iter().map(|row| row.guesses[0]));
+            for (lesson, held_out) in lessons.iter().zip(&fitted.held_out) {
+                guesses[lesson.row] =
+                    held_out.as_ref().map(|it| guess(facts.head, it)).unwrap_or_default();
+            }
+            let threshold = self.threshold(&guesses, &replies[..gauge], &is_taken);
+            next = (0..all).filter(|&at| replies[at].is_none()).collect();
             let unsure = next.iter().filter(|&&at| guesses[at].sureness <= threshold).count();
-            asked.coverage = (next.len() - unsure) as f64 / all as f64;
-            tell(asked.coverage);
-            if (unsure as f64) < FEWEST_UNSURE * all as f64 {
-                break;
+            let coverage = (next.len() - unsure) as f64 / all as f64;
+            tell(coverage);
+            if round == MOST_ROUNDS || (unsure as f64) < FEWEST_UNSURE * all as f64 {
+                let student = Student::new(trainer.student(&fitted), self.texts, rows);
+                return Ok((student, Asked { replies, coverage }));
             }
             // One call settles every copy of a text.
             let at_stake = |at: usize| self.copies[at] as f32 * (1.0 - guesses[at].sureness);
             next.sort_by(|&a, &b| at_stake(b).total_cmp(&at_stake(a)));
-            // The next student will be sure of some of the unsure texts.
-            next.truncate((unsure / 3).min((all - next.len()) / 2));
+            next.truncate(unsure.min(all - next.len()).div_ceil(STEP));
             let least = next.last().map_or(f32::INFINITY, |&at| at_stake(at));
             is_taken.iter_mut().enumerate().for_each(|(at, is)| *is |= at_stake(at) > least);
         }
-        let fitted = self.fit(&trainer, &asked.replies, 0)?;
-        Ok((Student::new(self.texts, &trainer, &fitted), asked))
-    }
-
-    fn fit(
-        &self,
-        trainer: &Trainer<'_>,
-        replies: &[Option<Reply>],
-        first: usize,
-    ) -> anyhow::Result<Fitted> {
-        Ok(trainer.fit(&lessons(replies, first)?, FOLDS, self.progress)?)
+        unreachable!("the last round returns")
     }
 
     /// Where the gauge suggests that the certificate will put it.
@@ -112,9 +110,8 @@ impl Rounds<'_> {
     }
 }
 
-/// Of the texts from `first` on.
-fn lessons(replies: &[Option<Reply>], first: usize) -> anyhow::Result<Vec<Taught<'_>>> {
-    let lessons = replies.iter().enumerate().skip(first).filter_map(|(row, reply)| {
+fn lessons(replies: &[Option<Reply>]) -> anyhow::Result<Vec<Taught<'_>>> {
+    let lessons = replies.iter().enumerate().filter_map(|(row, reply)| {
         Some(Taught { row, group: row, logits: &reply.as_ref()?.answer()?.logits })
     });
     let lessons: Vec<_> = lessons.collect();

@@ -18,9 +18,8 @@ pub(super) struct Student {
 }
 
 impl Student {
-    pub(super) fn new(pool: &[&str], trainer: &Trainer<'_>, fitted: &Fitted) -> Self {
-        let pool = pool.iter().map(|&text| text.to_owned()).zip(judge_pool(trainer, fitted));
-        Self { regression: trainer.student(fitted), pool: pool.collect() }
+    pub(super) fn new(regression: RegressionStudent, pool: &[&str], judged: Vec<Row>) -> Self {
+        Self { regression, pool: pool.iter().map(|&text| text.to_owned()).zip(judged).collect() }
     }
 
     /// Each has one guess.
@@ -54,7 +53,7 @@ fn row(head: Head, probabilities: Vec<f32>, is_known: bool) -> Row {
 }
 
 /// Among many classes, the lead over the runner-up says more than the probability does.
-fn guess(head: Head, probabilities: &[f32]) -> Guess {
+pub(super) fn guess(head: Head, probabilities: &[f32]) -> Guess {
     if !head.is_single() {
         let (answer, sureness) = head.read(0, probabilities);
         return Guess { answer, sureness };
