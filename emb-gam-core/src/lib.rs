@@ -17,6 +17,6 @@ pub mod words;
 pub use atomic::{AtomicFile, Readers, write_atomically};
 pub use cache_folder::cache_folder;
 pub use dictionary::{
-    Contribution, Dictionary, DictionaryError, Entry, Explanation, Facts, MAX_ORDER, Reach, Scope,
+    Contribution, Dictionary, DictionaryError, Entry, Explanation, MAX_ORDER, Origin, Reach, Scope,
     Score, Scorer,
 };

@@ -5,7 +5,7 @@ use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::types::Float32Type;
 use arrow_array::{Array, RecordBatch, RecordBatchIterator};
 use arrow_schema::Schema;
-use emb_gam_batch::{Answer, Brief, Counts, Head};
+use emb_gam_batch::{Brief, Counts, Head, RowAnswer};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -42,10 +42,10 @@ impl Answers {
     /// `explained` has the texts if their explanations are to be kept.
     pub(crate) fn add(
         &mut self,
-        answers: Vec<Option<Answer>>,
+        answers: Vec<Option<RowAnswer>>,
         explained: Option<&[Option<&str>]>,
     ) -> anyhow::Result<()> {
-        let explanation = |(text, answer): (&Option<&str>, &Option<Answer>)| {
+        let explanation = |(text, answer): (&Option<&str>, &Option<RowAnswer>)| {
             let json = answer.as_ref().map(serde_json::to_string).transpose()?;
             anyhow::Ok(text.map(str::to_owned).zip(json))
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use emb_gam_batch::Answer;
+use emb_gam_batch::RowAnswer;
 use emb_gam_batch::answer::Probabilities;
 use emb_gam_cascade::Route;
 use emb_gam_cascade::teacher::Failure;
@@ -33,7 +33,7 @@ impl Described {
 /// Has the function answer the rows that the tiers left, and gives the spare classes the names that
 /// it has shown by now.
 pub(crate) fn complete(
-    answers: &mut [Option<Answer>],
+    answers: &mut [Option<RowAnswer>],
     texts: &[Option<&str>],
     caller: &Caller,
 ) -> anyhow::Result<()> {
@@ -45,11 +45,11 @@ pub(crate) fn complete(
     let labels: Arc<[String]> = labels.into();
     for ((answer, _), reply) in unsure.into_iter().zip(replies) {
         let contributions = answer.contributions.is_some().then(Vec::new);
-        *answer = reply.map_or_else(Answer::unanswered, |values| {
+        *answer = reply.map_or_else(RowAnswer::unanswered, |values| {
             let (class, labels) = (top_class(&values), labels.clone());
-            Answer {
+            RowAnswer {
                 contributions,
-                ..Answer::new(class, Probabilities { labels, values }, Route::Teacher)
+                ..RowAnswer::new(class, Probabilities { labels, values }, Route::Teacher)
             }
         });
     }

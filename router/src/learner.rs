@@ -15,7 +15,7 @@ use emb_gam_core::fit::Progress;
 use emb_gam_serving::{Lifecycle, Vital};
 use emb_gam_site::Site;
 use emb_gam_site::capture::CaptureConfig;
-use emb_gam_site::learning::{Observer, Pace, Recipe, Rounds, Wait, Workshop, reviewer_of};
+use emb_gam_site::learning::{Observer, Recipe, Rounds, Urgency, Wait, Workshop, reviewer_of};
 use emb_gam_teachers::ModelOptions;
 use metrics::{counter, gauge};
 use tokio::runtime::Handle;
@@ -156,7 +156,7 @@ impl Learner {
             Some(rounds) => rounds,
             none => none.insert(Rounds::of(Site::open(&self.config, Some(name), None)?)?),
         };
-        let wait = rounds.wait(facts, Pace::WhenWorthIt)?;
+        let wait = rounds.wait(facts, Urgency::WhenWorthIt)?;
         leads.set(u8::from(wait != Some(Wait::ForLead)));
         classifier.ledger().activity = match wait {
             Some(Wait::ForSample { texts, wanted, .. }) => {
@@ -212,10 +212,11 @@ impl Learner {
         let (learned, rival) = round?;
         let (certificate, seconds) = (&learned.certificate, started.elapsed().as_secs());
         let found = format!(
-            "a cascade from {} texts that covers {:.1}%, certified on {} others for {}",
+            "a cascade from {} texts that covers {:.1}%, certified on {} {} for {}",
             learned.training_texts,
             100.0 * certificate.coverage,
             certificate.texts,
+            certificate.folds.map_or("others", |_| "of them by cross-fitting"),
             certificate.promise
         );
         classifier.ledger().last_round = (rival == Rival::NoDearer)

@@ -23,4 +23,4 @@ mod threads;
 
 pub use fronts::explained::reasons;
 pub use router::{Router, check, serve};
-pub use status::{Answer, Level};
+pub use status::{Finding, Severity};

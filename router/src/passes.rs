@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use emb_gam_llm::{Passed, Reason};
+use emb_gam_llm::{PassReason, Passed};
 use serde::Serialize;
 
 use crate::threads::locked;
@@ -12,7 +12,7 @@ use crate::threads::locked;
 #[derive(Default)]
 pub(crate) struct Passes(Mutex<BTreeMap<String, Counts>>);
 
-type Counts = BTreeMap<Reason, (u64, Passed)>;
+type Counts = BTreeMap<PassReason, (u64, Passed)>;
 
 #[derive(Serialize)]
 pub(crate) struct Pass {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use emb_gam_llm::Reason;
+use emb_gam_llm::PassReason;
 use tokio::sync::Notify;
 
 use crate::proxy::{Newcomer, Proxy};
@@ -55,7 +55,7 @@ async fn hand_over(service: &Service, proxy: &Proxy) {
 /// Says whether the YAML has a task that is not served.
 async fn store(proxy: &Proxy, config: Option<&PathBuf>) -> bool {
     let is_due = |it: &&mut Newcomer| match it.offered {
-        Some(at) => it.reason != Reason::Learning && at.elapsed() > OFFER_AGAIN_AFTER,
+        Some(at) => it.reason != PassReason::Learning && at.elapsed() > OFFER_AGAIN_AFTER,
         None => true,
     };
     let due = Vec::from_iter(proxy.search().newcomers.iter_mut().filter(is_due).map(|it| {
@@ -69,11 +69,11 @@ async fn store(proxy: &Proxy, config: Option<&PathBuf>) -> bool {
             emb_gam_site::proxy::add_task(&config.context("this router has no YAML file")?, &task)
         };
         let (reason, why) = match blocking(add).await {
-            Ok(true) => (Reason::Learning, String::new()),
-            Ok(false) => (Reason::TooManyTasks, "proxy.max_tasks leaves no room for it".into()),
-            Err(error) => (Reason::CannotStore, format!("{error:#}")),
+            Ok(true) => (PassReason::Learning, String::new()),
+            Ok(false) => (PassReason::TooManyTasks, "proxy.max_tasks leaves no room for it".into()),
+            Err(error) => (PassReason::CannotStore, format!("{error:#}")),
         };
-        if reason == Reason::Learning {
+        if reason == PassReason::Learning {
             has_news = true;
             tracing::info!(classifier = name, model, "found a classification task in the traffic");
         } else if reason != before {
@@ -81,7 +81,7 @@ async fn store(proxy: &Proxy, config: Option<&PathBuf>) -> bool {
         }
         for newcomer in proxy.search().newcomers.iter_mut().filter(|it| it.task.name() == name) {
             newcomer.reason = reason;
-            newcomer.lessons.retain(|_| reason == Reason::Learning);
+            newcomer.lessons.retain(|_| reason == PassReason::Learning);
         }
     }
     has_news

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use emb_gam_cascade::Route;
 use emb_gam_cascade::reasons::Reasons;
 use emb_gam_core::model::{TextSaliency, top_class};
-use emb_gam_rules::{Pooling, word_importances};
+use emb_gam_rules::{GradientPooling, word_importances};
 use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
-pub struct Answer {
+pub struct RowAnswer {
     /// An unanswered text has no label, confidence or probabilities.
     pub label: Option<String>,
     /// Of a multi-label classifier, all that apply. `label` is the likeliest.
@@ -24,7 +24,7 @@ pub struct Answer {
     pub truncated: bool,
     /// Empty for the model's answers, and absent without `--explain`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub contributions: Option<Vec<Contribution>>,
+    pub contributions: Option<Vec<NgramWeight>>,
     #[serde(flatten)]
     pub margin: Option<Margin>,
     #[serde(flatten)]
@@ -43,7 +43,7 @@ pub struct Probabilities {
 
 /// Offsets are UTF-8 bytes of the text, as over gRPC.
 #[derive(Serialize)]
-pub struct Contribution {
+pub struct NgramWeight {
     pub ngram: String,
     pub weight: f32,
     pub start: usize,
@@ -87,7 +87,7 @@ pub struct FiredRule {
     pub evidence: Vec<String>,
 }
 
-impl Answer {
+impl RowAnswer {
     /// Every key that one can have.
     pub const KEYS: [&str; 16] = [
         "label",
@@ -150,7 +150,12 @@ impl Answer {
 }
 
 impl Saliency {
-    pub fn new(text: &str, saliency: &TextSaliency, pooling: Pooling, labels: &[String]) -> Self {
+    pub fn new(
+        text: &str,
+        saliency: &TextSaliency,
+        pooling: GradientPooling,
+        labels: &[String],
+    ) -> Self {
         let words = word_importances(text, saliency, pooling, Default::default()).into_iter();
         let importances = words.map(|word| Importance {
             word: word.word,

@@ -9,7 +9,7 @@ use arrow_schema::Field;
 use emb_gam_data::Column;
 use serde::{Serialize, Serializer};
 
-use crate::{Answer, Head};
+use crate::{Head, RowAnswer};
 
 const DEGRADED: &str = "degraded";
 const UNANSWERED: &str = "unanswered";
@@ -36,8 +36,8 @@ pub struct Brief {
     pub truncated: bool,
 }
 
-impl From<Answer> for Brief {
-    fn from(Answer { label, labels, confidence, route, truncated, .. }: Answer) -> Self {
+impl From<RowAnswer> for Brief {
+    fn from(RowAnswer { label, labels, confidence, route, truncated, .. }: RowAnswer) -> Self {
         let (label, confidence) = label.zip(confidence).unwrap_or_default();
         Self { label, labels, confidence, route, truncated }
     }

@@ -6,7 +6,7 @@ use anyhow::Context;
 use emb_gam_core::Readers;
 
 use crate::journal::Journal;
-use crate::output::{Format, Writer};
+use crate::output::{OutputFormat, Writer};
 use crate::paid::Paid;
 use crate::{Asked, Brief, Counts, Input, Source, texts_in};
 
@@ -39,7 +39,7 @@ impl Job<'_> {
     pub fn run(&self, input: Input) -> anyhow::Result<Counts> {
         let failed = || format!("cannot write {}", self.output.display());
         let file = self.readers.create(self.output).with_context(failed)?;
-        let (format, head) = (Format::of(self.output)?, self.source.head());
+        let (format, head) = (OutputFormat::of(self.output)?, self.source.head());
         let mut writer =
             Writer::new(file, format, head, input.is_from_excel()).with_context(failed)?;
         let identity = format!("{} {}", self.source.identity(), self.at_least);

@@ -13,7 +13,7 @@ mod remote;
 mod source;
 mod table;
 
-pub use answer::Answer;
+pub use answer::RowAnswer;
 pub use brief::{Brief, Counts};
 pub use emb_gam_cascade::Head;
 pub use job::{Job, Unfinished};

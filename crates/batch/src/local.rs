@@ -6,10 +6,10 @@ use bert_fallback::ModelOptions;
 use emb_gam_cascade::{Bar, Cascade, Head, PatientTeacher, Route};
 use emb_gam_core::Explanation;
 use emb_gam_core::head::name_of_rival;
-use emb_gam_rules::Pooling;
+use emb_gam_rules::GradientPooling;
 use emb_gam_site::Assembly;
 
-use crate::answer::{Answer, Contribution, Margin, Probabilities, Saliency};
+use crate::answer::{Margin, NgramWeight, Probabilities, RowAnswer, Saliency};
 use crate::{Asked, Source};
 
 /// Without a teacher, these take milliseconds.
@@ -47,8 +47,8 @@ impl Local {
         })
     }
 
-    fn add_explanation(&self, answer: &mut Answer, explanation: Explanation) {
-        let contributions = explanation.contributions.into_iter().map(|found| Contribution {
+    fn add_explanation(&self, answer: &mut RowAnswer, explanation: Explanation) {
+        let contributions = explanation.contributions.into_iter().map(|found| NgramWeight {
             ngram: found.ngram,
             weight: found.weight,
             start: found.span.start,
@@ -67,19 +67,19 @@ impl Local {
 }
 
 impl Source for Local {
-    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<Answer>> {
+    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<RowAnswer>> {
         let bar = self.bar.raised_to(asked.at_least);
         let verdicts = self.cascade.classify(texts, bar, self.teacher.as_ref())?;
         let (labels, mut sifter) = (self.cascade.labels(), self.cascade.sifter());
         let mut answers = Vec::with_capacity(texts.len());
         for (text, mut verdict) in texts.iter().zip(verdicts) {
             if verdict.route == Route::Unanswered {
-                answers.push(Answer::unanswered());
+                answers.push(RowAnswer::unanswered());
                 continue;
             }
             let values = std::mem::take(&mut verdict.scores);
             let probabilities = Probabilities { labels: Arc::clone(labels), values };
-            let mut answer = Answer::new(verdict.class, probabilities, verdict.route);
+            let mut answer = RowAnswer::new(verdict.class, probabilities, verdict.route);
             answer.labels = verdict.head.listed(verdict.answer, labels);
             answer.truncated = verdict.truncated;
             answer.contributions = asked.explain.then(Vec::new);
@@ -87,8 +87,8 @@ impl Source for Local {
                 // As in a router, a teacher that cannot say why costs only the importances.
                 (Route::Teacher, Some(teacher)) if asked.explain && self.asks_teacher_why => {
                     let found = teacher.saliency(&[text]).unwrap_or_default().pop();
-                    answer.saliency =
-                        found.map(|found| Saliency::new(text, &found, Pooling::Dot, labels));
+                    answer.saliency = found
+                        .map(|found| Saliency::new(text, &found, GradientPooling::Dot, labels));
                 }
                 (Route::Tier(_) | Route::Degraded | Route::Abstained, _) if asked.explain => {
                     let tier = verdict.guesser().expect("a tier made the guess");

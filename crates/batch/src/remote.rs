@@ -7,7 +7,7 @@ use emb_gam_client::{ClassifyOptions, Client, ClientOptions};
 use emb_gam_proto::v1;
 use tokio::runtime::Runtime;
 
-use crate::answer::{Answer, Contribution, Importance, Margin, Probabilities, Saliency};
+use crate::answer::{Importance, Margin, NgramWeight, Probabilities, RowAnswer, Saliency};
 use crate::{Asked, Source};
 
 const STEP: usize = 1024;
@@ -38,7 +38,7 @@ impl Source for Remote {
         &self,
         texts: &[&str],
         Asked { explain, at_least }: Asked,
-    ) -> anyhow::Result<Vec<Answer>> {
+    ) -> anyhow::Result<Vec<RowAnswer>> {
         // The router would refuse a long text together with its neighbours.
         let most = self.client.described().limits.unwrap_or_default().max_text_bytes as usize;
         let sent: Vec<_> =
@@ -71,13 +71,13 @@ impl Source for Remote {
     }
 }
 
-fn answer(prediction: v1::Prediction, labels: &Arc<[String]>, explain: bool) -> Answer {
+fn answer(prediction: v1::Prediction, labels: &Arc<[String]>, explain: bool) -> RowAnswer {
     if prediction.route() == v1::Route::Unanswered {
-        return Answer::unanswered();
+        return RowAnswer::unanswered();
     }
     let route = prediction.route().name();
     let (contributions, margin) = prediction.explanation.map(|boxed| explanation(*boxed)).unzip();
-    Answer {
+    RowAnswer {
         label: Some(prediction.label),
         labels: prediction.multi_label.then_some(prediction.labels),
         confidence: Some(prediction.confidence),
@@ -95,8 +95,8 @@ fn answer(prediction: v1::Prediction, labels: &Arc<[String]>, explain: bool) -> 
     }
 }
 
-fn explanation(explanation: v1::Explanation) -> (Vec<Contribution>, Margin) {
-    let contributions = explanation.contributions.into_iter().map(|found| Contribution {
+fn explanation(explanation: v1::Explanation) -> (Vec<NgramWeight>, Margin) {
+    let contributions = explanation.contributions.into_iter().map(|found| NgramWeight {
         ngram: found.ngram,
         weight: found.weight,
         start: found.start as usize,

@@ -1,9 +1,9 @@
-use crate::{Answer, Head};
+use crate::{Head, RowAnswer};
 
 /// A cascade in this process, or a router.
 pub trait Source {
     /// One answer per text, in order.
-    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<Answer>>;
+    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<RowAnswer>>;
 
     /// The order of an answer's probabilities.
     fn labels(&self) -> &[String];
@@ -31,7 +31,7 @@ pub trait Source {
         &self,
         rows: &[Option<&str>],
         asked: Asked,
-    ) -> anyhow::Result<Vec<Option<Answer>>> {
+    ) -> anyhow::Result<Vec<Option<RowAnswer>>> {
         let texts: Vec<&str> = rows.iter().copied().flatten().collect();
         let mut answers = self.answer(&texts, asked)?.into_iter();
         let answer = |row: &Option<&str>| {

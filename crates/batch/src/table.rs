@@ -3,27 +3,27 @@
 use std::sync::Arc;
 
 use emb_gam_cascade::Route;
-use emb_gam_cascade::table::{Decision, Table};
+use emb_gam_cascade::table::{Decision, LearnedTable};
 use emb_gam_core::model::top_class;
 
 use crate::answer::Probabilities;
-use crate::{Answer, Asked, Head, Source};
+use crate::{Asked, Head, RowAnswer, Source};
 
 /// The teacher gets only the unsure share of a step.
 const TEACHER_STEPS: usize = 8;
 
-impl Source for Table<'_> {
+impl Source for LearnedTable<'_> {
     /// Its threshold is the certified one, and it gives no explanations.
-    fn answer(&self, texts: &[&str], _: Asked) -> anyhow::Result<Vec<Answer>> {
+    fn answer(&self, texts: &[&str], _: Asked) -> anyhow::Result<Vec<RowAnswer>> {
         let (labels, head): (Arc<[String]>, _) = (self.labels().into(), self.head());
         let answer = |Decision { route, probabilities: values, truncated }| {
             if route == Route::Unanswered {
-                return Answer::unanswered();
+                return RowAnswer::unanswered();
             }
             let class = top_class(&values);
             let listed = head.listed(head.read(class, &values).0, &labels);
             let probabilities = Probabilities { labels: labels.clone(), values };
-            Answer { labels: listed, truncated, ..Answer::new(class, probabilities, route) }
+            RowAnswer { labels: listed, truncated, ..RowAnswer::new(class, probabilities, route) }
         };
         Ok(self.classify(texts)?.into_iter().map(answer).collect())
     }

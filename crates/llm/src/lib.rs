@@ -11,5 +11,5 @@ pub mod tasks;
 mod wire;
 
 pub use digest::Digest;
-pub use reason::{Passed, Reason};
+pub use reason::{PassReason, Passed};
 pub use wire::{Api, Heard, Outcome, Part, Request, Said, Turn, Usage, Written, plain_prompt};

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use crate::digest::Digest;
-use crate::tasks::{Frame, Naming};
+use crate::tasks::{Naming, Template};
 use crate::wire::{Api, Outcome, Part, Request, Said, plain_prompt};
 
 /// Where a row has the request as it was sent.
@@ -37,7 +37,7 @@ struct Call {
 pub struct LoggedTask {
     /// Each text with its reply: the label that a proxy would give it, or else all that it says.
     pub rows: Vec<(String, String)>,
-    pub frame: Frame,
+    pub frame: Template,
     pub other_rows: usize,
     /// Those that failed, where others have replies.
     pub unanswered: usize,
@@ -110,8 +110,8 @@ impl Log {
                 (*is_wanted && turns.len() > 1, turns.len(), std::cmp::Reverse(*rank), key.number())
             })?;
         let frame = match turns.len() >= FEWEST_FOR_A_TEMPLATE {
-            true => Frame::around(turns.iter().copied()),
-            false => Frame::default(),
+            true => Template::around(turns.iter().copied()),
+            false => Template::default(),
         };
         let calls = self.calls.iter().filter_map(|call| {
             let (_, turn) = call.slots.iter().find(|slot| slot.0 == *key)?;

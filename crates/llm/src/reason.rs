@@ -3,7 +3,7 @@
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
+pub enum PassReason {
     OtherRoute,
     Unreadable,
     TooLarge,
@@ -32,12 +32,12 @@ pub enum Reason {
 /// A reason, and the field of the reply that it is about.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Passed {
-    pub reason: Reason,
+    pub reason: PassReason,
     /// Only letters, digits, `_` and `-`.
     pub field: Option<String>,
 }
 
-impl Reason {
+impl PassReason {
     /// The spelling in headers, JSON and metric labels.
     pub fn name(self) -> &'static str {
         self.words().0
@@ -159,8 +159,8 @@ impl Passed {
     }
 }
 
-impl From<Reason> for Passed {
-    fn from(reason: Reason) -> Self {
+impl From<PassReason> for Passed {
+    fn from(reason: PassReason) -> Self {
         Self { reason, field: None }
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
-pub enum Pooling {
+pub enum GradientPooling {
     /// Its length, which has no sign
     L2,
     /// The sum of its components
@@ -26,7 +26,7 @@ pub struct Provenance {
     /// The Hugging Face id or folder, as the user gave it.
     pub model: String,
     pub gradient: Gradient,
-    pub pooling: Pooling,
+    pub pooling: GradientPooling,
     #[serde(default = "Splitting::first")]
     pub word_splitting: Splitting,
 }
@@ -48,7 +48,7 @@ pub struct WordImportance {
 pub fn word_importances(
     text: &str,
     saliency: &TextSaliency,
-    pooling: Pooling,
+    pooling: GradientPooling,
     splitting: Splitting,
 ) -> Vec<WordImportance> {
     let read_up_to = saliency.tokens.iter().map(|token| token.span.end).max().unwrap_or(0);
@@ -69,18 +69,18 @@ pub fn word_importances(
             word.importance += share * additive_part(token, pooling);
         }
     }
-    if pooling == Pooling::L2 {
+    if pooling == GradientPooling::L2 {
         merged.iter_mut().for_each(|word| word.importance = word.importance.sqrt());
     }
     merged
 }
 
 /// Lengths add up in squares: a word's L2 is that of its pieces' gradients laid end to end.
-fn additive_part(token: &TokenSaliency, pooling: Pooling) -> f32 {
+fn additive_part(token: &TokenSaliency, pooling: GradientPooling) -> f32 {
     match pooling {
-        Pooling::L2 => token.l2 * token.l2,
-        Pooling::Sum => token.sum,
-        Pooling::Dot => token.dot,
+        GradientPooling::L2 => token.l2 * token.l2,
+        GradientPooling::Sum => token.sum,
+        GradientPooling::Dot => token.dot,
     }
 }
 
@@ -92,7 +92,11 @@ fn overlap(a: &Range<usize>, b: &Range<usize>) -> usize {
 mod tests {
     use super::*;
 
-    fn merge(text: &str, tokens: &[(Range<usize>, f32)], pooling: Pooling) -> Vec<(String, f32)> {
+    fn merge(
+        text: &str,
+        tokens: &[(Range<usize>, f32)],
+        pooling: GradientPooling,
+    ) -> Vec<(String, f32)> {
         let tokens = tokens
             .iter()
             .map(|(span, x)| TokenSaliency { span: span.clone(), l2: x.abs(), sum: -x, dot: *x })
@@ -111,9 +115,11 @@ mod tests {
     #[test]
     fn pieces_merge_under_each_pooling_and_special_tokens_are_dropped() {
         let tokens = [(0..0, 9.0), (0..2, 3.0), (2..7, -4.0), (8..12, 1.0), (0..0, 9.0)];
-        for (pooling, first, second) in
-            [(Pooling::Dot, -1.0, 1.0), (Pooling::Sum, 1.0, -1.0), (Pooling::L2, 5.0, 1.0)]
-        {
+        for (pooling, first, second) in [
+            (GradientPooling::Dot, -1.0, 1.0),
+            (GradientPooling::Sum, 1.0, -1.0),
+            (GradientPooling::L2, 5.0, 1.0),
+        ] {
             let expected = [("unfunny".to_owned(), first), ("film".to_owned(), second)];
             assert_eq!(merge("Unfunny film", &tokens, pooling), expected);
         }
@@ -122,12 +128,15 @@ mod tests {
     #[test]
     fn a_token_across_two_words_is_shared_by_length() {
         let expected = [("wow".to_owned(), 3.0), ("!".to_owned(), 1.0)];
-        assert_eq!(merge("wow!", &[(0..4, 4.0)], Pooling::Dot), expected);
+        assert_eq!(merge("wow!", &[(0..4, 4.0)], GradientPooling::Dot), expected);
     }
 
     #[test]
     fn words_that_the_model_did_not_read_are_left_out() {
-        assert_eq!(merge("one two", &[(0..3, 1.0)], Pooling::Dot), [("one".to_owned(), 1.0)]);
-        assert_eq!(merge("", &[(0..0, 1.0)], Pooling::Dot), []);
+        assert_eq!(
+            merge("one two", &[(0..3, 1.0)], GradientPooling::Dot),
+            [("one".to_owned(), 1.0)]
+        );
+        assert_eq!(merge("", &[(0..0, 1.0)], GradientPooling::Dot), []);
     }
 }

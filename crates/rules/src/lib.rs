@@ -26,7 +26,7 @@ mod wording;
 pub use corpus::{Corpus, Example, FEWEST_TEXTS, Split};
 pub use error::Error;
 pub use fidelity::Fidelity;
-pub use importance::{Pooling, Provenance, WordImportance, word_importances};
+pub use importance::{GradientPooling, Provenance, WordImportance, word_importances};
 pub use learn::{LearnedRules, ListFigures, RuleLearner, TextCounts};
 pub use level::{Level, Levels};
 pub use list::{Evidence, Match, Rule, RuleList, Target, Term};

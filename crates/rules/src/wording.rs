@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::importance::Pooling;
+use crate::importance::GradientPooling;
 use crate::level::{Level, Levels};
 use crate::list::{Rule, RuleList, Term};
 
@@ -16,7 +16,7 @@ pub struct Line {
 impl RuleList {
     /// What is present comes first, then all the absences as one `unless`.
     pub fn lines(&self, rule: &Rule) -> Vec<Line> {
-        let signed = self.source().is_none_or(|source| source.pooling != Pooling::L2);
+        let signed = self.source().is_none_or(|source| source.pooling != GradientPooling::L2);
         let line = |keyword, terms: &[Term]| Line { keyword, text: any_of(terms, signed) };
         let mut lines: Vec<Line> = (rule.when.iter().enumerate())
             .map(|(index, terms)| line(if index == 0 { "if" } else { "and" }, terms))
@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn importances_without_a_sign_are_not_said_to_support() {
         let mut list = fixture();
-        list.source.as_mut().unwrap().pooling = Pooling::L2;
+        list.source.as_mut().unwrap().pooling = GradientPooling::L2;
         assert_eq!(list.lines(&list.rules()[1])[0].text, r#""warm" matters much to the answer"#);
     }
 }

@@ -67,7 +67,7 @@ pub enum Change {
 
 /// What an operator may want to know of one classifier's history.
 #[derive(Default)]
-pub struct Record {
+pub struct Chronicle {
     pub events: Vec<Event>,
     pub can_roll_back: bool,
     /// By a rollback.
@@ -128,8 +128,8 @@ impl History {
         events.drain(..events.len().saturating_sub(MOST_EVENTS));
     }
 
-    pub(crate) fn record(mut self, classifier: &str) -> Record {
-        Record {
+    pub(crate) fn record(mut self, classifier: &str) -> Chronicle {
+        Chronicle {
             events: self.events.remove(classifier).unwrap_or_default(),
             can_roll_back: self.pop(classifier).is_some(),
             is_paused: self.course(classifier).is_paused,

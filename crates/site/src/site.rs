@@ -11,7 +11,7 @@ use serde_yaml::{Mapping, Value};
 
 use crate::assembly::Assembly;
 use crate::config::{self, Config, DEFAULT_CLASSIFIER};
-use crate::history::{Course, History, Record};
+use crate::history::{Chronicle, Course, History};
 use crate::yaml;
 
 /// What `learn` sets, and `rollback` restores.
@@ -230,7 +230,7 @@ impl Site {
         config::terms_in(self.keys()?).with_context(|| self.path.display().to_string())
     }
 
-    pub fn record(&self) -> anyhow::Result<Record> {
+    pub fn record(&self) -> anyhow::Result<Chronicle> {
         Ok(History::beside(&self.path)?.record(self.name()))
     }
 

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 /// Where a dictionary came from. None of this changes a score.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Facts {
+pub struct Origin {
     /// `served`, `paper`, `bag-of-ngrams`, `tf-idf` or `regression`; empty if it was not fitted.
     pub method: String,
     /// The classifier that the dictionary stands in for.

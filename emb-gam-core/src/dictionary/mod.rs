@@ -15,7 +15,7 @@ mod tests;
 use std::sync::OnceLock;
 
 pub use error::DictionaryError;
-pub use facts::Facts;
+pub use facts::Origin;
 use lexicon::Lexicon;
 use scopes::{Cue, Reaches};
 pub use scopes::{Reach, Scope};
@@ -43,7 +43,7 @@ pub struct Dictionary {
     /// The logits of a text with no known word: the logarithm of each class's share.
     pub(crate) balance: Vec<f32>,
     pub(crate) temperature: Temperature,
-    pub(crate) facts: Facts,
+    pub(crate) facts: Origin,
     pub(crate) fitted_texts: Sketch,
     /// Turns an embedding, with a 1 appended, into weights: a row per number, a column per class.
     pub(crate) projection: Vec<f32>,
@@ -109,7 +109,7 @@ impl Dictionary {
             balance: intercept.clone(),
             intercept,
             temperature: Temperature::default(),
-            facts: Facts::default(),
+            facts: Origin::default(),
             fitted_texts: Sketch::default(),
             projection: Vec::new(),
             scopes: Vec::new(),
@@ -146,7 +146,7 @@ impl Dictionary {
         &self.intercept
     }
 
-    pub fn facts(&self) -> &Facts {
+    pub fn facts(&self) -> &Origin {
         &self.facts
     }
 

@@ -7,7 +7,7 @@ use emb_gam_cascade::{Route, Scores, Sifter, Verdict};
 use emb_gam_core::head::name_of_rival;
 use emb_gam_core::model::{TextSaliency, top_class};
 use emb_gam_proto::v1::{Contribution, Explanation, Prediction, Saliency, WordImportance};
-use emb_gam_rules::{Pooling, word_importances};
+use emb_gam_rules::{GradientPooling, word_importances};
 use prost::Message;
 
 use super::{Batch, Classifier, Snapshot};
@@ -105,14 +105,15 @@ fn explanation(found: emb_gam_core::Explanation, labels: &[String], room: usize)
 }
 
 fn saliency(text: &str, found: &TextSaliency, labels: &[String], room: usize) -> Saliency {
-    let mut words = (word_importances(text, found, Pooling::Dot, Default::default()).into_iter())
-        .map(|word| WordImportance {
-            word: word.word,
-            importance: word.importance,
-            start: word.span.start as u32,
-            end: word.span.end as u32,
-        })
-        .collect();
+    let mut words = (word_importances(text, found, GradientPooling::Dot, Default::default())
+        .into_iter())
+    .map(|word| WordImportance {
+        word: word.word,
+        importance: word.importance,
+        start: word.span.start as u32,
+        end: word.span.end as u32,
+    })
+    .collect();
     let omitted_words = keep_strongest(&mut words, room, |word| word.importance).len() as u32;
     Saliency { words, label: labels[top_class(&found.logits)].clone(), omitted_words }
 }

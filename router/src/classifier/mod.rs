@@ -148,7 +148,8 @@ impl Classifier {
     pub(crate) fn prepare(&self, mut assembly: Assembly) -> anyhow::Result<Option<Snapshot>> {
         let served = self.snapshot();
         if assembly.settings.keep_learning {
-            if assembly.teacher != served.teacher {
+            let prompt = |it: &Assembly| it.stamps.get(it.settings.prompt_file.as_ref()?).copied();
+            if assembly.teacher != served.teacher || prompt(&assembly) != prompt(&served) {
                 return Ok(None);
             }
             let seen = self.fallback.seen();

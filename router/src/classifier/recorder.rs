@@ -7,7 +7,7 @@ use emb_gam_cascade::{Route, Verdict};
 use emb_gam_site::capture::{
     CaptureConfig, CaptureFiles, Labelled, LatestRows, count_lines, from_lines, to_lines,
 };
-use emb_gam_site::review::{Doubt, Reason};
+use emb_gam_site::review::{Doubt, ReviewReason};
 use metrics::{Counter, counter};
 
 use super::memory::Memory;
@@ -97,9 +97,9 @@ impl Recorder {
         self.review.append(to_lines(texts.map(|(text, verdict, teacher)| Doubt {
             text: self.config.sampled(text),
             reason: match verdict.route {
-                Route::Abstained => Reason::Abstained,
-                Route::Unanswered => Reason::Unanswered,
-                _ => Reason::Disagreed,
+                Route::Abstained => ReviewReason::Abstained,
+                Route::Unanswered => ReviewReason::Unanswered,
+                _ => ReviewReason::Disagreed,
             },
             given: (verdict.route != Route::Unanswered).then(|| named(verdict.answer)),
             teacher: teacher.map(named),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use emb_gam_cascade::{Bar, Route, Scores, Sifter, Verdict};
 use emb_gam_pages::highlight::pieces;
-use emb_gam_site::review::{Doubt, Reason, Waiting, waiting};
+use emb_gam_site::review::{Doubt, ReviewReason, Waiting, waiting};
 use emb_gam_site::stamp::Stamp;
 use serde::Serialize;
 
@@ -17,12 +17,12 @@ use crate::threads::{blocking, locked};
 const TEXTS_AT_A_TIME: usize = 20;
 
 /// How many texts wait for each reason, and how the files looked when they were counted.
-pub(super) type Backlog = ([Stamp; 3], BTreeMap<Reason, usize>);
+pub(super) type Backlog = ([Stamp; 3], BTreeMap<ReviewReason, usize>);
 
 #[derive(Serialize)]
 pub(crate) struct ToReview {
     text: String,
-    reason: Reason,
+    reason: ReviewReason,
     times: usize,
     given: Option<Vec<String>>,
     teacher: Option<Vec<String>>,
@@ -61,7 +61,7 @@ struct Asked {
 
 impl Classifier {
     /// It reads files. `None` if no texts are captured.
-    pub(crate) fn backlog(&self) -> Option<(BTreeMap<Reason, usize>, usize)> {
+    pub(crate) fn backlog(&self) -> Option<(BTreeMap<ReviewReason, usize>, usize)> {
         let snapshot = self.snapshot();
         let files = snapshot.settings.capture.as_ref()?.files(&self.name);
         let stamps =
@@ -85,7 +85,7 @@ impl Classifier {
         for Waiting { doubt, times } in waiting.into_iter().skip(skipped).take(TEXTS_AT_A_TIME) {
             let Doubt { text, reason, given, teacher } = doubt;
             let reasons = match reason {
-                Reason::Sampled => None,
+                ReviewReason::Sampled => None,
                 _ => tiers_reasons(&self.snapshot(), &text.text).await,
             };
             listed.push(ToReview { text: text.text, reason, times, given, teacher, reasons });

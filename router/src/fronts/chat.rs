@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use emb_gam_cascade::Route;
 use emb_gam_cascade::teacher::Failure;
-use emb_gam_llm::{Api, Reason, Request, Said};
+use emb_gam_llm::{Api, PassReason, Request, Said};
 use emb_gam_proto::v1;
 use emb_gam_site::config::DEFAULT_CLASSIFIER;
 use emb_gam_teachers::{Chat, Relayed};
@@ -36,13 +36,13 @@ const NO_LLM: &str = "this router has no LLM: start it with --llm, or give it a 
 struct Exchange<'a> {
     classifier: &'a Arc<Classifier>,
     chat: &'a Arc<Chat>,
-    request: &'a Result<Request, Reason>,
+    request: &'a Result<Request, PassReason>,
     body: Bytes,
 }
 
 enum Answered {
     Cheaply(Route, Box<Response>),
-    ByTheLlm(Reason, Box<(Relayed, Option<Pending>)>),
+    ByTheLlm(PassReason, Box<(Relayed, Option<Pending>)>),
 }
 
 /// A text that the LLM is answering. It is counted when the reply ends, or the client leaves.
@@ -122,13 +122,14 @@ impl Exchange<'_> {
         let (request, mut sifted) = match (ours, classifier.sift(&batch).await) {
             (Ok((request, _)), Ok(sifted)) => (request, sifted),
             (ours, _) => {
-                let reason = ours.err().unwrap_or(Reason::TooLarge);
+                let reason = ours.err().unwrap_or(PassReason::TooLarge);
                 return Ok(Answered::ByTheLlm(reason, (relay(None).await?, None).into()));
             }
         };
         // Only a reply that the LLM itself has given is sure to be one that the client can read.
         let form = chat.form_of(request, &classifier.labels()[sifted.verdicts[0].class]);
-        let reason = if sifted.unsure.is_empty() { Reason::NoReplyYet } else { Reason::Unsure };
+        let reason =
+            if sifted.unsure.is_empty() { PassReason::NoReplyYet } else { PassReason::Unsure };
         if form.is_none() {
             (sifted.verdicts[0].route, sifted.unsure) = (Route::Awaiting, vec![0]);
         }

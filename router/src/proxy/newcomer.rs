@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use emb_gam_llm::tasks::{Found, Sight, TaskFile};
-use emb_gam_llm::{Heard, Outcome, Reason};
+use emb_gam_llm::{Heard, Outcome, PassReason};
 
 const MOST_LESSON_BYTES: usize = 2 << 20;
 
@@ -12,7 +12,7 @@ pub(crate) struct Newcomer {
     /// Each text with its label.
     pub(crate) lessons: Vec<(String, Option<String>)>,
     lesson_bytes: usize,
-    pub(crate) reason: Reason,
+    pub(crate) reason: PassReason,
     /// When it was last offered to the configuration.
     pub(crate) offered: Option<Instant>,
 }
@@ -20,7 +20,7 @@ pub(crate) struct Newcomer {
 impl From<Found> for Newcomer {
     fn from(Found { task, lessons, .. }: Found) -> Self {
         let lessons = lessons.into_iter().map(|(text, label)| (text, Some(label))).collect();
-        Self { task, lessons, lesson_bytes: 0, reason: Reason::Learning, offered: None }
+        Self { task, lessons, lesson_bytes: 0, reason: PassReason::Learning, offered: None }
     }
 }
 
@@ -30,7 +30,7 @@ impl Newcomer {
         let Some(text) = self.task.text_in(slots) else { return false };
         let label = self.task.hear(text, request, heard);
         let counts = matches!(heard.outcome, Outcome::Said(_) | Outcome::Other);
-        if counts && self.reason == Reason::Learning && self.lesson_bytes < MOST_LESSON_BYTES {
+        if counts && self.reason == PassReason::Learning && self.lesson_bytes < MOST_LESSON_BYTES {
             self.lesson_bytes += text.len() + size_of::<[String; 2]>();
             self.lessons.push((text.to_owned(), label));
         }

@@ -4,7 +4,7 @@ use emb_gam_pages::{percent, thousands};
 use emb_gam_site::history::{Change, Event, seconds_now};
 use serde::Serialize;
 
-use super::words::{Answer, counted, lasting};
+use super::words::{Finding, counted, lasting};
 use crate::classifier::{Activity, Classifier, Ledger};
 
 const EVENTS_TOLD: usize = 5;
@@ -34,8 +34,8 @@ impl Learner {
         Self { activity, last_round: ledger.last_round.clone(), published, can_roll_back }
     }
 
-    pub(super) fn in_words(&self) -> Answer {
-        let mut answer = Answer::to("learner", "What is the learner doing?");
+    pub(super) fn in_words(&self) -> Finding {
+        let mut answer = Finding::to("learner", "What is the learner doing?");
         match &self.activity {
             Activity::Off => answer.say("This router does not learn by itself. It would with keep_learning: true in the YAML."),
             Activity::Starting => answer.say("It is getting ready."),
@@ -64,8 +64,8 @@ impl Learner {
         answer
     }
 
-    pub(super) fn published_in_words(&self) -> Answer {
-        let mut answer = Answer::to("published", "What was published when?");
+    pub(super) fn published_in_words(&self) -> Finding {
+        let mut answer = Finding::to("published", "What was published when?");
         for Event { at, change } in self.published.iter().rev().take(EVENTS_TOLD) {
             let what = match change {
                 Change::Published { by_learner, tiers, coverage, texts } => format!(

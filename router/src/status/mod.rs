@@ -21,7 +21,7 @@ use self::proxy::{Proxy, passes_in_words};
 use self::review::Review;
 use self::savings::{Budgets, Savings};
 use self::teacher::Teacher;
-pub use self::words::{Answer, Level};
+pub use self::words::{Finding, Severity};
 use crate::classifier::Classifier;
 use crate::metrics::{ROUTES, route_index};
 use crate::passes::Pass;
@@ -32,7 +32,7 @@ pub(crate) struct Status {
     version: &'static str,
     ready: bool,
     /// About the router as a whole.
-    pub(crate) answers: Vec<Answer>,
+    pub(crate) answers: Vec<Finding>,
     proxy: Option<Proxy>,
     pub(crate) classifiers: BTreeMap<String, Report>,
 }
@@ -58,8 +58,8 @@ pub(crate) struct Report {
     #[serde(flatten)]
     pub(crate) budgets: Budgets,
     /// The worst among the answers.
-    level: Level,
-    pub(crate) answers: Vec<Answer>,
+    level: Severity,
+    pub(crate) answers: Vec<Finding>,
 }
 
 /// The coverage of the texts since the point before.
@@ -97,8 +97,8 @@ pub(crate) fn saved(classifier: &Classifier) -> [(&'static str, Option<f64>); 3]
     Savings::of(classifier, &ledger, &routes(classifier)).saved()
 }
 
-fn trouble(service: &Service) -> Option<Answer> {
-    let mut answer = Answer::to("router", "Is the router well?");
+fn trouble(service: &Service) -> Option<Finding> {
+    let mut answer = Finding::to("router", "Is the router well?");
     if !service.lifecycle.is_ready() {
         answer.alarm("It is not ready, so a load balancer sends it nothing.");
     }

@@ -5,7 +5,7 @@ use emb_gam_core::labels::same;
 use emb_gam_pages::percent;
 use serde::Serialize;
 
-use super::words::{Answer, counted, fine, listed, stated};
+use super::words::{Finding, counted, fine, listed, stated};
 use crate::classifier::{Classifier, Estimate, Snapshot, Standing};
 
 #[derive(Serialize)]
@@ -95,8 +95,8 @@ impl Promise {
         }
     }
 
-    pub(super) fn in_words(&self) -> Answer {
-        let mut answer = Answer::to("promise", "Is the promise holding?");
+    pub(super) fn in_words(&self) -> Finding {
+        let mut answer = Finding::to("promise", "Is the promise holding?");
         match self.state {
             State::Exact => answer.say("Yes. There are no cheap tiers yet, so every answer is the teacher's own."),
             State::Holding if self.disagreement.is_none() => answer.say("It is certified, and no answer has been audited yet."),
@@ -135,7 +135,7 @@ impl Promise {
         answer
     }
 
-    fn say_classes(&self, answer: &mut Answer) {
+    fn say_classes(&self, answer: &mut Finding) {
         let named = |is_it: fn(&Class) -> bool| {
             listed(self.classes.iter().filter(|class| is_it(class)).map(|class| &*class.label))
         };

@@ -3,7 +3,7 @@
 use emb_gam_pages::thousands;
 use serde::Serialize;
 
-use super::words::{Answer, counted};
+use super::words::{Finding, counted};
 use crate::passes::Pass;
 use crate::service::Service;
 
@@ -32,8 +32,8 @@ impl Proxy {
         })
     }
 
-    pub(super) fn in_words(&self) -> Answer {
-        let mut answer = Answer::to("proxy", "What has the proxy found?");
+    pub(super) fn in_words(&self) -> Finding {
+        let mut answer = Finding::to("proxy", "What has the proxy found?");
         let Self { endpoint, tasks, max_tasks, .. } = self;
         let tasks = counted(*tasks as u64, "classification task");
         answer.say(format!(
@@ -56,13 +56,13 @@ impl Proxy {
 }
 
 /// For one classifier.
-pub(super) fn passes_in_words(passes: &[Pass]) -> Option<Answer> {
-    let mut answer = Answer::to("passed", "Why did requests go to the LLM?");
+pub(super) fn passes_in_words(passes: &[Pass]) -> Option<Finding> {
+    let mut answer = Finding::to("passed", "Why did requests go to the LLM?");
     say_each(&mut answer, passes);
     (!passes.is_empty()).then_some(answer)
 }
 
-fn say_each(answer: &mut Answer, passes: &[Pass]) {
+fn say_each(answer: &mut Finding, passes: &[Pass]) {
     for Pass { reason, requests, advice } in passes {
         answer.say(format!("{} ({reason}): {advice}", counted(*requests, "request")));
     }

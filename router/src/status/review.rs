@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use emb_gam_site::review::Reason;
+use emb_gam_site::review::ReviewReason;
 use serde::Serialize;
 
-use super::words::{Answer, counted};
+use super::words::{Finding, counted};
 use crate::classifier::Classifier;
 
 #[derive(Serialize)]
 pub(super) struct Review {
-    waiting: BTreeMap<Reason, usize>,
+    waiting: BTreeMap<ReviewReason, usize>,
     corrections: usize,
 }
 
@@ -20,18 +20,18 @@ impl Review {
         classifier.backlog().map(|(waiting, corrections)| Self { waiting, corrections })
     }
 
-    pub(super) fn in_words(review: Option<&Self>) -> Answer {
-        let mut answer = Answer::to("review", "What waits for review?");
+    pub(super) fn in_words(review: Option<&Self>) -> Finding {
+        let mut answer = Finding::to("review", "What waits for review?");
         let Some(Self { waiting, corrections }) = review else {
             answer.say("Nothing, since it keeps no texts. It would with keep_learning or capture in the YAML.");
             return answer;
         };
         let each = waiting.iter().map(|(reason, &count)| {
             let why = match reason {
-                Reason::Disagreed => "where an audit disagreed",
-                Reason::Abstained => "that it abstained on",
-                Reason::Unanswered => "that the teacher gave no label",
-                Reason::Sampled => "drawn at random for the next certificate",
+                ReviewReason::Disagreed => "where an audit disagreed",
+                ReviewReason::Abstained => "that it abstained on",
+                ReviewReason::Unanswered => "that the teacher gave no label",
+                ReviewReason::Sampled => "drawn at random for the next certificate",
             };
             format!("{} {why}", counted(count as u64, "text"))
         });

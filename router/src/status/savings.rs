@@ -6,7 +6,7 @@ use emb_gam_pages::{percent, thousands};
 use emb_gam_proto::v1::Route;
 use serde::Serialize;
 
-use super::words::{Answer, counted, lasting, stated};
+use super::words::{Finding, counted, lasting, stated};
 use crate::classifier::{Classifier, CurvePoint, Ledger, Snapshot, Standing};
 
 const BUDGETS: [f64; 5] = [0.005, 0.01, 0.02, 0.05, 0.1];
@@ -80,8 +80,8 @@ impl Savings {
         ledger: &Ledger,
         routes: &BTreeMap<&str, u64>,
         snapshot: &Snapshot,
-    ) -> Answer {
-        let mut answer = Answer::to("saving", "What is it saving?");
+    ) -> Finding {
+        let mut answer = Finding::to("saving", "What is it saving?");
         let (growth, age) = (&ledger.growth, lasting(ledger.started.elapsed().as_secs_f64()));
         if growth.texts() == 0 {
             answer.say(format!("Nothing yet: it started {age} ago, and has had no texts."));
@@ -121,7 +121,7 @@ impl Savings {
         answer
     }
 
-    fn say_costs(&self, answer: &mut Answer, ledger: &Ledger) {
+    fn say_costs(&self, answer: &mut Finding, ledger: &Ledger) {
         let extra = counted(ledger.audit_calls + ledger.learner_calls, "call");
         let Ok(saved @ 1..) = u64::try_from(self.calls_saved) else {
             return answer.say(format!(
@@ -178,8 +178,8 @@ impl Budgets {
         along(&self.curve, coverage, |point| (point.coverage, point.disagreement))
     }
 
-    pub(super) fn in_words(&self, snapshot: &Snapshot) -> Answer {
-        let mut answer = Answer::to("budget", "What would another budget save?");
+    pub(super) fn in_words(&self, snapshot: &Snapshot) -> Finding {
+        let mut answer = Finding::to("budget", "What would another budget save?");
         let each = self.budgets.iter().map(|Budget { max_disagreement, coverage }| {
             format!("{:.0}% at {}", 100.0 * coverage, stated(*max_disagreement))
         });

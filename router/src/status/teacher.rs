@@ -6,7 +6,7 @@ use std::time::Duration;
 use emb_gam_cascade::teacher::{Failure, Status};
 use serde::Serialize;
 
-use super::words::{Answer, counted};
+use super::words::{Finding, counted};
 use crate::classifier::{Classifier, Ledger};
 
 const LATELY: Duration = Duration::from_secs(60);
@@ -63,8 +63,8 @@ impl Teacher {
         Self { name, state, trouble, replicas, failed_requests: ledger.failures, recent_failure }
     }
 
-    pub(super) fn in_words(&self) -> Answer {
-        let mut answer = Answer::to("teacher", "Is the teacher well?");
+    pub(super) fn in_words(&self) -> Finding {
+        let mut answer = Finding::to("teacher", "Is the teacher well?");
         let name = self.name.as_deref().unwrap_or("The teacher");
         match self.state {
             State::None => answer.say("It has none, so people are its teacher."),

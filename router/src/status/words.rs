@@ -4,26 +4,31 @@ use emb_gam_pages::thousands;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub struct Answer {
+pub struct Finding {
     /// Stays the same from release to release, where the words may not.
     pub topic: String,
     pub question: String,
-    pub level: Level,
+    pub level: Severity,
     pub lines: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Level {
+pub enum Severity {
     #[default]
     Ok,
     Warning,
     Alarm,
 }
 
-impl Answer {
+impl Finding {
     pub(crate) fn to(topic: &str, question: &str) -> Self {
-        Self { topic: topic.into(), question: question.into(), level: Level::Ok, lines: Vec::new() }
+        Self {
+            topic: topic.into(),
+            question: question.into(),
+            level: Severity::Ok,
+            lines: Vec::new(),
+        }
     }
 
     pub(crate) fn say(&mut self, line: impl Into<String>) {
@@ -31,12 +36,12 @@ impl Answer {
     }
 
     pub(crate) fn warn(&mut self, line: impl Into<String>) {
-        self.level = self.level.max(Level::Warning);
+        self.level = self.level.max(Severity::Warning);
         self.say(line);
     }
 
     pub(crate) fn alarm(&mut self, line: impl Into<String>) {
-        self.level = Level::Alarm;
+        self.level = Severity::Alarm;
         self.say(line);
     }
 }

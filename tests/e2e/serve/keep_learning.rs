@@ -80,6 +80,20 @@ fn another_model_with_other_labels_is_a_new_start() {
 }
 
 #[test]
+fn an_edited_prompt_is_a_new_start() {
+    let (site, llm) = (Site::new(), Llm::start());
+    site.write("prompt.txt", "Is it kind?");
+    let settings =
+        format!("{LOOSE}keep_learning: true\n{}    prompt_file: prompt.txt", llm.settings());
+    let router = site.router(&settings);
+    until_it_pays(&router, 0);
+    site.write("prompt.txt", "Is it friendly?");
+    router.process.logs("it starts again");
+    until_it_pays(&router, 1000);
+    assert_eq!(llm.log().calls.last().unwrap().2["messages"][0]["content"], "Is it friendly?");
+}
+
+#[test]
 fn a_frequent_text_is_remembered_across_a_restart_until_the_teacher_changes_its_mind() {
     let (site, fake) = (Site::new(), Fake::start());
     let audit = "audit: { share: 1, max_per_second: 1000 }";

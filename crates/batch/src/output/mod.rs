@@ -18,14 +18,14 @@ use self::encoder::Encoder;
 use crate::{Brief, Head};
 
 #[derive(Clone, Copy)]
-pub enum Format {
+pub enum OutputFormat {
     Parquet,
     Separated(u8),
     JsonLines,
     Workbook,
 }
 
-impl Format {
+impl OutputFormat {
     pub fn of(path: &Path) -> anyhow::Result<Self> {
         Ok(match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
             "parquet" => Self::Parquet,
@@ -53,19 +53,19 @@ pub(crate) struct Writer {
 impl Writer {
     pub(crate) fn new(
         mut file: AtomicFile,
-        format: Format,
+        format: OutputFormat,
         head: Head,
         is_for_excel: bool,
     ) -> anyhow::Result<Self> {
         // Without a byte order mark, Excel reads a local code page. Other programs stumble over one.
-        if is_for_excel && matches!(format, Format::Separated(_)) {
+        if is_for_excel && matches!(format, OutputFormat::Separated(_)) {
             file.write_all("\u{feff}".as_bytes())?;
         }
         let encoder: Box<dyn Encoder> = match format {
-            Format::Parquet => Box::new(parquet::Parquet::new(file)),
-            Format::Separated(separator) => Box::new(text::Separated::new(file, separator)),
-            Format::JsonLines => Box::new(text::JsonLines(file)),
-            Format::Workbook => Box::new(workbook::Workbook::new(file)),
+            OutputFormat::Parquet => Box::new(parquet::Parquet::new(file)),
+            OutputFormat::Separated(separator) => Box::new(text::Separated::new(file, separator)),
+            OutputFormat::JsonLines => Box::new(text::JsonLines(file)),
+            OutputFormat::Workbook => Box::new(workbook::Workbook::new(file)),
         };
         Ok(Self { encoder, head, empty: None, has_rows: false, notes: Vec::new() })
     }

@@ -63,7 +63,7 @@ pub struct Forecast {
 }
 
 /// Answers the rows of the table that it was learned from. It promises nothing about other texts.
-pub struct Table<'a> {
+pub struct LearnedTable<'a> {
     answers: Answers<'a>,
     student: Option<(Student, Gate)>,
 }
@@ -76,13 +76,13 @@ pub struct Decision {
 }
 
 impl<'a> TableLearner<'a> {
-    pub fn learn(&self, scan: Scan<'_>) -> anyhow::Result<Table<'a>> {
+    pub fn learn(&self, scan: Scan<'_>) -> anyhow::Result<LearnedTable<'a>> {
         let mut pool = Pool::default();
         scan(&mut |text| pool.add(text))?;
         self.tell(&pool, None);
         let spending = (self.cache_folder, self.max_calls);
         let answers = Answers::open(self.teacher, spending, &pool.texts().0, self.progress)?;
-        Ok(Table { student: self.student(&pool, &answers, scan)?, answers })
+        Ok(LearnedTable { student: self.student(&pool, &answers, scan)?, answers })
     }
 
     fn student(
@@ -159,7 +159,7 @@ fn draw(scan: Scan<'_>, rows: usize, share: f64) -> anyhow::Result<Vec<String>> 
     Ok(sample)
 }
 
-impl Table<'_> {
+impl LearnedTable<'_> {
     pub fn teacher(&self) -> &PatientTeacher {
         self.answers.teacher
     }

@@ -9,7 +9,7 @@ use clap::{ValueEnum, value_parser};
 use emb_gam_cascade::Head;
 use emb_gam_core::fit::{self, Examples, Method, Options};
 use emb_gam_core::rare::FEWEST_HOLDERS;
-use emb_gam_core::{Dictionary, Facts, MAX_ORDER, Scope};
+use emb_gam_core::{Dictionary, MAX_ORDER, Origin, Scope};
 use emb_gam_data::Table;
 use emb_gam_teachers::{LoadedEncoder, general_encoder, labels_and_head};
 use serde::Serialize;
@@ -107,7 +107,7 @@ struct FitSummary<'a> {
     /// Only after `--extend`.
     added_entries: Option<usize>,
     #[serde(flatten)]
-    facts: &'a Facts,
+    facts: &'a Origin,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use emb_gam_core::{Dictionary, Facts, Readers, Scope};
+use emb_gam_core::{Dictionary, Origin, Readers, Scope};
 use serde::Serialize;
 
 use crate::input::InputArgs;
@@ -54,7 +54,7 @@ struct Contents<'a> {
     intercept: ByLabel<'a, f32>,
     scopes: &'a [Scope],
     #[serde(flatten)]
-    facts: &'a Facts,
+    facts: &'a Origin,
     top: ByLabel<'a, Vec<Strong>>,
     ngrams: Vec<Lookup<'a>>,
 }

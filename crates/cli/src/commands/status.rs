@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::Context;
-use emb_gam_router::{Answer, Level};
+use emb_gam_router::{Finding, Severity};
 use serde::Deserialize;
 
 use crate::client::ClientArgs;
@@ -30,7 +30,7 @@ pub(crate) struct Args {
 /// Of the router, or of one of its classifiers.
 #[derive(Deserialize)]
 struct Words {
-    answers: Vec<Answer>,
+    answers: Vec<Finding>,
     #[serde(default)]
     classifiers: BTreeMap<String, Words>,
 }
@@ -53,12 +53,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn write_answers(out: &mut impl Write, answers: &[Answer]) -> io::Result<()> {
-    for Answer { question, level, lines, .. } in answers {
+fn write_answers(out: &mut impl Write, answers: &[Finding]) -> io::Result<()> {
+    for Finding { question, level, lines, .. } in answers {
         let mark = match level {
-            Level::Ok => "",
-            Level::Warning => " [warning]",
-            Level::Alarm => " [ALARM]",
+            Severity::Ok => "",
+            Severity::Warning => " [warning]",
+            Severity::Alarm => " [ALARM]",
         };
         writeln!(out, "\n{}{mark}", printable(question))?;
         lines.iter().try_for_each(|line| write_wrapped(out, &printable(line)))?;

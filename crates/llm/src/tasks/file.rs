@@ -7,7 +7,7 @@ use emb_gam_core::Readers;
 use serde::{Deserialize, Serialize};
 
 use super::classes::Classes;
-use super::frame::Frame;
+use super::template::Template;
 use crate::digest::Digest;
 use crate::wire::{Api, Heard, Request};
 
@@ -19,7 +19,7 @@ pub struct TaskFile {
     pub model: String,
     /// Of the account, the endpoint and all of the request but the turn that holds the text.
     pub key: Digest,
-    pub frame: Frame,
+    pub frame: Template,
     pub classes: Classes,
     /// Later requests have referred to its responses.
     pub is_followed_up: bool,
@@ -65,7 +65,7 @@ impl TaskFile {
 
     /// It stays as the classes grow.
     pub fn fingerprint(&self) -> Digest {
-        let Frame { before, after } = &self.frame;
+        let Template { before, after } = &self.frame;
         Digest::of([self.key.as_ref(), before.as_bytes(), after.as_bytes()])
     }
 

@@ -6,12 +6,12 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::file::TaskFile;
-use super::frame::Frame;
 use super::naming::{Naming, longest_field};
-use super::sightings::{Exchange, Sightings, Template};
+use super::sightings::{Cluster, Exchange, Sightings};
+use super::template::Template;
 use super::trial::{Found, Trial};
 use crate::digest::Digest;
-use crate::reason::{Passed, Reason};
+use crate::reason::{PassReason, Passed};
 use crate::wire::{Heard, Outcome, Request};
 
 const FIRST_SIGHTS: usize = 1 << 14;
@@ -40,7 +40,7 @@ struct Watch {
     sightings: Sightings,
     trials: Vec<Trial>,
     /// What the latest replies were, if they were no label, and how many.
-    streak: (Reason, u32),
+    streak: (PassReason, u32),
     /// The longest field of the latest reply, and whether the one before had the same.
     field: (Option<String>, bool),
     bytes: usize,
@@ -59,7 +59,7 @@ impl Lookout {
         let watched =
             sight.slots.iter().filter_map(|(key, turn)| Some((self.watches.get(key)?, turn)));
         let mut reasons = watched.map(|(watch, turn)| watch.why(turn));
-        reasons.find(|it| it.reason != Reason::NoTask).unwrap_or(Reason::NoTask.into())
+        reasons.find(|it| it.reason != PassReason::NoTask).unwrap_or(PassReason::NoTask.into())
     }
 
     /// Gives a task once, as soon as it is plain.
@@ -114,7 +114,7 @@ impl Watch {
         Self {
             sightings,
             trials,
-            streak: (Reason::NoTask, 0),
+            streak: (PassReason::NoTask, 0),
             field,
             bytes: 0,
             last: Instant::now(),
@@ -132,9 +132,9 @@ impl Watch {
         let reason = match self.trial_of(turn) {
             Some(at) => self.trials[at].reason,
             None if self.streak.1 >= TELLING => self.streak.0,
-            None => Reason::NoTask,
+            None => PassReason::NoTask,
         };
-        let field = self.field.0.clone().filter(|_| self.field.1 && reason == Reason::FreeText);
+        let field = self.field.0.clone().filter(|_| self.field.1 && reason == PassReason::FreeText);
         Passed { reason, field }
     }
 
@@ -148,9 +148,9 @@ impl Watch {
         self.field = (field.clone(), field == self.field.0);
         let said = said.filter(|said| Naming::default().label(said).is_some());
         self.streak = match heard.outcome {
-            _ if said.is_some() => (Reason::NoTask, 0),
-            Outcome::CutOff => (Reason::CutOff, self.streak.1.saturating_add(1)),
-            _ => (Reason::FreeText, self.streak.1.saturating_add(1)),
+            _ if said.is_some() => (PassReason::NoTask, 0),
+            Outcome::CutOff => (PassReason::CutOff, self.streak.1.saturating_add(1)),
+            _ => (PassReason::FreeText, self.streak.1.saturating_add(1)),
         };
         let (limit, usage) = (request.limit, heard.usage);
         if let Some(at) = self.trial_of(turn)
@@ -166,7 +166,7 @@ impl Watch {
         None
     }
 
-    fn try_out(&mut self, Template { mark, mut members }: Template) {
+    fn try_out(&mut self, Cluster { mark, mut members }: Cluster) {
         let count = members.len();
         let is_on_trial = |one: &Exchange| {
             let mut alike = self.trials.iter().filter(|trial| mark.is_none() || trial.mark == mark);
@@ -176,7 +176,7 @@ impl Watch {
         if 2 * members.len() < count {
             return;
         }
-        let frame = Frame::around(members.iter().map(|one| &*one.turn));
+        let frame = Template::around(members.iter().map(|one| &*one.turn));
         if self.trials.iter().any(|trial| trial.frame == frame) {
             return;
         }

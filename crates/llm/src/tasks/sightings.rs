@@ -1,6 +1,6 @@
 //! Sorts turns with short replies by their templates. One model and prompt may serve several.
 
-use super::frame::{Edges, Frame, shared};
+use super::template::{Edges, Template, shared};
 use crate::wire::{Said, Usage};
 
 /// So many turns with the same edges show a template.
@@ -21,14 +21,14 @@ pub(super) struct Exchange {
 #[derive(Default)]
 pub(super) struct Sightings(Vec<(Exchange, Edges)>);
 
-pub(super) struct Template {
+pub(super) struct Cluster {
     /// What set these turns apart from the rest. `None` if nothing did.
-    pub(super) mark: Option<Frame>,
+    pub(super) mark: Option<Template>,
     pub(super) members: Vec<Exchange>,
 }
 
 impl Sightings {
-    pub(super) fn add(&mut self, new: Exchange, is_alone: bool) -> Option<Template> {
+    pub(super) fn add(&mut self, new: Exchange, is_alone: bool) -> Option<Cluster> {
         if self.0.iter().any(|(old, _)| old.turn == new.turn) {
             return None;
         }
@@ -38,19 +38,19 @@ impl Sightings {
             let both = shared(&old.turn, &new.turn, is_alone);
             (*edges, own) = (wider(*edges, both), wider(own, both));
         }
-        let mark = Frame::at(&new.turn, own);
+        let mark = Template::at(&new.turn, own);
         self.0.push((new, own));
         let is_member =
             |(one, edges): &(Exchange, Edges)| *edges == own && mark.text_in(&one.turn).is_some();
         if self.0.iter().filter(|one| is_member(one)).count() >= ENOUGH {
             let members = self.0.extract_if(.., |one| is_member(one)).map(|it| it.0).collect();
-            return Some(Template { mark: Some(mark), members });
+            return Some(Cluster { mark: Some(mark), members });
         }
         let is_full = self.0.len() >= MOST || (self.0.len() >= ENOUGH && self.bytes() > MOST_BYTES);
-        is_full.then(|| Template { mark: None, members: self.0.drain(..).map(|it| it.0).collect() })
+        is_full.then(|| Cluster { mark: None, members: self.0.drain(..).map(|it| it.0).collect() })
     }
 
-    pub(super) fn take(&mut self, frame: &Frame) -> Vec<Exchange> {
+    pub(super) fn take(&mut self, frame: &Template) -> Vec<Exchange> {
         let fitting = self.0.extract_if(.., |(one, _)| frame.text_in(&one.turn).is_some());
         fitting.map(|it| it.0).collect()
     }

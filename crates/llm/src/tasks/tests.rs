@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Api, Digest, Passed, Reason, Request};
+use crate::{Api, Digest, PassReason, Passed, Request};
 
 /// Gives its tasks their own requests, as a proxy does.
 #[derive(Default)]
@@ -98,7 +98,7 @@ fn many_classes_are_a_task_once_they_repeat() {
     for number in 0..400 {
         let passed = traffic
             .send(&["Which?", &text(number)], &format!(r#"{{"intent": "c{}"}}"#, random.u8(..77)));
-        assert!(passed.is_none_or(|it| it.reason == Reason::NoTask));
+        assert!(passed.is_none_or(|it| it.reason == PassReason::NoTask));
     }
     let [Found { task, texts, .. }] = &traffic.found[..] else { panic!() };
     assert!(
@@ -122,10 +122,10 @@ fn what_is_no_task_says_why_and_takes_little_memory() {
         ];
     }
     let last = Vec::from_iter(last.into_iter().flatten().map(|it| (it.reason, it.field)));
-    let free = |field: &str| (Reason::FreeText, Some(field.to_owned()));
+    let free = |field: &str| (PassReason::FreeText, Some(field.to_owned()));
     assert_eq!(
         last,
-        [free("reason"), free("why"), (Reason::OneReply, None), (Reason::NoTask, None)]
+        [free("reason"), free("why"), (PassReason::OneReply, None), (PassReason::NoTask, None)]
     );
     assert!(traffic.found.is_empty() && traffic.lookout.bytes() < 1 << 20);
 }

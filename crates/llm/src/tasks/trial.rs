@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use super::classes::Classes;
 use super::file::TaskFile;
-use super::frame::Frame;
 use super::naming::Naming;
 use super::sightings::Exchange;
+use super::template::Template;
 use crate::digest::Digest;
-use crate::reason::Reason;
+use crate::reason::PassReason;
 use crate::wire::{Said, Usage};
 
 const FEWEST_TEXTS: usize = 32;
@@ -28,8 +28,8 @@ pub struct Found {
 }
 
 pub(super) struct Trial {
-    pub(super) mark: Option<Frame>,
-    pub(super) frame: Frame,
+    pub(super) mark: Option<Template>,
+    pub(super) frame: Template,
     pub(super) classes: Classes,
     pub(super) lessons: Vec<(String, String)>,
     lesson_bytes: usize,
@@ -38,11 +38,11 @@ pub(super) struct Trial {
     counts: HashMap<Digest, usize>,
     naming: Naming,
     /// As of the last time that there were enough texts to say.
-    pub(super) reason: Reason,
+    pub(super) reason: PassReason,
 }
 
 impl Trial {
-    pub(super) fn new(mark: Option<Frame>, frame: Frame, first: &[Exchange]) -> Self {
+    pub(super) fn new(mark: Option<Template>, frame: Template, first: &[Exchange]) -> Self {
         let mut trial = Self::blank(mark, frame, Naming::usual(first.iter().map(|it| &it.said)));
         for Exchange { turn, said, limit, usage } in first {
             trial.hear(turn, Some(said), *limit, *usage);
@@ -50,9 +50,9 @@ impl Trial {
         trial
     }
 
-    fn blank(mark: Option<Frame>, frame: Frame, naming: Naming) -> Self {
+    fn blank(mark: Option<Template>, frame: Template, naming: Naming) -> Self {
         let (lessons, lesson_bytes, texts, counts) = Default::default();
-        let (classes, reason) = (Classes::new(naming.clone()), Reason::NoTask);
+        let (classes, reason) = (Classes::new(naming.clone()), PassReason::NoTask);
         Self { mark, frame, classes, lessons, lesson_bytes, texts, counts, naming, reason }
     }
 
@@ -74,7 +74,7 @@ impl Trial {
         }
         if let Some(label) = said.and_then(|said| self.classes.hear(text, said, limit, usage)) {
             *self.counts.entry(Digest::of([label.to_lowercase()])).or_default() += 1;
-            if self.reason != Reason::FreeText && self.lesson_bytes < MOST_LESSON_BYTES {
+            if self.reason != PassReason::FreeText && self.lesson_bytes < MOST_LESSON_BYTES {
                 self.lesson_bytes += text.len() + label.len();
                 self.lessons.push((text.to_owned(), label));
             }
@@ -85,11 +85,11 @@ impl Trial {
         self.reason = match closed >= CLOSED {
             _ if texts < FEWEST_TEXTS => self.reason,
             true if classes.len() >= 2 => return true,
-            true => Reason::OneReply,
-            false if closed < FREE.0 || texts >= FREE.1 => Reason::FreeText,
-            false => Reason::NoTask,
+            true => PassReason::OneReply,
+            false if closed < FREE.0 || texts >= FREE.1 => PassReason::FreeText,
+            false => PassReason::NoTask,
         };
-        if self.reason == Reason::FreeText {
+        if self.reason == PassReason::FreeText {
             (self.lessons, self.lesson_bytes) = Default::default();
         }
         false

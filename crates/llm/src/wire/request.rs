@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::events::items;
 use crate::digest::Digest;
-use crate::reason::Reason;
+use crate::reason::PassReason;
 
 /// These say how a reply travels, or is billed or filed. A seed picks among the same replies.
 const HARMLESS: [&str; 15] = [
@@ -87,12 +87,12 @@ impl Api {
 
 impl Request {
     /// Fails for one that no task could have.
-    pub fn read(api: Api, body: Value) -> Result<Self, Reason> {
+    pub fn read(api: Api, body: Value) -> Result<Self, PassReason> {
         let is_streamed = body["stream"] == true;
         let streams_usage = body["stream_options"]["include_usage"] == true;
         let is_stored = api == Api::Responses && body["store"] != false;
         let limit = LIMITS.iter().filter_map(|key| body[key].as_u64()).min();
-        let Value::Object(mut options) = body else { return Err(Reason::Unreadable) };
+        let Value::Object(mut options) = body else { return Err(PassReason::Unreadable) };
         options.retain(|key, value| !is_harmless(key, value));
         check_options(&options)?;
 
@@ -104,7 +104,7 @@ impl Request {
         let messages = match options.remove(messages) {
             Some(Value::Array(messages)) => messages,
             Some(text @ Value::String(_)) => vec![json!({"role": "user", "content": text})],
-            _ => return Err(Reason::Unreadable),
+            _ => return Err(PassReason::Unreadable),
         };
         let prompt = prompt.map(|prompt| json!({"role": "system", "content": prompt}));
         let mut turns = Vec::new();
@@ -154,37 +154,37 @@ fn is_harmless(key: &str, value: &Value) -> bool {
         || DEFAULTS.iter().any(|&(name, usual)| name == key && value.as_f64() == Some(usual))
 }
 
-fn check_options(options: &Map<String, Value>) -> Result<(), Reason> {
+fn check_options(options: &Map<String, Value>) -> Result<(), PassReason> {
     let has = |keys: &[&str]| keys.iter().any(|key| options.contains_key(*key));
     let is_the_clients =
         |tool: &Value| tool["type"].as_str().is_none_or(|it| ["function", "custom"].contains(&it));
     if has(&STATEFUL) {
-        Err(Reason::Stateful)
+        Err(PassReason::Stateful)
     } else if has(&["n"]) {
-        Err(Reason::ManyChoices)
+        Err(PassReason::ManyChoices)
     } else if has(&SERVER_TOOLS)
         || !options.get("tools").into_iter().flat_map(items).all(is_the_clients)
     {
-        Err(Reason::ServerTools)
+        Err(PassReason::ServerTools)
     } else {
         Ok(())
     }
 }
 
-fn add_turns(message: Value, turns: &mut Vec<Turn>) -> Result<(), Reason> {
-    let Value::Object(mut rest) = message else { return Err(Reason::Unreadable) };
+fn add_turns(message: Value, turns: &mut Vec<Turn>) -> Result<(), PassReason> {
+    let Value::Object(mut rest) = message else { return Err(PassReason::Unreadable) };
     let role = match rest.remove("role").as_ref().and_then(Value::as_str) {
         Some("developer") => "system".to_owned(),
         role => role.unwrap_or_default().to_owned(),
     };
     if rest.get("type").is_some_and(|kind| kind == "item_reference") {
-        return Err(Reason::Stateful);
+        return Err(PassReason::Stateful);
     }
     let parts = match rest.remove("content") {
         Some(Value::Array(parts)) if !parts.is_empty() => parts,
         Some(text @ Value::String(_)) => vec![json!({"type": "text", "text": text})],
         None | Some(Value::Null | Value::Array(_)) => vec![json!({"type": "text", "text": ""})],
-        Some(_) => return Err(Reason::Unreadable),
+        Some(_) => return Err(PassReason::Unreadable),
     };
     rest.retain(|key, value| !(is_harmless(key, value) || (key == "type" && value == "message")));
     rest.sort_keys();
@@ -196,9 +196,9 @@ fn add_turns(message: Value, turns: &mut Vec<Turn>) -> Result<(), Reason> {
                 rest.insert("part".into(), part);
                 "".into()
             }
-            _ => return Err(Reason::NotText),
+            _ => return Err(PassReason::NotText),
         };
-        let Value::String(text) = text else { return Err(Reason::Unreadable) };
+        let Value::String(text) = text else { return Err(PassReason::Unreadable) };
         turns.push(Turn { role: role.clone(), text, rest });
     }
     Ok(())

@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Digest, Reason};
+use crate::{Digest, PassReason};
 
-fn request(api: Api, more: Value) -> Result<Request, Reason> {
+fn request(api: Api, more: Value) -> Result<Request, PassReason> {
     let key = if api == Api::Responses { "input" } else { "messages" };
     let mut body = json!({"model": "m", key: [{"role": "user", "content": "a text"}]});
     body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -77,11 +77,11 @@ fn only_what_can_change_a_reply_changes_the_key() {
 fn what_no_task_could_have_is_named() {
     let image = json!([{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]);
     for (api, more, reason) in [
-        (Api::Chat, json!({"n": 2}), Reason::ManyChoices),
-        (Api::Chat, json!({"messages": image}), Reason::NotText),
-        (Api::Chat, json!({"messages": [7]}), Reason::Unreadable),
-        (Api::Responses, json!({"previous_response_id": "r"}), Reason::Stateful),
-        (Api::Responses, json!({"tools": [{"type": "web_search"}]}), Reason::ServerTools),
+        (Api::Chat, json!({"n": 2}), PassReason::ManyChoices),
+        (Api::Chat, json!({"messages": image}), PassReason::NotText),
+        (Api::Chat, json!({"messages": [7]}), PassReason::Unreadable),
+        (Api::Responses, json!({"previous_response_id": "r"}), PassReason::Stateful),
+        (Api::Responses, json!({"tools": [{"type": "web_search"}]}), PassReason::ServerTools),
     ] {
         assert_eq!(request(api, more).err(), Some(reason));
     }

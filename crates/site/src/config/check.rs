@@ -103,6 +103,8 @@ fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig>
         audit(raw.audit.unwrap_or_default(), raw.fallback.is_some(), terms.max_disagreement)?;
     let timeout = raw.fallback.as_ref().and_then(|fallback| fallback.timeout_seconds);
     let on_failure = raw.fallback.as_ref().and_then(|fallback| fallback.on_failure);
+    let prompt_file = raw.fallback.as_ref().and_then(|it| it.llm.as_ref()?.prompt_file.as_ref());
+    let prompt_file = prompt_file.filter(|_| keep_learning).map(|file| directory.join(file));
 
     let answers_everything = matches!(&tiers[..], [only] if only.thresholds == 0.0.into())
         && raw.rule_out.is_none()
@@ -154,6 +156,7 @@ fn classifier(mut raw: raw::Classifier, path: &Path) -> Result<ClassifierConfig>
             .map(|raw| capture(raw, path, keep_learning || is_task))
             .transpose()?,
         keep_learning,
+        prompt_file,
         is_off,
         on_failure: on_failure.unwrap_or_default(),
         fallback_timeout: super::range::seconds("fallback.timeout_seconds", timeout)?,

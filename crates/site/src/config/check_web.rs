@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use emb_gam_cascade::teacher::Prices;
 use emb_gam_core::labels::same;
-use emb_gam_llm::tasks::Frame;
+use emb_gam_llm::tasks::Template;
 use emb_gam_teachers::{LlmConfig, ProtocolConfig, WebConfig, WebUrl};
 
 use super::range::within;
@@ -50,7 +50,7 @@ pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
             let [before, after] = around[..] else {
                 bail!("fallback.llm.template needs {{text}} once")
             };
-            let frame = Frame { before: before.into(), after: after.into() };
+            let frame = Template { before: before.into(), after: after.into() };
             let (labels, prompt_file) =
                 (distinct("llm", labels)?, prompt_file.map(|path| directory.join(path)));
             (

@@ -85,6 +85,8 @@ pub struct Settings {
     pub audit: AuditConfig,
     pub capture: Option<CaptureConfig>,
     pub keep_learning: bool,
+    /// Where it keeps learning, so that an edit of the LLM's prompt is a new start.
+    pub prompt_file: Option<PathBuf>,
     /// For a proxy's task, whose requests then all pass by.
     pub is_off: bool,
     pub on_failure: OnFailure,
@@ -117,7 +119,8 @@ impl Settings {
     /// Every file that the cascade is read from.
     pub fn files(&self) -> Vec<PathBuf> {
         let certificates = self.tiers.first().map(|first| path_beside(&first.file));
-        self.tiers.iter().map(|tier| tier.file.clone()).chain(certificates).collect()
+        let tiers = self.tiers.iter().map(|tier| tier.file.clone());
+        tiers.chain(certificates).chain(self.prompt_file.clone()).collect()
     }
 
     /// `None` if there are no audits to hold a promise by.

@@ -5,5 +5,5 @@ mod rounds;
 mod workshop;
 
 pub use reviewer::reviewer_of;
-pub use rounds::{Pace, Rounds, Wait};
+pub use rounds::{Rounds, Urgency, Wait};
 pub use workshop::{Observer, Recipe, Workshop};

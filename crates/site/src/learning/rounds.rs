@@ -62,7 +62,7 @@ struct Plan {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pace {
+pub enum Urgency {
     Now,
     WhenWorthIt,
 }
@@ -114,7 +114,7 @@ impl Rounds {
     }
 
     /// `None` if it is time to [`Self::run`]. It is cheap enough to ask every second.
-    pub fn wait(&mut self, teacher: &Facts, pace: Pace) -> anyhow::Result<Option<Wait>> {
+    pub fn wait(&mut self, teacher: &Facts, pace: Urgency) -> anyhow::Result<Option<Wait>> {
         if !self.take_lead()? {
             return Ok(Some(Wait::ForLead));
         }
@@ -122,7 +122,7 @@ impl Rounds {
         if course.is_paused {
             return Ok(Some(Wait::ForOperator));
         }
-        let wanted = if pace == Pace::Now { samples.0 } else { samples.1 };
+        let wanted = if pace == Urgency::Now { samples.0 } else { samples.1 };
         if self.has_reviewers {
             reviewer::draw(&self.files, samples.1)?;
             let corrections = self.corrections(teacher);
@@ -138,8 +138,8 @@ impl Rounds {
             let texts = texts + count_lines(&self.files.labelled.read()?) as usize;
             let wanted = match pace {
                 _ if is_void => 0,
-                Pace::Now => last + samples.0,
-                Pace::WhenWorthIt => (GROWTH * last as f64) as usize,
+                Urgency::Now => last + samples.0,
+                Urgency::WhenWorthIt => (GROWTH * last as f64) as usize,
             };
             let is_waiting = texts < wanted && !self.is_nearly_full();
             return Ok(is_waiting.then_some(Wait::ForSample { texts, wanted, promise }));

@@ -4,4 +4,4 @@ mod corrections;
 mod queue;
 
 pub use corrections::Corrections;
-pub use queue::{Doubt, Reason, Waiting, waiting};
+pub use queue::{Doubt, ReviewReason, Waiting, waiting};

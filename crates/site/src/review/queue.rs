@@ -9,7 +9,7 @@ use crate::capture::{CaptureFiles, Sampled, from_lines};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reason {
+pub enum ReviewReason {
     /// An audit found that the teacher gives another answer.
     Disagreed,
     Abstained,
@@ -23,7 +23,7 @@ pub enum Reason {
 pub struct Doubt {
     #[serde(flatten)]
     pub text: Sampled,
-    pub reason: Reason,
+    pub reason: ReviewReason,
     /// The labels that the caller got, and those of the teacher.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given: Option<Vec<String>>,
@@ -44,7 +44,7 @@ pub fn waiting(files: &CaptureFiles, corrections: &Corrections) -> anyhow::Resul
     let (mut drawn, mut are_drawn) = (Vec::new(), HashSet::new());
     for text in from_lines::<Sampled>(&files.drawn.read_if_there()?).filter(is_open) {
         if are_drawn.insert(text.text.clone()) {
-            let doubt = Doubt { text, reason: Reason::Sampled, given: None, teacher: None };
+            let doubt = Doubt { text, reason: ReviewReason::Sampled, given: None, teacher: None };
             drawn.push(Waiting { doubt, times: 1 });
         }
     }

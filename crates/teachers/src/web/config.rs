@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use emb_gam_cascade::teacher::Prices;
-use emb_gam_llm::tasks::Frame;
+use emb_gam_llm::tasks::Template;
 use serde_json::{Map, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +32,7 @@ pub struct LlmConfig {
     pub labels: Vec<String>,
     pub prompt_file: Option<PathBuf>,
     /// What stands around the text in the user's message.
-    pub frame: Frame,
+    pub frame: Template,
     pub prices: Option<Prices>,
     /// More keys for each request, such as `reasoning_effort`.
     pub options: Map<String, Value>,

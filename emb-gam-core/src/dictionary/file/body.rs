@@ -6,7 +6,9 @@ use super::bytes::{Reader, Writer};
 use crate::dictionary::lexicon::Parts;
 use crate::dictionary::sketch::{MAX_HASHES, Sketch};
 use crate::dictionary::temperature::Temperature;
-use crate::dictionary::{Dictionary, Facts, MAX_ORDER, Scope, check_weights, from_units, to_units};
+use crate::dictionary::{
+    Dictionary, MAX_ORDER, Origin, Scope, check_weights, from_units, to_units,
+};
 use crate::head::Head;
 use crate::words::Splitting;
 
@@ -24,7 +26,7 @@ struct Description {
     balance: Vec<f32>,
     scopes: Vec<Scope>,
     temperature: Temperature,
-    facts: Facts,
+    facts: Origin,
 }
 
 pub(super) fn fits(ngrams: usize, classes: usize) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use emb_gam_cascade::Route;
 use emb_gam_llm::tasks::Sight;
-use emb_gam_llm::{Passed, Reason, Request, Said, Written};
+use emb_gam_llm::{PassReason, Passed, Request, Said, Written};
 use emb_gam_teachers::Task;
 
 use crate::classifier::{Classifier, Look};
@@ -35,7 +35,7 @@ pub(super) async fn choose(
     service: &Service,
     proxy: &Proxy,
     account: &Account,
-    request: Result<Request, Reason>,
+    request: Result<Request, PassReason>,
 ) -> Choice {
     let request = match request {
         Ok(request) => request,
@@ -53,15 +53,15 @@ pub(super) async fn choose(
         return Choice::SendOn(why, Subject::Stranger(request.into()));
     };
     if classifier.snapshot().settings.is_off {
-        return Choice::SendOn(Reason::SwitchedOff.into(), Subject::Task(classifier, None));
+        return Choice::SendOn(PassReason::SwitchedOff.into(), Subject::Task(classifier, None));
     }
     let Ok(look) = classifier.look_at(text).await else {
-        return Choice::SendOn(Reason::TooLarge.into(), Subject::Task(classifier, None));
+        return Choice::SendOn(PassReason::TooLarge.into(), Subject::Task(classifier, None));
     };
     // Only a caller whose key counts may know what the tiers make of a text.
     let said = match proxy.trusts(account, classifier.name()) {
         true => usual_reply(&task, &request, &look),
-        false => Err(Reason::KeyCheck),
+        false => Err(PassReason::KeyCheck),
     };
     match said {
         Ok(said) => {
@@ -78,19 +78,22 @@ pub(super) async fn choose(
     }
 }
 
-fn usual_reply(task: &Task, request: &Request, look: &Look) -> Result<Said, Reason> {
+fn usual_reply(task: &Task, request: &Request, look: &Look) -> Result<Said, PassReason> {
     let known = task.known();
     if request.is_stored && known.is_followed_up {
-        return Err(Reason::FollowedUp);
+        return Err(PassReason::FollowedUp);
     }
-    let label =
-        look.label().ok_or(if look.has_tiers() { Reason::Unsure } else { Reason::Learning })?;
-    let (said, tokens) = known.classes.reply(label).ok_or(Reason::NoReplyYet)?;
+    let label = look.label().ok_or(if look.has_tiers() {
+        PassReason::Unsure
+    } else {
+        PassReason::Learning
+    })?;
+    let (said, tokens) = known.classes.reply(label).ok_or(PassReason::NoReplyYet)?;
     if request.limit.is_some_and(|limit| limit < tokens) {
-        return Err(Reason::TokenLimit);
+        return Err(PassReason::TokenLimit);
     }
     if look.is_audit() {
-        return Err(Reason::Audit);
+        return Err(PassReason::Audit);
     }
     let model = if said.model.is_empty() { &request.model } else { &said.model };
     Ok(Said { model: model.clone(), ..said.clone() })

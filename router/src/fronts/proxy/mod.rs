@@ -14,7 +14,7 @@ use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use emb_gam_cascade::teacher::Failure;
-use emb_gam_llm::{Api, Reason, Request};
+use emb_gam_llm::{Api, PassReason, Request};
 use emb_gam_proto::v1::Route;
 use emb_gam_teachers::{Relayed, Upload};
 use futures_util::StreamExt;
@@ -53,8 +53,8 @@ async fn pass(State(service): State<Arc<Service>>, request: axum::extract::Reque
     note_follow_up(&service, proxy, &account, (&head, &json));
     let prices = proxy.config().prices_of(json["model"].as_str().unwrap_or_default());
     let request = match (api, &upload) {
-        (None, _) => Err(Reason::OtherRoute),
-        (_, Upload::Streamed(_)) => Err(Reason::TooLarge),
+        (None, _) => Err(PassReason::OtherRoute),
+        (_, Upload::Streamed(_)) => Err(PassReason::TooLarge),
         (Some(api), _) => Request::read(api, json),
     };
     let (why, subject) = match choose(&service, proxy, &account, request).await {

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use bert_fallback::{Error, ModelOptions, TextExplainer};
-use emb_gam_batch::answer::{Answer, FiredRule, Saliency};
+use emb_gam_batch::answer::{FiredRule, RowAnswer, Saliency};
 use emb_gam_cascade::Route;
 use emb_gam_core::model::{Gradient, TextSaliency};
-use emb_gam_rules::{Pooling, Provenance, RuleList, Target, word_importances};
+use emb_gam_rules::{GradientPooling, Provenance, RuleList, Target, word_importances};
 
 /// A rule list, and how to compute the importances that it reads.
 pub(super) struct Rules {
@@ -17,7 +17,7 @@ pub(super) struct Rules {
 
 pub(super) struct Explainer {
     model: TextExplainer,
-    pooling: Pooling,
+    pooling: GradientPooling,
     gives_importances: bool,
     rules: Option<Rules>,
 }
@@ -68,7 +68,7 @@ impl Explainer {
             eprintln!("warning: the rules were learned from {:?}, not {name:?}", source.model);
         }
         let gradient = source.map_or(Gradient::Relevance, |source| source.gradient);
-        let pooling = source.map_or(Pooling::Dot, |source| source.pooling);
+        let pooling = source.map_or(GradientPooling::Dot, |source| source.pooling);
         match TextExplainer::load(name, gradient, options) {
             Err(Error::Unsupported { reason, .. }) if rules.is_none() => {
                 eprintln!("note: the teacher's answers come without word importances: {reason}");
@@ -78,10 +78,10 @@ impl Explainer {
         }
     }
 
-    pub(super) fn add_to(&self, answers: &mut [Answer], texts: &[&str]) -> anyhow::Result<()> {
+    pub(super) fn add_to(&self, answers: &mut [RowAnswer], texts: &[&str]) -> anyhow::Result<()> {
         // Rules about disagreement concern the dictionary's answers too.
         let all = self.rules.as_ref().is_some_and(|r| r.list.target() == Target::Disagreement);
-        let is_models = |answer: &Answer| answer.route == Route::Teacher.name();
+        let is_models = |answer: &RowAnswer| answer.route == Route::Teacher.name();
         let (answers, texts): (Vec<_>, Vec<_>) = (answers.iter_mut())
             .zip(texts.iter().copied())
             .filter(|(answer, _)| all || is_models(answer))

@@ -13,7 +13,7 @@ use std::time::Instant;
 use anyhow::{anyhow, bail, ensure};
 use bert_fallback::ModelOptions;
 use clap::{ArgGroup, ColorChoice};
-use emb_gam_batch::output::Format;
+use emb_gam_batch::output::OutputFormat;
 use emb_gam_batch::{Asked, Counts, Input, Job, Source, Unfinished, texts_in};
 use emb_gam_cascade::table::TooManyCalls;
 use emb_gam_data::{Reader, Rows, Wanted};
@@ -204,7 +204,7 @@ fn answer(
 }
 
 fn check_output(output: &Path, args: &Args) -> anyhow::Result<()> {
-    Format::of(output)?;
+    OutputFormat::of(output)?;
     let read = [&args.input, &args.dictionary, &args.config].into_iter().flatten();
     check_writable("--output", output, &Vec::from_iter(read.map(PathBuf::as_path)))?;
     let folder =

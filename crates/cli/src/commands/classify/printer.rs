@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use clap::ColorChoice;
 use emb_gam_batch::output::{cells, make_way};
-use emb_gam_batch::{Answer, Head, texts_in};
+use emb_gam_batch::{Head, RowAnswer, texts_in};
 use emb_gam_data::Rows;
 
 use super::terminal;
@@ -29,7 +29,11 @@ impl Printer {
         Self { json, head, colour, has_printed: false }
     }
 
-    pub(super) fn print(&mut self, rows: Rows, answers: &[Option<Answer>]) -> anyhow::Result<()> {
+    pub(super) fn print(
+        &mut self,
+        rows: Rows,
+        answers: &[Option<RowAnswer>],
+    ) -> anyhow::Result<()> {
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         if self.json {
             self.print_json(&mut out, rows, answers)?;
@@ -43,9 +47,9 @@ impl Printer {
         &mut self,
         out: &mut impl Write,
         mut rows: Rows,
-        answers: &[Option<Answer>],
+        answers: &[Option<RowAnswer>],
     ) -> anyhow::Result<()> {
-        let mut taken = Answer::KEYS.to_vec();
+        let mut taken = RowAnswer::KEYS.to_vec();
         taken.retain(|&key| key != "labels" || !self.head.is_single());
         let renamed = make_way(&mut rows.kept, &taken);
         if !std::mem::replace(&mut self.has_printed, true) {
@@ -63,7 +67,7 @@ impl Printer {
         &self,
         out: &mut impl Write,
         rows: &Rows,
-        answers: &[Option<Answer>],
+        answers: &[Option<RowAnswer>],
     ) -> anyhow::Result<()> {
         let kept = rows.kept.iter().map(cells::as_text).collect::<anyhow::Result<Vec<_>>>()?;
         for (row, (text, answer)) in texts_in(rows).into_iter().zip(answers).enumerate() {

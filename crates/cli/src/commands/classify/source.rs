@@ -1,6 +1,6 @@
 //! Who answers: a router, a configuration, or the cascade that flags describe.
 
-use emb_gam_batch::{Answer, Asked, Head, Local, Remote, Source};
+use emb_gam_batch::{Asked, Head, Local, Remote, RowAnswer, Source};
 use emb_gam_site::Assembly;
 
 use super::Args;
@@ -40,7 +40,7 @@ struct FromFlags {
 }
 
 impl Source for FromFlags {
-    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<Answer>> {
+    fn answer(&self, texts: &[&str], asked: Asked) -> anyhow::Result<Vec<RowAnswer>> {
         let mut answers = self.local.answer(texts, asked)?;
         if let Some(explainer) = &self.explainer {
             explainer.add_to(&mut answers, texts)?;

@@ -10,7 +10,7 @@ use bert_fallback::ModelOptions;
 use emb_gam_batch::Source;
 use emb_gam_cascade::Promise;
 use emb_gam_cascade::certificate::Proof;
-use emb_gam_cascade::table::{Forecast, Scan, Table, TableLearner, TooManyCalls};
+use emb_gam_cascade::table::{Forecast, LearnedTable, Scan, TableLearner, TooManyCalls};
 use emb_gam_site::Assembly;
 use emb_gam_teachers::{FunctionConfig, TeacherConfig, general_encoder, token_encoder};
 
@@ -147,7 +147,7 @@ fn tell(forecast: &Forecast, last_told: &Cell<usize>, watch: &Watch<'_>) {
     }
 }
 
-fn describe(table: &Table<'_>, promise: &Promise) {
+fn describe(table: &LearnedTable<'_>, promise: &Promise) {
     let Some(classes) = table.classes() else {
         return eprintln!(
             "Learning would cost more than it saves here, so the teacher answers every row."

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use emb_gam_batch::Answer;
+use emb_gam_batch::RowAnswer;
 use emb_gam_cascade::reasons::Reasons;
 use emb_gam_pages::highlight::{self, Piece};
 
@@ -17,7 +17,7 @@ const ORANGES: [u8; 3] = [230, 223, 215];
 pub(super) fn write(
     out: &mut impl Write,
     text: &str,
-    answer: &Answer,
+    answer: &RowAnswer,
     colour: bool,
 ) -> io::Result<()> {
     let weights = answer.weights();

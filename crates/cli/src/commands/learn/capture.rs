@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::anyhow;
 use emb_gam_cascade::Terms;
-use emb_gam_site::learning::{Pace, Rounds, Wait, Workshop, reviewer_of};
+use emb_gam_site::learning::{Rounds, Urgency, Wait, Workshop, reviewer_of};
 use emb_gam_site::{Assembly, Site};
 use emb_gam_teachers::TeacherConfig;
 
@@ -46,11 +46,11 @@ pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
         .map(|()| None)
     };
     let Some(period) = args.every else {
-        return attempt(&workshop, Pace::Now)?.map_or(Ok(()), |why| Err(anyhow!(why)));
+        return attempt(&workshop, Urgency::Now)?.map_or(Ok(()), |why| Err(anyhow!(why)));
     };
     let mut last_said = None;
     loop {
-        let round = attempt(&workshop, Pace::WhenWorthIt);
+        let round = attempt(&workshop, Urgency::WhenWorthIt);
         let has_failed = round.is_err();
         let next = humantime::format_duration(period);
         let said = round.unwrap_or_else(|error| {
@@ -69,9 +69,9 @@ pub(super) fn run(args: &Args, site: &mut Site) -> anyhow::Result<()> {
     }
 }
 
-fn in_words(wait: Wait, pace: Pace, config: &Path) -> String {
+fn in_words(wait: Wait, pace: Urgency, config: &Path) -> String {
     match wait {
-        Wait::ForSample { texts, wanted, promise } if pace == Pace::Now => format!(
+        Wait::ForSample { texts, wanted, promise } if pace == Urgency::Now => format!(
             "certifying {promise} needs at least {wanted} sampled texts that no attempt has used, \
              and the capture has {texts}; wait for traffic, or raise capture.sample_share"
         ),

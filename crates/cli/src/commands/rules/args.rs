@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bert_fallback::ModelOptions;
 use clap::ValueEnum;
 use emb_gam_core::model::Gradient;
-use emb_gam_rules::{Induction, Pooling, RuleSettings, Skipgrams};
+use emb_gam_rules::{GradientPooling, Induction, RuleSettings, Skipgrams};
 
 use crate::input::InputArgs;
 
@@ -71,7 +71,7 @@ pub(crate) struct Args {
 
     /// How a token's gradient becomes one number
     #[arg(long, default_value = "dot", help_heading = "Saliency")]
-    pub(super) pooling: Pooling,
+    pub(super) pooling: GradientPooling,
 
     #[command(flatten)]
     learning: LearningArgs,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, ensure};
 use emb_gam_cascade::teacher::{Bill, Facts, HARMLESS_TEXT, Metered, Prices, Reply};
-use emb_gam_llm::tasks::{Frame, Usual};
+use emb_gam_llm::tasks::{Template, Usual};
 use emb_gam_llm::{Digest, Said, Usage, plain_prompt};
 use http::HeaderMap;
 use metrics::{Counter, counter, describe_counter};
@@ -30,7 +30,7 @@ pub struct Chat {
     pub(super) facts: Facts,
     /// Empty if there is no system message.
     pub(super) prompt: String,
-    pub(super) frame: Frame,
+    pub(super) frame: Template,
     pub(super) options: Map<String, Value>,
     /// How the LLM writes each label for clients with the same options. `None` if it says more,
     /// such as a reason, which cannot be made up.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use emb_gam_cascade::teacher::{Failure, Priority, Reply};
-use emb_gam_llm::{Api, Digest, Outcome, Reason, Request, Said, Turn, plain_prompt};
+use emb_gam_llm::{Api, Digest, Outcome, PassReason, Request, Said, Turn, plain_prompt};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http::header::CONTENT_TYPE;
@@ -63,10 +63,10 @@ impl Chat {
     }
 
     /// The text, if a cheap tier may answer the request.
-    pub fn recognise<'r>(&self, request: &'r Request) -> Result<&'r str, Reason> {
-        let text = self.text_in(request).ok_or(Reason::OtherPrompt)?;
+    pub fn recognise<'r>(&self, request: &'r Request) -> Result<&'r str, PassReason> {
+        let text = self.text_in(request).ok_or(PassReason::OtherPrompt)?;
         if self.other_options(request).next().is_some() {
-            Err(Reason::OtherOptions)
+            Err(PassReason::OtherOptions)
         } else {
             Ok(text)
         }

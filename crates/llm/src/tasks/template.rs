@@ -9,7 +9,7 @@ const TELLING_BYTES: usize = 5;
 const QUOTES: &str = "\"'`“”«»「」";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Frame {
+pub struct Template {
     pub before: String,
     pub after: String,
 }
@@ -17,7 +17,7 @@ pub struct Frame {
 /// How many bytes at the start and at the end.
 pub(super) type Edges = (usize, usize);
 
-impl Frame {
+impl Template {
     /// What all of these different turns have around their texts. It errs toward less, since texts
     /// share first words and closing punctuation by chance.
     pub fn around<'t>(mut turns: impl Iterator<Item = &'t str>) -> Self {
