@@ -181,7 +181,9 @@ pub(crate) fn assemble(
     let assemble = |name: &String| {
         let previous = served(name).map(|classifier| classifier.snapshot());
         let assembly = Assembly::load(config, name, previous.as_deref().map(|it| &**it))?;
-        config.limits.check_responses_fit(&assembly.labels, assembly.cascade.head())?;
+        if !config.classifiers[name].is_task() {
+            config.limits.check_responses_fit(&assembly.labels, assembly.cascade.head())?;
+        }
         Ok((name.clone(), assembly))
     };
     config.classifiers.keys().map(|name| assemble(name).map_err(about(name))).collect()

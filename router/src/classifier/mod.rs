@@ -87,7 +87,10 @@ impl Classifier {
             teacher.expect(assembly.expected().expect("it has its labels now"));
         }
         let (labels, head) = (assembly.cascade.labels().to_vec(), assembly.cascade.head());
-        limits.check_responses_fit(&labels, head)?;
+        // A task answers one text at a time.
+        if opened.as_ref().is_none_or(|it| it.task.is_none()) {
+            limits.check_responses_fit(&labels, head)?;
+        }
         Ok(Self {
             name: name.to_owned(),
             limits,

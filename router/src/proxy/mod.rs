@@ -22,7 +22,7 @@ use crate::threads::locked;
 
 /// A key gets cheap answers for this long after the endpoint has answered it in the same task.
 const KEY_TRUSTED_FOR: Duration = Duration::from_secs(300);
-/// For the requests and replies that are held to be read. Beyond it, they pass unread.
+/// For the requests that are held to be read. Beyond it, they pass unread.
 const HELD_BYTES: usize = 256 << 20;
 const MOST_NEWCOMERS: usize = 64;
 
