@@ -196,7 +196,7 @@ fn gradient_and_pooling_reach_the_importances_and_are_recorded() {
         let saved = std::fs::read_to_string(folder.path().join("saved.jsonl")).unwrap();
         let lines: Vec<Value> =
             saved.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        let source = json!({ "model": "tiny-model", "gradient": gradient, "pooling": pooling });
+        let source = json!({ "model": "tiny-model", "gradient": gradient, "pooling": pooling, "word_splitting": "folded-clitics-2" });
         assert_eq!(lines[0]["source"], source);
         assert_eq!(lines[2]["words"], json!(["the", "film", "is", "wonderful", "."]));
         serde_json::from_value(lines[2]["importances"].clone()).unwrap()
