@@ -20,6 +20,8 @@ const LEAST: Measures =
 const TOKENS_PER_WORD: f32 = 1.25;
 /// One word in this many that are not in the filter passes for one that is.
 const BITS_PER_WORD: usize = 16;
+/// One new word makes only three new triples, so few of those may pass for old.
+const BITS_PER_TRIPLE: usize = 64;
 const COUNTERS: usize = 2048;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,9 @@ pub struct Familiarity {
     /// A bit for each word that several texts hold, at its hash.
     #[serde(with = "as_base64")]
     words: Vec<u8>,
+    /// Where the texts are all of a few forms, a bit for each three neighbouring words in those.
+    #[serde(default, with = "as_base64", skip_serializing_if = "Vec::is_empty")]
+    triples: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,16 +52,18 @@ pub enum Unfamiliar {
     Long,
     Repetitive,
     Foreign,
+    NewForm,
 }
 
 impl Unfamiliar {
-    pub const ALL: [Self; 3] = [Self::Long, Self::Repetitive, Self::Foreign];
+    pub const ALL: [Self; 4] = [Self::Long, Self::Repetitive, Self::Foreign, Self::NewForm];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Long => "length",
             Self::Repetitive => "repetition",
             Self::Foreign => "vocabulary",
+            Self::NewForm => "form",
         }
     }
 }
@@ -96,12 +103,37 @@ impl Familiarity {
             echo: limit(|text| text.echo, ODDEST_SHARE / 2.0),
             strangeness: limit(|text| text.strangeness, LONGEST_SHARE),
         };
-        let mut words = vec![0; (BITS_PER_WORD * holders.len() / 8).max(64)];
-        for &word in holders.keys() {
-            let (byte, bit) = place(word, words.len());
-            words[byte] |= bit;
+        Self { limits, words: filter(holders.into_keys(), BITS_PER_WORD), triples: Vec::new() }
+    }
+
+    /// For a sample that says nothing about a new kind of text, since it is all copies and
+    /// templates. It admits only the wordings that recur in these texts.
+    pub(crate) fn only_forms_of(self, texts: &[&str]) -> Self {
+        let (mut splitter, mut holders) = (Splitter::default(), HashMap::<u64, u32>::new());
+        for text in texts {
+            splitter.split(text);
+            let triples: HashSet<u64> = self.triples_in(&splitter).collect();
+            triples.into_iter().for_each(|it| *holders.entry(it).or_default() += 1);
         }
-        Self { limits, words }
+        holders.retain(|_, count| *count > 1);
+        Self { triples: filter(holders.into_keys(), BITS_PER_TRIPLE), ..self }
+    }
+
+    pub fn admits_only_known_forms(&self) -> bool {
+        !self.triples.is_empty()
+    }
+
+    /// With the text's two ends. Numbers and rare words are all one word, as they fill a template.
+    fn triples_in(&self, text: &Splitter) -> impl Iterator<Item = u64> {
+        let is_fixed =
+            |word: &str, hash| has(&self.words, hash) && !word.contains(char::is_numeric);
+        let words = text.texts().zip(text.hashes());
+        let words = words.map(move |(word, hash)| if is_fixed(word, hash) { hash } else { 2 });
+        words.chain([1]).scan([1_u64; 2], |before, word| {
+            let [first, second] = std::mem::replace(before, [before[1], word]);
+            let run = first.rotate_left(46) ^ second.rotate_left(23) ^ word;
+            Some(run.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        })
     }
 
     pub(crate) fn judge(&self, text: &Splitter, gauge: &mut Gauge) -> Option<Unfamiliar> {
@@ -109,18 +141,32 @@ impl Familiarity {
         if text.len() as f32 > limits.words {
             return Some(Unfamiliar::Long);
         }
-        let found = gauge.measure(text, |word| {
-            let (byte, bit) = place(word, self.words.len());
-            self.words.get(byte).is_some_and(|byte| byte & bit != 0)
-        });
+        let found = gauge.measure(text, |word| has(&self.words, word));
         if found.sentences > limits.sentences {
             Some(Unfamiliar::Long)
         } else if found.sameness > limits.sameness || found.echo > limits.echo {
             Some(Unfamiliar::Repetitive)
+        } else if found.strangeness > limits.strangeness {
+            Some(Unfamiliar::Foreign)
         } else {
-            (found.strangeness > limits.strangeness).then_some(Unfamiliar::Foreign)
+            let is_new = || self.triples_in(text).any(|it| !has(&self.triples, it));
+            (self.admits_only_known_forms() && is_new()).then_some(Unfamiliar::NewForm)
         }
     }
+}
+
+fn filter(hashes: impl ExactSizeIterator<Item = u64>, bits_each: usize) -> Vec<u8> {
+    let mut bits = vec![0; (bits_each * hashes.len() / 8).max(64)];
+    for hash in hashes {
+        let (byte, bit) = place(hash, bits.len());
+        bits[byte] |= bit;
+    }
+    bits
+}
+
+fn has(filter: &[u8], hash: u64) -> bool {
+    let (byte, bit) = place(hash, filter.len());
+    filter.get(byte).is_some_and(|byte| byte & bit != 0)
 }
 
 fn place(word: u64, bytes: usize) -> (usize, u8) {

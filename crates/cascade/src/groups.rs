@@ -19,6 +19,23 @@ const SAME_ANSWER_SHARE: f64 = 0.98;
 const BANDS: u32 = 14;
 const SLOT: u64 = 0;
 
+/// What a certificate counts as one piece of evidence.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    Group,
+    /// Only behind a gate that admits no new form of text.
+    Row,
+}
+
+impl Unit {
+    pub(crate) fn of_each(self, texts: &[&str], answers: &[Option<usize>]) -> Vec<usize> {
+        match self {
+            Self::Group => groups(texts, answers),
+            Self::Row => (0..texts.len()).collect(),
+        }
+    }
+}
+
 /// For each text, the position of the first one in its group.
 pub(crate) fn groups(texts: &[&str], answers: &[Option<usize>]) -> Vec<usize> {
     let (mut splitter, mut holders) = (Splitter::default(), HashMap::<u64, u32>::new());

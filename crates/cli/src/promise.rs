@@ -58,7 +58,7 @@ pub(crate) fn warn_if_useless(certificate: &Certificate) {
     } else if certificate.coverage == 0.0 {
         eprintln!(
             "warning: no threshold at which any of these texts gets a cheap answer can be \
-             certified, so all of them go to the model; add texts like these, or allow more \
+             certified, so all of them go to the teacher; add texts like these, or allow more \
              disagreement"
         );
     }

@@ -137,14 +137,22 @@ fn a_rare_class_is_protected_unasked_and_a_thin_one_stops_nothing() {
 }
 
 #[test]
-fn a_few_templates_certify_nothing() {
-    let templates = usual(60, 1);
-    let traffic: Vec<_> =
-        (0..3000).map(|at| format!("{} order {}", templates[at % 60], 7919 * at)).collect();
-    let setting = Setting::new(&traffic, "");
-    let (_, stderr) = setting.site.run(&format!("{LEARN} --data traffic.txt"));
-    assert_mentions(&stderr, &["copies or variants of others", "149 are needed"]);
-    assert_eq!(serve(&setting.site.serve(), &usual(100, 2), Fake::is_negative), (0.0, 0.0));
+fn a_few_templates_are_certified_for_themselves_and_no_new_one_is_answered() {
+    let filled = |templates: Vec<String>, orders: std::ops::Range<usize>| {
+        Vec::from_iter(orders.map(|at| format!("{} order {}", templates[at % 60], 7919 * at)))
+    };
+    let (setting, llm) = (Setting::new(&filled(usual(60, 1), 0..1500), ""), Llm::start());
+    for teacher in [None, Some(llm.settings().replace("negative, positive", "NEGATIVE, POSITIVE"))]
+    {
+        teacher.inspect(|settings| setting.site.configure(settings));
+        let (printed, _) = setting.site.run(&format!("{LEARN} --data traffic.txt"));
+        assert_mentions(&printed, &["any other form is unfamiliar"]);
+        let router = setting.site.serve();
+        let (coverage, lost) = serve(&router, &filled(usual(60, 1), 5000..5300), Fake::is_negative);
+        assert!(coverage > 0.9 && lost == 0.0, "{coverage} {lost}");
+        assert_eq!(serve(&router, &filled(usual(60, 2), 0..120), Fake::is_negative), (0.0, 0.0));
+        assert!(router.metric("unfamiliar_texts_total reason=form") > 100.0);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use emb_gam_core::words::spell;
 use hashbrown::HashMap;
 
 use super::lesson::Lesson;
-use crate::groups::{groups, representatives};
+use crate::groups::{Unit, representatives};
 
 /// A group is frequent if it alone could spend this share of the budget.
 const FREQUENT: f64 = 0.5;
@@ -27,10 +27,10 @@ pub(super) struct Crossing<'a> {
 
 impl<'a> Crossing<'a> {
     /// The first `sampled` lessons are a uniform sample of the traffic. The others only teach.
-    pub(super) fn of(lessons: &[Lesson<'a>], sampled: usize, budget: f64) -> Self {
+    pub(super) fn of(lessons: &[Lesson<'a>], sampled: usize, budget: f64, unit: Unit) -> Self {
         let (texts, answers): (Vec<_>, Vec<_>) =
             lessons.iter().map(|it| (it.text, it.answer())).unzip();
-        let (groups, mut sizes) = (groups(&texts, &answers), vec![0; lessons.len()]);
+        let (groups, mut sizes) = (unit.of_each(&texts, &answers), vec![0; lessons.len()]);
         groups[..sampled].iter().for_each(|&group| sizes[group] += 1);
         let most = (FREQUENT * budget * sampled as f64).max(3.0);
         // Held out whole, a frequent group would tell of traffic that the student will never see.
@@ -51,7 +51,7 @@ impl<'a> Crossing<'a> {
                 crossing.groups.push(if is_frequent(row) { row } else { groups[row] });
                 crossing.is_canned.push(false);
             } else {
-                crossing.is_canned[place] = is_frequent(row);
+                crossing.is_canned[place] = unit == Unit::Row || is_frequent(row);
             }
             crossing.places.push(place);
         }
@@ -72,7 +72,7 @@ mod tests {
         texts.extend((0..50).flat_map(|at| ["Thanks!".to_owned(), format!("code {at}")]));
         let lessons = Vec::from_iter(texts.iter().map(|text| Lesson { text, taught: None }));
         let Crossing { distinct, groups, is_canned, places, is_different } =
-            Crossing::of(&lessons, lessons.len(), 0.02);
+            Crossing::of(&lessons, lessons.len(), 0.02, Unit::Group);
 
         assert_eq!((distinct.len(), is_different.iter().filter(|&&is| is).count()), (1053, 1001));
         assert_eq!(groups[places[1000]], groups[places[1001]]);

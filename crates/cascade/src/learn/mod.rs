@@ -33,6 +33,7 @@ use crate::certificate::Certificate;
 use crate::certify::{Certifier, seems_broken};
 use crate::evaluation::{Evaluation, Row};
 use crate::familiarity::Familiarity;
+use crate::groups::Unit;
 use crate::patient::PatientTeacher;
 use crate::promise::Promise;
 use crate::teacher::{Facts, RULED_OUT};
@@ -174,21 +175,36 @@ impl Learner<'_> {
         let (texts, answers): (Vec<_>, Vec<_>) =
             lessons.iter().map(|it| (it.text, it.answer())).unzip();
         let (price, regresses) = self.price(lessons)?;
+        let needed = certifier.tested().overall().texts_needed();
+        let is_enough =
+            |is_different: &[bool]| is_different.iter().filter(|&&is| is).count() >= needed;
+        let gate = |texts: &[&str], unit| {
+            let gate = Familiarity::learn(texts, self.facts.max_tokens);
+            if unit == Unit::Row { gate.only_forms_of(texts) } else { gate }
+        };
         if regresses && lessons.len() <= MOST_ENCODED {
             let sampled = sampled.unwrap_or(lessons.len());
-            let crossing = Crossing::of(lessons, sampled, self.promise.max_disagreement);
+            let cross = |unit| Crossing::of(lessons, sampled, self.promise.max_disagreement, unit);
+            let (crossing, unit) = by_groups_or_rows(cross, |it| is_enough(&it.is_different));
             let learned = crossing.distinct.iter().filter(|it| it.taught.is_some()).count();
             split::check_training(learned)?;
-            let Crossed { dictionary, evaluation } =
-                self.cross_fit(&crossing, (&texts[..sampled], &answers[..sampled]))?;
+            let Crossed { dictionary, evaluation } = self.cross_fit(
+                &crossing,
+                (&texts[..sampled], &answers[..sampled]),
+                gate(&texts[..sampled], unit),
+            )?;
             let (evaluation, certificate) =
                 certifier.certify_scored(evaluation, &crossing.is_different);
             let certificate = Certificate { folds: Some(FOLDS), ..certificate };
             return Ok(self.learned((dictionary, learned), (evaluation, certificate), price));
         }
 
-        let Parts { certifying, is_different, tuning, training } =
-            Parts::deal(lessons, sampled, self.earlier.is_some(), (self.promise, self.facts))?;
+        let deal = |unit| {
+            Parts::deal(lessons, sampled, self.earlier.is_some(), (self.promise, self.facts), unit)
+        };
+        let (Parts { certifying, is_different, tuning, training }, unit) =
+            by_groups_or_rows(deal, |it| is_enough(&it.is_different));
+        split::check_training(training.len())?;
         let (dictionary, cascade) = if regresses {
             self.regressed_cascade(&[&training[..], &tuning].concat())?
         } else {
@@ -196,7 +212,7 @@ impl Learner<'_> {
             self.cheapest_cascade((&training, &tuning), stakes, price)?
         };
         self.progress.check()?;
-        let cascade = cascade.gated(Familiarity::learn(&texts, self.facts.max_tokens));
+        let cascade = cascade.gated(gate(&texts, unit));
         let (sample, answers) = (&texts[..certifying], &answers[..certifying]);
         let certified = certifier.certify_with(&cascade, sample, answers, &is_different)?;
         Ok(self.learned((dictionary, training.len()), certified, price))
@@ -235,6 +251,14 @@ impl Learner<'_> {
 
     fn labels(&self) -> &[String] {
         &self.facts.labels
+    }
+}
+
+/// Too few groups can certify nothing about a new kind of text. Their rows still can about their own.
+fn by_groups_or_rows<T>(arrange: impl Fn(Unit) -> T, is_enough: impl Fn(&T) -> bool) -> (T, Unit) {
+    match arrange(Unit::Group) {
+        arranged if is_enough(&arranged) => (arranged, Unit::Group),
+        _ => (arrange(Unit::Row), Unit::Row),
     }
 }
 

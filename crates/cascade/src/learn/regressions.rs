@@ -56,6 +56,7 @@ impl Learner<'_> {
         &self,
         crossing: &Crossing<'_>,
         (rows, answers): (&[&'t str], &'t [Option<usize>]),
+        gate: Familiarity,
     ) -> anyhow::Result<Crossed<'t>> {
         let Crossing { distinct, groups, is_canned, places, .. } = crossing;
         let (examples, texts) = (self.examples(distinct)?, distinct.iter().map(|it| it.text));
@@ -63,7 +64,7 @@ impl Learner<'_> {
         let (trainer, taught) = self.trainer(&texts, distinct, groups.iter().copied(), true)?;
         let fitted = trainer.fit(&taught, FOLDS, self.progress)?;
         let (dictionary, cascade) = self.assemble(&examples, &trainer, &fitted)?;
-        let cascade = cascade.gated(Familiarity::learn(rows, self.facts.max_tokens));
+        let cascade = cascade.gated(gate);
 
         let mut held_out = vec![None; distinct.len()];
         for (Taught { row, .. }, probabilities) in taught.iter().zip(&fitted.held_out) {

@@ -8,7 +8,7 @@ use emb_gam_core::words::spell;
 use hashbrown::HashSet;
 
 use super::lesson::Lesson;
-use crate::groups::{groups, representatives};
+use crate::groups::{Unit, representatives};
 use crate::promise::{MissBound, Promise};
 use crate::teacher::Facts;
 
@@ -62,10 +62,11 @@ impl<'a> Parts<'a> {
         sampled: Option<usize>,
         were_learned: bool,
         (promise, teacher): (&Promise, &Facts),
-    ) -> anyhow::Result<Self> {
+        unit: Unit,
+    ) -> Self {
         let (texts, answers): (Vec<_>, Vec<_>) =
             lessons.iter().map(|it| (it.text, it.answer())).unzip();
-        let groups = groups(&texts, &answers);
+        let groups = unit.of_each(&texts, &answers);
         let mut stands = representatives(&groups);
         let end = sampled.unwrap_or_else(|| certifying(&answers, &stands, promise, teacher));
         if were_learned {
@@ -83,13 +84,12 @@ impl<'a> Parts<'a> {
         let training = (end..lessons.len()).filter(|at| !held_out.contains(&groups[*at]));
         let training = training.map(|at| lessons[at]).filter(|lesson| lesson.taught.is_some());
         let training: Vec<_> = training.filter(|it| spellings.insert(spell(it.text))).collect();
-        check_training(training.len())?;
-        Ok(Self {
+        Self {
             certifying: end,
             is_different: stands[..end].to_vec(),
             tuning: for_tuning.into_iter().map(|at| lessons[at]).collect(),
             training,
-        })
+        }
     }
 }
 
@@ -129,8 +129,13 @@ mod tests {
         random.shuffle(&mut texts);
         let lessons =
             Vec::from_iter(texts.iter().map(|text| Lesson { text, taught: Some((1, &[])) }));
-        let parts =
-            Parts::deal(&lessons, None, false, (&promise(0.02, &[]), &Facts::default())).unwrap();
+        let parts = Parts::deal(
+            &lessons,
+            None,
+            false,
+            (&promise(0.02, &[]), &Facts::default()),
+            Unit::Group,
+        );
 
         fn stems<'a>(lessons: impl IntoIterator<Item = &'a Lesson<'a>>) -> HashSet<&'a str> {
             lessons.into_iter().map(|lesson| &lesson.text[..8]).collect()

@@ -108,6 +108,12 @@ impl Printed<'_> {
             "Unfamiliar texts, here {}, get no cheap answer.",
             percent(self.unfamiliar_share)
         )?;
+        if certificate.familiarity.as_ref().is_some_and(|it| it.admits_only_known_forms()) {
+            writeln!(
+                out,
+                "Your texts are copies or variants of a few, so a text of any other form is unfamiliar."
+            )?;
+        }
         writeln!(out, "{}", savings_in_words(self.savings))?;
         let config = args.config.display();
         if self.repaired {
