@@ -21,8 +21,8 @@ const DICTIONARY_WORDS: (usize, usize) = (200_000, 4_000_000);
 const KEPT_DICTIONARY: f64 = 0.7;
 /// A larger student is tried only if running it costs less than this share of the best cascade.
 const WORTH_TRYING: f64 = 0.5;
-/// Unasked, texts are made until there are this many words to learn from, or this many times the
-/// user's own, or the teacher has spent this many core-seconds on them.
+/// Unasked, texts are made until there are this many words to learn from, but from one to this many
+/// times the user's own, unless the teacher would spend over this many core-seconds on them.
 const MADE: (f64, f64, f64) = (1_500_000.0, 10.0, 400.0);
 
 impl Learner<'_> {
@@ -132,8 +132,8 @@ impl Learner<'_> {
 
     fn usual_made_texts(&self, texts: &[&str], words: usize, price: Price) -> f64 {
         let affordable = MADE.2 / (price.rounded().of_usual(texts) * texts.len() as f64);
-        let times = (MADE.0 / words.max(1) as f64 - 1.0).min(MADE.1).min(affordable);
-        if self.encoders.is_teacher() && self.teacher.is_some() { times.max(0.0) } else { 0.0 }
+        let times = (MADE.0 / words.max(1) as f64 - 1.0).clamp(1.0, MADE.1).min(affordable);
+        if self.encoders.is_teacher() && self.teacher.is_some() { times } else { 0.0 }
     }
 
     /// Fails if they are too alike to learn from.
