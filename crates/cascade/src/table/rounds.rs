@@ -20,13 +20,19 @@ const FIRST: (f64, usize, usize) = (0.03, 100, 3);
 const GAUGE: (f64, f64) = (8.0, 0.1);
 /// A certificate can spend about this share of the budget.
 const SPENDABLE: f64 = 0.7;
-const MOST_ROUNDS: usize = 24;
-const FOLDS: usize = 5;
-/// A round asks about one in this many of the unsure texts, since the next student will be sure of
-/// some, and adds no more than that share to the lessons.
-const STEP: usize = 4;
+/// For a teacher that is worth an encoder, and for one so quick that fitting would show in the time.
+const THOROUGH: Effort = Effort { rounds: 24, folds: 5, step: 4 };
+const QUICK: Effort = Effort { rounds: 10, folds: 3, step: 2 };
 /// Of the pool. Fewer unsure texts are not worth another fit.
 const FEWEST_UNSURE: f64 = 0.02;
+
+struct Effort {
+    rounds: usize,
+    folds: usize,
+    /// A round asks about one in this many of the unsure texts, since the next student will be sure
+    /// of some, and adds no more than that share to the lessons.
+    step: usize,
+}
 
 pub(super) struct Rounds<'a> {
     /// In a random order.
@@ -62,6 +68,7 @@ impl Rounds<'_> {
         let (facts, all) = (self.answers.teacher.facts(), self.texts.len());
         let mut trainer = Trainer::new(self.texts, &facts.labels, facts.head);
         let gauge = self.random_texts();
+        let Effort { rounds, folds, step } = if encoder.is_some() { THOROUGH } else { QUICK };
         let (mut replies, mut next) = (vec![None; all], Vec::from_iter(0..gauge));
         // A text of the gauge that a round would have taken can no longer be lost.
         let mut is_taken = vec![false; gauge];
@@ -74,7 +81,7 @@ impl Rounds<'_> {
             if let Some(encoder) = encoder.take() {
                 trainer.try_encoder(encoder, &lessons, self.progress)?;
             }
-            let fitted = trainer.fit(&lessons, FOLDS, self.progress)?;
+            let fitted = trainer.fit(&lessons, folds, self.progress)?;
             let rows = judge_pool(&trainer, &fitted);
             let mut guesses = Vec::from_iter(rows.iter().map(|row| row.guesses[0]));
             for (lesson, held_out) in lessons.iter().zip(&fitted.held_out) {
@@ -86,14 +93,14 @@ impl Rounds<'_> {
             let unsure = next.iter().filter(|&&at| guesses[at].sureness <= threshold).count();
             let coverage = (next.len() - unsure) as f64 / all as f64;
             tell(coverage);
-            if round == MOST_ROUNDS || (unsure as f64) < FEWEST_UNSURE * all as f64 {
+            if round == rounds || (unsure as f64) < FEWEST_UNSURE * all as f64 {
                 let student = Student::new(trainer.student(&fitted), self.texts, rows);
                 return Ok((student, Asked { replies, coverage }));
             }
             // One call settles every copy of a text.
             let at_stake = |at: usize| self.copies[at] as f32 * (1.0 - guesses[at].sureness);
             next.sort_by(|&a, &b| at_stake(b).total_cmp(&at_stake(a)));
-            next.truncate(unsure.min(all - next.len()).div_ceil(STEP));
+            next.truncate(unsure.min(all - next.len()).div_ceil(step));
             let least = next.last().map_or(f32::INFINITY, |&at| at_stake(at));
             is_taken.iter_mut().enumerate().for_each(|(at, is)| *is |= at_stake(at) > least);
         }
