@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,11 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--no-data", action="store_true", help="leave out the tests of ../shared")
+
+
+def pytest_configure() -> None:
+    # A job in a shell's background starts with Ctrl-C ignored, and several tests send it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:

@@ -125,8 +125,6 @@ def test_an_explanation_points_into_the_text_and_draws_it_as_text(cascade):
 
 
 def test_other_threads_run_and_ctrl_c_stops_it(cascade, sentences, texts, printed):
-    # A job in a shell's background starts with this signal ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Hours of work. The timer can send its signal only if the GIL is free.
     endless = pa.chunked_array([pa.array(sentences)] * 1000)
     threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -200,22 +198,23 @@ def test_learn_takes_columns_and_flags(shared, sentences, tmp_path):
 
 
 def test_ctrl_c_stops_learning_in_this_process(shared, sentences, tmp_path):
-    def interrupt_once_it_embeds():
-        while not any(cache.glob("*")):
+    def interrupt_once_it_works():
+        # One of the new threads is this one.
+        while len(workers() - before) < 2:
             time.sleep(0.01)
         signal.raise_signal(signal.SIGINT)
 
     def workers():
-        return len(list(Path("/proc/self/task").iterdir()))
+        return set(Path("/proc/self/task").iterdir())
 
-    cache, config, texts = tmp_path / "cache", tmp_path / "router.yaml", sentences[:2000]
+    cache, config, texts = tmp_path / "cache", tmp_path / "router.yaml", sentences
     flags = {"embedder": shared / "reference/tiny-bert", "cache_dir": cache}
     before = workers()
-    threading.Thread(target=interrupt_once_it_embeds, daemon=True).start()
+    threading.Thread(target=interrupt_once_it_works, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         embgam.learn(texts, config, labels=[len(text) > 100 for text in texts], **flags)
     deadline = time.monotonic() + 60
-    while workers() > before:
+    while len(workers()) > len(before):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     assert not config.exists() and not list(tmp_path.glob("*.egam"))
