@@ -101,6 +101,13 @@ pub struct Bill {
     pub calls: usize,
 }
 
+impl Bill {
+    /// Scales the tokens and the money, for a forecast.
+    pub(crate) fn times(self, times: f64) -> Self {
+        Self { tokens: self.tokens * times, money: self.money.map(|money| money * times), ..self }
+    }
+}
+
 impl Facts {
     /// Whether calls are saved wherever they can be, however fast they are.
     pub fn is_expensive(&self) -> bool {

@@ -7,7 +7,7 @@ use emb_gam_llm::label::named;
 
 use crate::columns::spells_out_labels;
 use crate::error::{Problem, quote, quote_all};
-use crate::spelling::{bare, is_list_of_several, key};
+use crate::spelling::{bare, is_list_of_several, is_missing, key};
 use crate::{Error, Table};
 
 impl Table {
@@ -38,8 +38,8 @@ impl Table {
         let classes = self.classes_of_part(model_labels, true)?;
         self.check_numbering(model_labels)?;
         let replies = self.labels.iter().flatten().zip(&classes).enumerate();
-        let mut others = replies
-            .filter(|(_, (reply, class))| class.is_none() && !matches!(&***reply, "" | "[]"));
+        let mut others =
+            replies.filter(|(_, (reply, class))| class.is_none() && !is_missing(reply));
         // Where most replies are no label, the labels or the log are the wrong ones.
         match others.next().filter(|_| 2 * (others.count() + 1) > classes.len()) {
             Some((row, (reply, _))) => Err(self.blame(row, self.unknown(reply, model_labels))),
@@ -62,9 +62,7 @@ impl Table {
                 // A past answer counts wherever the same reply from an LLM would.
                 let is_reply = may_lack && (self.has_replies || !is_list_of_several(label));
                 let class = class.or_else(|| Some(named(label, model).filter(|_| is_reply)?.class));
-                if class.is_none()
-                    && !(may_lack && (matches!(&**label, "" | "[]") || self.has_replies))
-                {
+                if class.is_none() && !(may_lack && (is_missing(label) || self.has_replies)) {
                     return Err(self.blame(row, self.unknown(label, model)));
                 }
                 classes.insert(label, class);
@@ -164,7 +162,7 @@ impl Table {
     }
 
     fn unknown(&self, label: &str, model: &[String]) -> Problem {
-        if matches!(label, "" | "[]") {
+        if is_missing(label) {
             return Problem::new("this row has no label; give it one or remove it");
         }
         if is_list_of_several(label) {

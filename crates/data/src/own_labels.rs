@@ -6,7 +6,7 @@ use emb_gam_core::head::Head;
 use emb_gam_core::labels::as_integer;
 
 use crate::error::{Problem, quote};
-use crate::spelling::{bare, is_list_of_several, items, key};
+use crate::spelling::{bare, is_list_of_several, is_missing, items, key};
 use crate::table::renamed;
 use crate::{Error, Table};
 
@@ -39,7 +39,7 @@ impl Table {
     }
 
     fn single_labels(&self, cells: &[String]) -> Result<Vec<String>, Error> {
-        let filled = || cells.iter().enumerate().filter(|(_, it)| !matches!(&***it, "" | "[]"));
+        let filled = || cells.iter().enumerate().filter(|(_, it)| !is_missing(it));
         let mut counts = HashMap::<_, usize>::new();
         filled().for_each(|(_, cell)| *counts.entry(key(cell)).or_default() += 1);
         // A reply that came once is about its text, unless the file is too short to tell.

@@ -44,6 +44,10 @@ pub(crate) fn is_list_of_several(label: &str) -> bool {
     label.starts_with('[') && label.ends_with(']') && listed(label).len() > 1
 }
 
+pub(crate) fn is_missing(label: &str) -> bool {
+    matches!(label, "" | "[]")
+}
+
 /// The labels in a cell that may hold several.
 pub(crate) fn items(cell: &str) -> Vec<String> {
     listed(cell).iter().map(|item| bare(item).to_owned()).collect()

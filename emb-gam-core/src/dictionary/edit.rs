@@ -38,7 +38,7 @@ impl Dictionary {
         self.retain(|entry| entry.ngram.split(' ').count() <= order)
     }
 
-    /// Adds a line to the log in [`Origin::edits`](super::Facts::edits).
+    /// Adds a line to the log in [`Origin::edits`](super::Origin::edits).
     pub fn record_edit(&mut self, description: impl Into<String>) {
         self.version.take();
         self.facts.edits.push(description.into());

@@ -113,11 +113,8 @@ impl Price {
             (was_timed && teacher.cores > 0)
                 .then_some(TEXTS_PER_SECOND * seconds / all.len() as f64)
         };
-        let bill = |texts: &[&str]| {
-            let (Bill { tokens, money, calls }, times) =
-                (teacher.metered?.bill(texts), 1e6 / all.len() as f64);
-            Some(Bill { tokens: tokens * times, money: money.map(|money| money * times), calls })
-        };
+        let bill =
+            |texts: &[&str]| Some(teacher.metered?.bill(texts).times(1e6 / all.len() as f64));
         Savings {
             calls_saved: evaluation.figures().coverage,
             texts_per_second: TEXTS_PER_SECOND,

@@ -134,12 +134,7 @@ impl<'a> TableLearner<'a> {
         let calls = pool.different_texts() as f64 * (1.0 - coverage.unwrap_or(0.0));
         let bill = self.teacher.facts().metered.map(|metered| {
             let texts = pool.texts().0;
-            let (bill, times) = (metered.bill(&texts), calls / texts.len().max(1) as f64);
-            Bill {
-                tokens: bill.tokens * times,
-                money: bill.money.map(|money| money * times),
-                ..bill
-            }
+            metered.bill(&texts).times(calls / texts.len().max(1) as f64)
         });
         (self.forecast)(Forecast { with_student: coverage.is_some(), calls: calls as usize, bill });
     }
