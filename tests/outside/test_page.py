@@ -196,7 +196,7 @@ def test_a_restart_loses_no_label_and_hides_no_failure(browser, busy):
         page.keyboard.press("3")
         expect(page.locator("#queue .saved")).to_have_count(2)
         expect(page.locator("#review-note")).to_contain_text("A label was not saved")
-        assert page.text_content(f"{CURRENT} .text") == again
+        expect(page.locator(f"{CURRENT} .text")).to_have_text(again)
         page.keyboard.press("3")
         expect(page.locator("#queue .saved")).to_have_count(3)
         expect(page.locator("#review-note")).to_be_empty()
