@@ -110,7 +110,8 @@ impl Learner {
             capture: capture.clone(),
             rounds: None,
             workshop: None,
-            was_broken: false,
+            // Its sample was begun anew when that alarm rang.
+            was_broken: classifier.began_broken,
             last_wait: None,
             rest: None,
         });

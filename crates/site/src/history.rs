@@ -9,11 +9,13 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_yaml::Mapping;
 
+use crate::alarms::Alarms;
+
 const FORMAT: u32 = 1;
 const MOST_KEPT: usize = 10;
 const MOST_EVENTS: usize = 50;
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct History {
     format: u32,
     /// Each classifier's keys as they were, oldest first.
@@ -23,6 +25,8 @@ pub(crate) struct History {
     /// Oldest first.
     #[serde(default)]
     events: BTreeMap<String, Vec<Event>>,
+    #[serde(default)]
+    alarms: BTreeMap<String, Option<Alarms>>,
     #[serde(skip)]
     path: PathBuf,
 }
@@ -93,8 +97,7 @@ impl History {
         let path = Self::path_beside(config);
         let read = || match std::fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let (classifiers, learning, events) = Default::default();
-                Ok(Self { format: FORMAT, classifiers, learning, events, path: path.clone() })
+                Ok(Self { format: FORMAT, path: path.clone(), ..Self::default() })
             }
             bytes => {
                 let history: Self = serde_json::from_slice(&bytes?)?;
@@ -138,6 +141,10 @@ impl History {
 
     pub(crate) fn course(&mut self, classifier: &str) -> &mut Course {
         self.learning.entry(classifier.to_owned()).or_default()
+    }
+
+    pub(crate) fn alarms(&mut self, classifier: &str) -> &mut Option<Alarms> {
+        self.alarms.entry(classifier.to_owned()).or_default()
     }
 
     pub(crate) fn text(&self) -> String {

@@ -1,6 +1,7 @@
 //! A configuration and its folder: reading and checking it, assembling its cascades, and learning,
 //! publishing and rolling back new ones. The router, the commands and Python all go through it.
 
+mod alarms;
 mod assembly;
 pub mod capture;
 pub mod config;

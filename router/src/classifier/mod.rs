@@ -1,5 +1,6 @@
 //! One named classifier: its tiers and settings, its fallback, and its counts.
 
+mod alarms;
 mod audit;
 mod cascade;
 mod explain;
@@ -18,7 +19,6 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
-use emb_gam_cascade::hold::News;
 use emb_gam_cascade::teacher::{Facts, Status, Teacher};
 use emb_gam_serving::Lifecycle;
 use emb_gam_site::capture::CaptureConfig;
@@ -57,6 +57,8 @@ pub(crate) struct Classifier {
     pub(crate) requests: RequestMetrics,
     /// Why the cascade was last said to be uncertified, so that only news is logged.
     last_warning: Mutex<Option<String>>,
+    /// By an alarm from before it was opened.
+    pub(crate) began_broken: bool,
     /// Cancelled when another has taken its place.
     pub(crate) retired: CancellationToken,
 }
@@ -91,10 +93,12 @@ impl Classifier {
         if opened.as_ref().is_none_or(|it| it.task.is_none()) {
             limits.check_responses_fit(&labels, head)?;
         }
+        let snapshot = Snapshot::new(name, assembly, None);
         Ok(Self {
             name: name.to_owned(),
             limits,
-            snapshot: ArcSwap::from_pointee(Snapshot::new(name, assembly, None)),
+            began_broken: alarms::restore(name, &snapshot),
+            snapshot: ArcSwap::from_pointee(snapshot),
             fallback: Fallback::new(opened, limits, lifecycle.clone()),
             audits: AuditQueue::new(name),
             receipts: Receipts::new(name, &labels, head),
@@ -216,27 +220,6 @@ impl Classifier {
             _ => self.fallback.seen(),
         };
         self.snapshot().certified(&servers).map(drop)
-    }
-
-    fn tell(&self, news: Vec<News>) {
-        for news in news {
-            let (News::Broken(class) | News::Mended(class)) = news;
-            let bound = class.map_or("max_disagreement".into(), |it| {
-                format!("the bound on misses of {:?}", self.labels[it])
-            });
-            if news == News::Mended(class) {
-                tracing::info!(classifier = self.name, "{bound} holds again");
-                self.snapshot().start_standing_anew();
-                continue;
-            }
-            self.requests.alarms.increment(1);
-            tracing::warn!(
-                classifier = self.name,
-                "the promise is broken: audits show more losses than {bound} allows, so the \
-                 thresholds are raised until it holds; the traffic or the teacher has changed, and \
-                 learning again will restore the coverage"
-            );
-        }
     }
 
     pub(crate) fn warn_if_uncertified(&self) {

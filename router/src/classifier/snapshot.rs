@@ -173,7 +173,7 @@ impl Snapshot {
     }
 
     pub(crate) fn broken_classes(&self) -> Vec<usize> {
-        self.hold.as_ref().map(|hold| hold.broken_classes()).unwrap_or_default()
+        self.hold.iter().flat_map(|hold| hold.broken_bounds()).flatten().collect()
     }
 
     pub(crate) fn standing(&self) -> MutexGuard<'_, Standing> {

@@ -212,6 +212,36 @@ fn a_router_holds_it_when_the_teacher_changes_and_lets_go_afterwards() {
     }
 }
 
+#[test]
+fn a_restart_does_not_bring_a_broken_cascade_back() {
+    let setting = Setting::new(&usual(2000, 1), QUICK_AUDITS);
+    setting.learn("");
+    let (site, router) = (&setting.site, setting.site.serve());
+    let rings = || {
+        let history: Value = serde_json::from_str(&site.read("router.history.json")).unwrap();
+        history["alarms"]["default"]["bounds"].as_array().is_some_and(|it| !it.is_empty())
+    };
+    setting.fake.change_to(dull_is_bad_too);
+    serve(&router, &usual(600, 2), dull_is_bad_too);
+    eventually("the alarm is kept", rings);
+    drop(router);
+
+    site.write("router.yaml", &format!("# A comment.\n{}", site.read("router.yaml")));
+    let router = site.serve();
+    assert_eq!(serve(&router, &usual(100, 3), dull_is_bad_too), (0.0, 0.0));
+    assert_eq!(router.metric("promise_broken"), 1.0);
+    assert_mentions(&router.process.log(), &["when this cascade was last served"]);
+
+    setting.fake.change_to(Fake::is_negative);
+    let mut seeds = 4..;
+    eventually("it is let go", || {
+        serve(&router, &usual(1000, seeds.next().unwrap()), Fake::is_negative);
+        !rings()
+    });
+    drop(router);
+    assert!(serve(&site.serve(), &usual(100, 3), Fake::is_negative).0 > 0.8);
+}
+
 const CAPTURE: &str = "audit: { share: 0 }\ncapture: { directory: kept, sample_share: 0.5 }\nrequire_certificate: true\n";
 
 #[test]

@@ -159,9 +159,19 @@ impl Hold {
         self.is_broken.load(Relaxed)
     }
 
-    /// Those whose own bound is broken.
-    pub fn broken_classes(&self) -> Vec<usize> {
-        self.state().watches.iter().filter(|it| it.is_broken).filter_map(|it| it.class).collect()
+    /// Each is a class's, or `None` for the budget.
+    pub fn broken_bounds(&self) -> Vec<Option<usize>> {
+        self.state().watches.iter().filter(|it| it.is_broken).map(|it| it.class).collect()
+    }
+
+    /// Goes on as if audits had just shown these bounds to be broken.
+    pub fn ring(&self, bounds: &[Option<usize>]) {
+        let mut state = self.state();
+        for watch in state.watches.iter_mut().filter(|it| bounds.contains(&it.class)) {
+            (watch.is_broken, watch.control) = (true, Some((Evidence::new(0.0), self.range.1)));
+            self.threshold.store(self.range.1.to_bits(), Relaxed);
+            self.is_broken.store(true, Relaxed);
+        }
     }
 
     /// Whether more audits would soon tell.

@@ -1,0 +1,37 @@
+//! Keeps a router's alarms, so that a restart does not bring a broken cascade back.
+
+use emb_gam_cascade::hold::Hold;
+use emb_gam_cascade::{Bar, Cascade};
+use serde::{Deserialize, Serialize};
+
+use crate::history::History;
+use crate::site::Site;
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Alarms {
+    /// They say nothing of other tiers or thresholds.
+    cascade: u32,
+    bounds: Vec<Option<usize>>,
+}
+
+impl Site {
+    pub fn keep_alarms(&self, cascade: &Cascade, hold: &Hold) -> anyhow::Result<()> {
+        let _turn = self.take_turn()?;
+        // The hold is read within the turn, so that the last to write has the latest news.
+        let (mut history, bounds) = (History::beside(self.path())?, hold.broken_bounds());
+        *history.alarms(self.name()) = Some(Alarms { cascade: checksum(cascade), bounds });
+        history.save()
+    }
+
+    pub fn restore_alarms(&self, cascade: &Cascade, hold: &Hold) -> anyhow::Result<()> {
+        let kept = History::beside(self.path())?.alarms(self.name()).take();
+        if let Some(alarms) = kept.filter(|it| it.cascade == checksum(cascade)) {
+            hold.ring(&alarms.bounds);
+        }
+        Ok(())
+    }
+}
+
+fn checksum(cascade: &Cascade) -> u32 {
+    crc32fast::hash(cascade.identity(Bar::default()).as_bytes())
+}
