@@ -67,7 +67,7 @@ pub(crate) fn read(
 }
 
 fn notes(task: &LoggedTask) -> Vec<String> {
-    let LoggedTask { rows, frame, other_rows, unanswered, lacks_output } = task;
+    let LoggedTask { rows, template, other_rows, unanswered, lacks_output } = task;
     let mut notes = vec![format!("read as a log of {} calls to an LLM for one task", rows.len())];
     if *other_rows > 0 {
         notes.push(format!("left out {other_rows} rows of another model, prompt, schema or kind"));
@@ -78,8 +78,8 @@ fn notes(task: &LoggedTask) -> Vec<String> {
     if *lacks_output {
         notes.push("for a Batch's replies, give the folder that has its output too".into());
     }
-    if frame.bytes() > 0 {
-        let template = Value::from(format!("{}{{text}}{}", frame.before, frame.after));
+    if template.bytes() > 0 {
+        let template = Value::from(format!("{}{{text}}{}", template.before, template.after));
         notes.push(format!(
             "each text stands in a template; as fallback.llm.template it is {template}"
         ));

@@ -37,7 +37,7 @@ struct Call {
 pub struct LoggedTask {
     /// Each text with its reply: the label that a proxy would give it, or else all that it says.
     pub rows: Vec<(String, String)>,
-    pub frame: Template,
+    pub template: Template,
     pub other_rows: usize,
     /// Those that failed, where others have replies.
     pub unanswered: usize,
@@ -109,14 +109,14 @@ impl Log {
             groups.iter().max_by_key(|(key, (is_wanted, turns, rank))| {
                 (*is_wanted && turns.len() > 1, turns.len(), std::cmp::Reverse(*rank), key.number())
             })?;
-        let frame = match turns.len() >= FEWEST_FOR_A_TEMPLATE {
+        let template = match turns.len() >= FEWEST_FOR_A_TEMPLATE {
             true => Template::around(turns.iter().copied()),
             false => Template::default(),
         };
         let calls = self.calls.iter().filter_map(|call| {
             let (_, turn) = call.slots.iter().find(|slot| slot.0 == *key)?;
             let outcome = call.outcome.as_ref().or_else(|| self.outputs.get(call.id.as_ref()?));
-            Some((frame.text_in(turn)?, outcome.filter(|it| **it != Outcome::Failed)))
+            Some((template.text_in(turn)?, outcome.filter(|it| **it != Outcome::Failed)))
         });
         let mut calls: Vec<_> = calls.collect();
         let (count, has_replies) = (calls.len(), calls.iter().any(|call| call.1.is_some()));
@@ -133,7 +133,7 @@ impl Log {
             other_rows: self.other_rows + self.calls.len() - count,
             unanswered: count - calls.len(),
             lacks_output: !has_replies && self.calls.iter().any(|call| call.id.is_some()),
-            frame,
+            template,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use emb_gam_llm::tasks::{Found, Sight, TaskFile};
-use emb_gam_llm::{Heard, Outcome, PassReason};
+use emb_gam_llm::{Heard, PassReason};
 
 const MOST_LESSON_BYTES: usize = 2 << 20;
 
@@ -29,7 +29,7 @@ impl Newcomer {
     pub(super) fn hear(&mut self, Sight { request, slots }: Sight<'_>, heard: &Heard) -> bool {
         let Some(text) = self.task.text_in(slots) else { return false };
         let label = self.task.hear(text, request, heard);
-        let counts = matches!(heard.outcome, Outcome::Said(_) | Outcome::Other);
+        let counts = heard.outcome.teaches();
         if counts && self.reason == PassReason::Learning && self.lesson_bytes < MOST_LESSON_BYTES {
             self.lesson_bytes += text.len() + size_of::<[String; 2]>();
             self.lessons.push((text.to_owned(), label));

@@ -19,7 +19,7 @@ pub struct TaskFile {
     pub model: String,
     /// Of the account, the endpoint and all of the request but the turn that holds the text.
     pub key: Digest,
-    pub frame: Template,
+    pub template: Template,
     pub classes: Classes,
     /// Later requests have referred to its responses.
     pub is_followed_up: bool,
@@ -55,7 +55,7 @@ impl TaskFile {
     /// If the request that gave these slots is one of its own.
     pub fn text_in<'r>(&self, slots: &[(Digest, &'r str)]) -> Option<&'r str> {
         let mut own = slots.iter().filter(|(key, _)| *key == self.key);
-        own.find_map(|(_, turn)| self.frame.text_in(turn))
+        own.find_map(|(_, turn)| self.template.text_in(turn))
     }
 
     /// The label of the reply to such a request, if it has one.
@@ -65,7 +65,7 @@ impl TaskFile {
 
     /// It stays as the classes grow.
     pub fn fingerprint(&self) -> Digest {
-        let Template { before, after } = &self.frame;
+        let Template { before, after } = &self.template;
         Digest::of([self.key.as_ref(), before.as_bytes(), after.as_bytes()])
     }
 

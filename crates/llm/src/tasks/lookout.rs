@@ -77,10 +77,10 @@ impl Lookout {
             let watch = self.watches.entry(key).or_insert_with(Watch::new);
             found = watch.hear(sight.request, turn, heard).map(|trial| {
                 let (texts, Request { api, model, .. }) = (trial.texts(), sight.request);
-                let Trial { frame, classes, lessons, .. } = trial;
+                let Trial { template, classes, lessons, .. } = trial;
                 let model = model.chars().filter(|c| !c.is_control()).take(100).collect();
                 let task =
-                    TaskFile { api: *api, model, key, frame, classes, is_followed_up: false };
+                    TaskFile { api: *api, model, key, template, classes, is_followed_up: false };
                 Found { task, lessons, texts }
             });
             watch.bytes =
@@ -124,8 +124,8 @@ impl Watch {
     /// The one with the most of its template.
     fn trial_of(&self, turn: &str) -> Option<usize> {
         let fitting =
-            (0..self.trials.len()).filter(|&at| self.trials[at].frame.text_in(turn).is_some());
-        fitting.max_by_key(|&at| self.trials[at].frame.bytes())
+            (0..self.trials.len()).filter(|&at| self.trials[at].template.text_in(turn).is_some());
+        fitting.max_by_key(|&at| self.trials[at].template.bytes())
     }
 
     fn why(&self, turn: &str) -> Passed {
@@ -156,13 +156,13 @@ impl Watch {
         if let Some(at) = self.trial_of(turn)
             && self.trials[at].hear(turn, said, limit, usage)
         {
-            self.sightings.take(&self.trials[at].frame);
+            self.sightings.take(&self.trials[at].template);
             return Some(self.trials.remove(at));
         }
         // Even within a trial's template there may be a narrower one, which is a task of its own.
         let exchange = Exchange { turn: turn.to_owned(), said: said?.clone(), limit, usage };
-        let template = self.sightings.add(exchange, request.turns.len() == 1)?;
-        self.try_out(template);
+        let cluster = self.sightings.add(exchange, request.turns.len() == 1)?;
+        self.try_out(cluster);
         None
     }
 
@@ -170,19 +170,19 @@ impl Watch {
         let count = members.len();
         let is_on_trial = |one: &Exchange| {
             let mut alike = self.trials.iter().filter(|trial| mark.is_none() || trial.mark == mark);
-            alike.any(|trial| trial.frame.text_in(&one.turn).is_some())
+            alike.any(|trial| trial.template.text_in(&one.turn).is_some())
         };
         members.retain(|one| !is_on_trial(one));
         if 2 * members.len() < count {
             return;
         }
-        let frame = Template::around(members.iter().map(|one| &*one.turn));
-        if self.trials.iter().any(|trial| trial.frame == frame) {
+        let template = Template::around(members.iter().map(|one| &*one.turn));
+        if self.trials.iter().any(|trial| trial.template == template) {
             return;
         }
         if self.trials.len() >= MOST_TRIALS {
             self.trials.remove(0);
         }
-        self.trials.push(Trial::new(mark, frame, &members));
+        self.trials.push(Trial::new(mark, template, &members));
     }
 }

@@ -50,8 +50,8 @@ impl Sightings {
         is_full.then(|| Cluster { mark: None, members: self.0.drain(..).map(|it| it.0).collect() })
     }
 
-    pub(super) fn take(&mut self, frame: &Template) -> Vec<Exchange> {
-        let fitting = self.0.extract_if(.., |(one, _)| frame.text_in(&one.turn).is_some());
+    pub(super) fn take(&mut self, template: &Template) -> Vec<Exchange> {
+        let fitting = self.0.extract_if(.., |(one, _)| template.text_in(&one.turn).is_some());
         fitting.map(|it| it.0).collect()
     }
 

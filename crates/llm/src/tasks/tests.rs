@@ -25,8 +25,8 @@ impl Traffic {
     }
 
     fn templates(&self) -> Vec<String> {
-        let frames = self.found.iter().map(|found| &found.task.frame);
-        let mut all = Vec::from_iter(frames.map(|it| format!("{}@{}", it.before, it.after)));
+        let templates = self.found.iter().map(|found| &found.task.template);
+        let mut all = Vec::from_iter(templates.map(|it| format!("{}@{}", it.before, it.after)));
         all.sort();
         all
     }

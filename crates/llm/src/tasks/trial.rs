@@ -29,7 +29,7 @@ pub struct Found {
 
 pub(super) struct Trial {
     pub(super) mark: Option<Template>,
-    pub(super) frame: Template,
+    pub(super) template: Template,
     pub(super) classes: Classes,
     pub(super) lessons: Vec<(String, String)>,
     lesson_bytes: usize,
@@ -42,18 +42,18 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub(super) fn new(mark: Option<Template>, frame: Template, first: &[Exchange]) -> Self {
-        let mut trial = Self::blank(mark, frame, Naming::usual(first.iter().map(|it| &it.said)));
+    pub(super) fn new(mark: Option<Template>, template: Template, first: &[Exchange]) -> Self {
+        let mut trial = Self::blank(mark, template, Naming::usual(first.iter().map(|it| &it.said)));
         for Exchange { turn, said, limit, usage } in first {
             trial.hear(turn, Some(said), *limit, *usage);
         }
         trial
     }
 
-    fn blank(mark: Option<Template>, frame: Template, naming: Naming) -> Self {
+    fn blank(mark: Option<Template>, template: Template, naming: Naming) -> Self {
         let (lessons, lesson_bytes, texts, counts) = Default::default();
         let (classes, reason) = (Classes::new(naming.clone()), PassReason::NoTask);
-        Self { mark, frame, classes, lessons, lesson_bytes, texts, counts, naming, reason }
+        Self { mark, template, classes, lessons, lesson_bytes, texts, counts, naming, reason }
     }
 
     /// Says whether it is now a task.
@@ -65,10 +65,10 @@ impl Trial {
         usage: Option<Usage>,
     ) -> bool {
         if self.texts.len() >= MOST_TEXTS {
-            let fresh = Self::blank(self.mark.take(), self.frame.clone(), self.naming.clone());
+            let fresh = Self::blank(self.mark.take(), self.template.clone(), self.naming.clone());
             *self = Self { reason: self.reason, ..fresh };
         }
-        let text = self.frame.text_in(turn).unwrap_or(turn);
+        let text = self.template.text_in(turn).unwrap_or(turn);
         if !self.texts.insert(Digest::of([text])) {
             return false;
         }
@@ -100,7 +100,7 @@ impl Trial {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        2 * self.frame.bytes()
+        2 * self.template.bytes()
             + self.lesson_bytes
             + 200 * self.texts.len()
             + 1024 * self.classes.labels().len()

@@ -39,6 +39,13 @@ pub enum Outcome {
     Failed,
 }
 
+impl Outcome {
+    /// A reply that broke, or that the client's own limit cut, says nothing about its text.
+    pub fn teaches(&self) -> bool {
+        matches!(self, Self::Said(_) | Self::Other)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Heard {
     pub outcome: Outcome,

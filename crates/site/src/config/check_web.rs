@@ -50,14 +50,14 @@ pub(super) fn web(raw: raw::Fallback, directory: &Path) -> Result<WebConfig> {
             let [before, after] = around[..] else {
                 bail!("fallback.llm.template needs {{text}} once")
             };
-            let frame = Template { before: before.into(), after: after.into() };
+            let template = Template { before: before.into(), after: after.into() };
             let (labels, prompt_file) =
                 (distinct("llm", labels)?, prompt_file.map(|path| directory.join(path)));
             (
                 "llm",
                 url,
                 ProtocolConfig::Llm(
-                    LlmConfig { model, labels, prompt_file, frame, prices, options }.into(),
+                    LlmConfig { model, labels, prompt_file, template, prices, options }.into(),
                 ),
                 api_key_env,
             )

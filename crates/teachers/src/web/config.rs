@@ -32,7 +32,7 @@ pub struct LlmConfig {
     pub labels: Vec<String>,
     pub prompt_file: Option<PathBuf>,
     /// What stands around the text in the user's message.
-    pub frame: Template,
+    pub template: Template,
     pub prices: Option<Prices>,
     /// More keys for each request, such as `reasoning_effort`.
     pub options: Map<String, Value>,

@@ -62,10 +62,7 @@ impl Drop for Listener {
         let meter = task.as_ref().map_or(&proxy.meter, |task| &task.meter);
         heard.usage.inspect(|&usage| meter.count(usage, prices));
         match (subject, task) {
-            // A reply that broke, or that the client's own limit cut, says nothing about its text.
-            (Subject::Task(classifier, Some(asked)), Some(task))
-                if matches!(heard.outcome, Outcome::Said(_) | Outcome::Other) =>
-            {
+            (Subject::Task(classifier, Some(asked)), Some(task)) if heard.outcome.teaches() => {
                 let (request, look) = *asked;
                 proxy.trust(account, classifier.name());
                 if request.is_stored {

@@ -30,7 +30,7 @@ pub struct Chat {
     pub(super) facts: Facts,
     /// Empty if there is no system message.
     pub(super) prompt: String,
-    pub(super) frame: Template,
+    pub(super) template: Template,
     pub(super) options: Map<String, Value>,
     /// How the LLM writes each label for clients with the same options. `None` if it says more,
     /// such as a reason, which cannot be made up.
@@ -48,7 +48,7 @@ impl LlmConfig {
     /// The system message, or nothing where the template is all that is sent.
     pub fn prompt(&self) -> anyhow::Result<String> {
         let Some(path) = &self.prompt_file else {
-            if self.frame.bytes() > 0 {
+            if self.template.bytes() > 0 {
                 return Ok(String::new());
             }
             let labels = self.labels.join("\n");
@@ -66,7 +66,7 @@ impl LlmConfig {
     pub(in crate::web) fn facts(&self, web: &WebConfig, prompt: &str) -> Facts {
         let metered = Metered {
             at_once: web.max_concurrent_calls,
-            prompt_bytes: prompt.len() + self.frame.bytes(),
+            prompt_bytes: prompt.len() + self.template.bytes(),
             prices: self.prices,
         };
         let mut asked =
@@ -74,7 +74,7 @@ impl LlmConfig {
         let mut options = self.options.clone();
         options.sort_keys();
         asked.extend((!options.is_empty()).then(|| options.into()));
-        asked.extend((self.frame.bytes() > 0).then(|| json!(self.frame)));
+        asked.extend((self.template.bytes() > 0).then(|| json!(self.template)));
         Facts {
             name: self.model.clone(),
             fingerprint: fingerprint(&asked.into()),
@@ -104,7 +104,7 @@ impl Chat {
             client,
             facts: config.facts(web, &prompt),
             prompt,
-            frame: config.frame.clone(),
+            template: config.template.clone(),
             options: config.options.clone(),
             prices: config.prices,
             forms: Mutex::default(),
@@ -117,7 +117,7 @@ impl Chat {
     }
 
     fn body(&self, text: &str, extras: Extras) -> Value {
-        let text = [&self.frame.before, text, &self.frame.after].concat();
+        let text = [&self.template.before, text, &self.template.after].concat();
         let messages = [("system", &self.prompt), ("user", &text)].into_iter();
         let messages = messages.skip(self.prompt.is_empty().into());
         let messages = messages.map(|(role, text)| json!({"role": role, "content": text}));

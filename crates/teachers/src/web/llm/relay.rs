@@ -59,7 +59,7 @@ impl Chat {
         let is_ours = request.model == self.model()
             && is_from(text, "user")
             && plain_prompt(prompt) == plain_prompt(&self.prompt);
-        self.frame.text_in(&text.text).filter(|_| is_ours)
+        self.template.text_in(&text.text).filter(|_| is_ours)
     }
 
     /// The text, if a cheap tier may answer the request.
