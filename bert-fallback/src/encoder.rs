@@ -60,11 +60,12 @@ pub struct InlineEncoder {
 }
 
 impl InlineEncoder {
-    /// With `reads_middle`, a token's vector has the middle layer's after the last one's.
-    pub fn load(model: &str, reads_middle: bool) -> Result<Self, Error> {
-        let task = if reads_middle { Task::TwoLayers } else { Task::Embed(Pooling::Mean) };
+    /// A token's vector has the middle layer's after the last one's, if both fit in `room` numbers.
+    pub fn load(model: &str, room: usize) -> Result<Self, Error> {
         let options = &ModelOptions::default();
         let checkpoint = Checkpoint::open(model, options, Use::Embed)?;
+        let both_fit = 2 * checkpoint.architecture()?.width <= room;
+        let task = if both_fit { Task::TwoLayers } else { Task::Embed(Pooling::Mean) };
         let mut model = Model::load(&checkpoint, task, options)?;
         let width = model.probe()?.per_token.len();
         model.keeps_tokens = true;

@@ -113,6 +113,11 @@ impl Facts {
     pub fn is_expensive(&self) -> bool {
         self.is_dear || self.metered.is_some()
     }
+
+    /// An LLM, or whoever wrote labels that name no model. Any encoder is far quicker than they are.
+    pub fn is_llm_or_person(&self) -> bool {
+        self.metered.is_some() || self.is_overheard || self.fingerprint.is_empty()
+    }
 }
 
 impl Prices {

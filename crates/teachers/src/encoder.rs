@@ -11,6 +11,9 @@ use emb_gam_core::fit::Encoder;
 use crate::TeacherConfig;
 use crate::language::ENGLISH_ENCODER;
 
+/// A small encoder gains from its middle layer. A large one's last layer is enough.
+const TOKEN_WIDTH: usize = 768;
+
 static OPEN: Mutex<Vec<Weak<dyn TokenEncoder>>> = Mutex::new(Vec::new());
 
 pub struct LoadedEncoder {
@@ -60,11 +63,11 @@ impl LoadedEncoder {
 }
 
 pub fn token_encoder(name: &str) -> anyhow::Result<Arc<dyn TokenEncoder>> {
-    load_shared(name, true)
+    load_shared(name, TOKEN_WIDTH)
 }
 
-fn load_shared(name: &str, reads_middle: bool) -> anyhow::Result<Arc<dyn TokenEncoder>> {
-    let encoder: Arc<dyn TokenEncoder> = Arc::new(InlineEncoder::load(name, reads_middle)?);
+fn load_shared(name: &str, room: usize) -> anyhow::Result<Arc<dyn TokenEncoder>> {
+    let encoder: Arc<dyn TokenEncoder> = Arc::new(InlineEncoder::load(name, room)?);
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
     open.retain(|other| other.strong_count() > 0);
     open.push(Arc::downgrade(&encoder));
@@ -75,9 +78,9 @@ fn load_shared(name: &str, reads_middle: bool) -> anyhow::Result<Arc<dyn TokenEn
 pub fn shared_encoder(
     name: &str,
     fingerprint: &str,
-    reads_middle: bool,
+    width: usize,
 ) -> anyhow::Result<Arc<dyn TokenEncoder>> {
     let open = OPEN.lock().unwrap_or_else(PoisonError::into_inner).clone();
     let found = open.iter().filter_map(Weak::upgrade).find(|one| one.fingerprint() == fingerprint);
-    found.map_or_else(|| load_shared(name, reads_middle), Ok)
+    found.map_or_else(|| load_shared(name, width), Ok)
 }

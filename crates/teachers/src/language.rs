@@ -1,12 +1,17 @@
 //! Picks the pretrained encoder that suits the language of the texts.
 
 use bert_fallback::{ModelOptions, Pooling, TextEncoder};
+use emb_gam_cascade::teacher::Facts;
 use emb_gam_core::model::Embedder;
 use emb_gam_core::words::split;
 
 /// Both are small, and made for embedding.
 pub const ENGLISH_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const MULTILINGUAL_ENCODER: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
+/// Five times the work, for a twentieth to a third fewer calls to the teacher.
+const LARGE_ENGLISH_ENCODER: &str = "sentence-transformers/all-mpnet-base-v2";
+/// On average. Longer texts would take it too long to read, and phrases tell more of them.
+const MOST_WORDS_FOR_LARGE: usize = 40;
 /// The English encoder knows over nine tenths of the words of English texts, and about half of
 /// those of its nearest neighbours.
 const KNOWN_IN_ENGLISH: f64 = 0.75;
@@ -16,6 +21,19 @@ const TEXTS_READ: usize = 1_000;
 pub fn general_encoder(texts: &[&str]) -> anyhow::Result<&'static str> {
     let english = TextEncoder::load(ENGLISH_ENCODER, Pooling::Mean, &ModelOptions::default())?;
     Ok(if is_english(texts, english.vocabulary()) { ENGLISH_ENCODER } else { MULTILINGUAL_ENCODER })
+}
+
+/// The one that a student reads every text with.
+pub fn student_encoder(texts: &[&str], teacher: &Facts) -> anyhow::Result<&'static str> {
+    Ok(match general_encoder(texts)? {
+        ENGLISH_ENCODER if teacher.is_llm_or_person() && are_short(texts) => LARGE_ENGLISH_ENCODER,
+        small => small,
+    })
+}
+
+fn are_short(texts: &[&str]) -> bool {
+    let read = &texts[..texts.len().min(TEXTS_READ)];
+    read.iter().map(|text| split(text).len()).sum::<usize>() <= MOST_WORDS_FOR_LARGE * read.len()
 }
 
 fn is_english(texts: &[&str], mut vocabulary: Vec<String>) -> bool {

@@ -24,7 +24,7 @@ use emb_gam_cascade::teacher::{Expected, Facts, Teacher};
 use emb_gam_serving::Tokens;
 pub use encoder::{LoadedEncoder, shared_encoder, token_encoder};
 pub use function::{Function, FunctionConfig};
-pub use language::{ENGLISH_ENCODER, general_encoder};
+pub use language::{ENGLISH_ENCODER, general_encoder, student_encoder};
 pub use local::{LocalConfig, LocalModels, labels_and_head};
 pub use proxied::{Endpoint, Task, TaskConfig, Upload};
 pub use replica::RemoteConfig;

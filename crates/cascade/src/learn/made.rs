@@ -1,19 +1,32 @@
 //! Makes new texts from the user's own, for the teacher to label (after Tang et al., 2019).
 
+use std::ops::RangeInclusive;
+
+use emb_gam_core::words::split;
 use emb_gam_student::Student;
 use rayon::prelude::*;
 
+use super::cost::Price;
+
 /// For each text that is kept. The teacher's time goes to those that the student is least sure of.
 const CANDIDATES: usize = 3;
+/// A phrase costs the teacher little, and shows which words matter. A few changed texts keep a small
+/// file's student from learning phrases alone.
+const PHRASE_SHARE: f32 = 0.8;
+const PHRASE_WORDS: RangeInclusive<usize> = 3..=11;
 /// Longer texts are changed within a window of this many words.
 const WINDOW: usize = 64;
+const TEXTS_PRICED: usize = 1_000;
+
+type Way = fn(&[&str], &mut fastrand::Rng) -> String;
 
 pub(super) fn make(texts: &[&str], count: usize, student: &Student) -> Vec<String> {
     let made = (0..count as u64).into_par_iter().map_init(
         || student.scorer(),
         |scorer, seed| {
             let mut random = fastrand::Rng::with_seed(seed);
-            let candidates = (0..CANDIDATES).map(|_| change(texts, &mut random));
+            let way = way(&mut random);
+            let candidates = (0..CANDIDATES).map(|_| way(texts, &mut random));
             let judged = candidates.map(|text| {
                 let (score, _) = scorer.judge(&text);
                 (student.head().read(score.class, score.probabilities).1, text)
@@ -22,6 +35,26 @@ pub(super) fn make(texts: &[&str], count: usize, student: &Student) -> Vec<Strin
         },
     );
     made.filter(|text| !text.is_empty()).collect()
+}
+
+/// How many made texts cost the teacher as much as one of the user's.
+pub(super) fn for_the_price_of_one(texts: &[&str], price: Price) -> f64 {
+    let random = &mut fastrand::Rng::with_seed(0);
+    let made = (0..TEXTS_PRICED).map(|_| price.of_text(&way(random)(texts, random)));
+    price.of_usual(texts) * TEXTS_PRICED as f64 / made.sum::<f64>()
+}
+
+fn way(random: &mut fastrand::Rng) -> Way {
+    if random.f32() < PHRASE_SHARE { phrase } else { change }
+}
+
+fn phrase(texts: &[&str], random: &mut fastrand::Rng) -> String {
+    let text = texts[random.usize(..texts.len())];
+    let words = split(text);
+    let length = random.usize(PHRASE_WORDS).min(words.len());
+    let words = &words[random.usize(..=words.len() - length)..][..length];
+    let ends = words.first().zip(words.last());
+    ends.map_or("", |(first, last)| &text[first.span.start..last.span.end]).to_owned()
 }
 
 fn change(texts: &[&str], random: &mut fastrand::Rng) -> String {
@@ -53,4 +86,23 @@ fn change(texts: &[&str], random: &mut fastrand::Rng) -> String {
         }
     }
     words.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_phrase_is_a_few_words_of_a_text_with_or_without_spaces() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        let spaced = "It's a Café that I wouldn't visit again, though the cake there was fine.";
+        for text in [spaced, "这家咖啡馆的蛋糕还不错，但是我不会再去了"] {
+            for _ in 0..200 {
+                let phrase = phrase(&[text], random);
+                assert!(text.contains(&phrase) && phrase.len() < text.len(), "{phrase}");
+                assert!(PHRASE_WORDS.contains(&split(&phrase).len()), "{phrase}");
+            }
+        }
+        assert_eq!(["", "so so"].map(|text| phrase(&[text], random)), ["", "so so"]);
+    }
 }

@@ -131,9 +131,12 @@ impl Learner<'_> {
     }
 
     fn usual_made_texts(&self, texts: &[&str], words: usize, price: Price) -> f64 {
+        if !self.encoders.is_teacher() || self.teacher.is_none() {
+            return 0.0;
+        }
         let affordable = MADE.2 / (price.rounded().of_usual(texts) * texts.len() as f64);
         let times = (MADE.0 / words.max(1) as f64 - 1.0).clamp(1.0, MADE.1).min(affordable);
-        if self.encoders.is_teacher() && self.teacher.is_some() { times } else { 0.0 }
+        times * made::for_the_price_of_one(texts, price.rounded())
     }
 
     /// Fails if they are too alike to learn from.

@@ -11,7 +11,7 @@ use emb_gam_core::calls::TokenEncoder;
 use emb_gam_core::fit::{Encoder, Progress};
 use emb_gam_teachers::{
     ENGLISH_ENCODER, LoadedEncoder, ModelOptions, Pooling, TeacherConfig, general_encoder,
-    token_encoder,
+    student_encoder, token_encoder,
 };
 
 /// How to learn, apart from what is promised.
@@ -157,7 +157,7 @@ impl Encoders for Workshop {
 
     fn of_tokens(&self, texts: &[&str]) -> anyhow::Result<Arc<dyn TokenEncoder>> {
         let Some(name) = &self.recipe.embedder else {
-            return token_encoder(general_encoder(texts)?);
+            return token_encoder(student_encoder(texts, &self.facts)?);
         };
         // A student names its encoder, and is loaded from other folders than this.
         let folder = Path::new(name).canonicalize();

@@ -26,7 +26,7 @@ pub fn open_tier(path: &Path) -> anyhow::Result<Arc<dyn Tier>> {
 fn regression(path: &Path) -> anyhow::Result<Option<Arc<dyn Tier>>> {
     let Some(regression) = Regression::load(path)? else { return Ok(None) };
     let encoder = regression.encoder();
-    let encoder = encoder.map(|it| shared_encoder(it.name, it.fingerprint, it.reads_middle));
+    let encoder = encoder.map(|it| shared_encoder(it.name, it.fingerprint, it.width));
     let student = encoder.transpose().and_then(|it| Ok(RegressionStudent::new(it, regression)?));
     Ok(Some(Arc::new(student.with_context(|| format!("{} needs its encoder", path.display()))?)))
 }

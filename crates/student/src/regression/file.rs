@@ -14,7 +14,7 @@ use crate::StudentError;
 use crate::file::{as_stored, body_of, numbers, read, split_header, to_body};
 use crate::matrix::Matrix;
 
-/// Format 1 has no `terms` or `temperature`, has neighbours, and reads the encoder's last layer alone.
+/// Format 1 has no `terms` or `temperature`, and has neighbours.
 const FRAME: Frame = Frame { magic: b"EMB-ENC\n", format: 2 };
 /// On a usual core: for the terms, and for each number of an encoder's vectors.
 const SECONDS_PER_WORD: (f64, f64) = (4e-7, 1e-7);
@@ -62,8 +62,8 @@ pub struct NeededEncoder<'a> {
     /// A folder, or a Hugging Face id with `@` and its commit. Earlier releases stored no commit.
     pub name: &'a str,
     pub fingerprint: &'a str,
-    /// Whether a token's vector holds the middle layer's after the last one's.
-    pub reads_middle: bool,
+    /// Of a token's vector.
+    pub width: usize,
 }
 
 impl Regression {
@@ -154,9 +154,9 @@ impl Regression {
     }
 
     pub fn encoder(&self) -> Option<NeededEncoder<'_>> {
-        let Header { encoder, fingerprint, terms, .. } = &self.header;
-        let reads_middle = !terms.is_empty();
-        self.of_vectors.as_ref().map(|_| NeededEncoder { name: encoder, fingerprint, reads_middle })
+        let Header { encoder, fingerprint, width, .. } = &self.header;
+        let width = usize::from(*width);
+        self.of_vectors.as_ref().map(|_| NeededEncoder { name: encoder, fingerprint, width })
     }
 
     pub(super) fn version(&self) -> String {

@@ -46,9 +46,9 @@ impl RegressionStudent {
         encoder: Option<Arc<dyn TokenEncoder>>,
         regression: Regression,
     ) -> Result<Self, StudentError> {
-        let (needed, width) = (regression.encoder(), usize::from(regression.header.width));
+        let needed = regression.encoder();
         let given = encoder.as_ref().map(|it| (it.fingerprint(), it.width()));
-        if given != needed.as_ref().map(|it| (it.fingerprint, width)) {
+        if given != needed.as_ref().map(|it| (it.fingerprint, it.width)) {
             return Err(StudentError::OtherEncoder(needed.map_or("", |it| it.name).to_owned()));
         }
         Ok(Self { version: regression.version(), encoder, regression })

@@ -43,7 +43,7 @@ impl Vectors {
         rows.iter().for_each(|row| add_scaled(&mut centre, share, row));
         let variance =
             |at: usize| share * rows.iter().map(|row| (row[at] - centre[at]).powi(2)).sum::<f32>();
-        // Each of the encoder's two layers, the folds and the extremes get an equal say.
+        // Each half of a vector, which may be a layer of its own, the folds and the extremes get an equal say.
         let groups = [width / 2, width - width / 2, folds.0.columns, 2 * width];
         let mut factors = Vec::new();
         for size in groups {

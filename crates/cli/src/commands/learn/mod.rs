@@ -75,12 +75,12 @@ pub(crate) struct Args {
     no_student: bool,
 
     /// Buy coverage with time: have the teacher label this many synthetic texts for each of yours
-    /// [default: up to 10 for a small file and a quick model in this process, else 0]
+    /// [default: as many as a quick model in this process labels in a few minutes, else 0]
     #[arg(long, value_name = "TIMES", value_parser = parse_times)]
     #[arg(conflicts_with = "no_student", allow_negative_numbers = true)]
     made_texts: Option<f64>,
 
-    /// Embeds words and n-grams [default: the teacher if it is at hand, else a MiniLM that suits the language]
+    /// Embeds words and n-grams [default: the teacher if it is at hand, else one that suits the texts]
     #[arg(long, value_name = "MODEL")]
     embedder: Option<String>,
 
