@@ -75,12 +75,22 @@ impl<'a> Choice<'a> {
             .then(self.dictionary.clone(), &0.0.into())?
             .then(student, &1.0.into())?;
         let mut evaluation = Evaluation::new(&cascade, &self.texts, None, None)?;
+        let guesses = evaluation.rows.iter().map(|row| row.guesses[0]).zip(&self.answers);
+        let mistakes = guesses.filter(|(guess, answer)| Some(guess.answer) != **answer);
+        let surest_mistake = mistakes.fold(0.0, |most, (it, _)| f64::from(it.sureness).max(most));
+        let noise = (self.texts.len() as f64).sqrt().recip();
         let costs = DICTIONARY_FLOORS.iter().map(|&floor| {
             evaluation.cascade.stages_mut()[0].threshold = floor;
             (floor, self.cost_of(&evaluation))
         });
-        let (floor, cost) = costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are floors");
-        if cost < self.cost * (WORTH_A_TIER + doubt / (self.texts.len() as f64).sqrt()) {
+        // The dictionary saves little time, and a student makes more of the budget. So a floor at
+        // which it loses a text must win by more than the noise.
+        let doubted = |&(floor, cost): &(f64, f64)| {
+            cost * if floor < surest_mistake { 1.0 + DOUBT * noise } else { 1.0 }
+        };
+        let best = costs.min_by(|a, b| doubted(a).total_cmp(&doubted(b)));
+        let (floor, cost) = best.expect("there are floors");
+        if cost < self.cost * (WORTH_A_TIER + doubt * noise) {
             evaluation.cascade.stages_mut()[0].threshold = floor;
             (self.cascade, self.cost) = (evaluation.cascade, cost);
         }
@@ -132,6 +142,20 @@ mod tests {
     fn a_student_that_adds_nothing_is_kept_only_while_the_texts_are_few() {
         assert_eq!(chosen(&HALF, &REST, 5000), (2, 0.0));
         assert_eq!([5000, 200].map(|texts| chosen(&HALF, &HALF, texts).0), [1, 2]);
+    }
+
+    #[test]
+    fn a_dictionary_gets_none_of_the_budget_for_a_gain_within_the_noise() {
+        let floor = |mistakes: usize| {
+            let taught = |at: usize| Some((usize::from(at % 2 == 1 || at / 4 < mistakes), &[][..]));
+            let lesson = |at: usize| Lesson { text: WORDS[at % 4], taught: taught(at) };
+            let (tuning, stakes) =
+                (Vec::from_iter((0..5000).map(lesson)), (&promise(0.02, &[]), 2000));
+            let mut choice = Choice::new(tier(&HALF[..1]), &tuning, stakes, Price(1e-3)).unwrap();
+            choice.offer(tier(&[HALF[0], HALF[1], REST[0]])).unwrap();
+            choice.cascade.stages()[0].threshold
+        };
+        assert_eq!([0, 1].map(floor), [0.0, 0.97]);
     }
 
     #[test]
