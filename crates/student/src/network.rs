@@ -24,9 +24,9 @@ pub struct Size {
 }
 
 impl Size {
-    /// On a usual core, by the count of multiplications.
+    /// On a usual core, by the count of multiplications. A Zen 5 core does 74e9 a second.
     pub fn seconds_per_word(self) -> f64 {
-        (self.layers * (2 * TAPS + 1) * self.width * self.width) as f64 / 30e9
+        (self.layers * (2 * TAPS + 1) * self.width * self.width) as f64 / 50e9
     }
 }
 
