@@ -57,7 +57,7 @@ fn linear_with(uses_vnni: bool, layer: Layer, input: &[f32], output: &mut [f32])
     let (outputs, packed) = (layer.scales.len(), layer.packed.as_chunks().0);
     assert_eq!(packed.len(), outputs.div_ceil(PANEL) * layer.inputs.div_ceil(2));
     assert!(if uses_vnni { vnni::is_available() } else { is_available() });
-    let finish = |row: usize, first: usize, products: &[i32; PANEL]| {
+    let mut finish = |row: usize, first: usize, products: &[i32; PANEL]| {
         let (step, output) = (steps[row], &mut output[row * outputs..][first..outputs]);
         let columns = layer.scales[first..].iter().zip(&layer.biases[first..]);
         for ((output, &product), (scale, bias)) in output.iter_mut().zip(products).zip(columns) {
@@ -67,7 +67,11 @@ fn linear_with(uses_vnni: bool, layer: Layer, input: &[f32], output: &mut [f32])
     // SAFETY: the CPU has what the chosen one needs.
     unsafe {
         match uses_vnni {
-            true => vnni::multiply::<true>(pairs(&levels), steps.len(), packed, finish),
+            true => {
+                vnni::multiply::<true>(pairs(&levels), steps.len(), packed, |row, first, tile| {
+                    (row..).zip(tile).for_each(|(row, products)| finish(row, first, products));
+                })
+            }
             false => multiply(pairs(&levels), steps.len(), packed, finish),
         }
     }

@@ -27,7 +27,7 @@ pub use quantize::{Columns, QuantizedWeights, RowScale, dequantize_rows, quantiz
 #[inline(always)]
 pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512bw") {
+    if has_avx512() {
         #[target_feature(enable = "avx512bw")]
         fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
             work()
@@ -45,6 +45,14 @@ pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
         return unsafe { with_avx2(work) };
     }
     work()
+}
+
+#[inline(always)]
+fn has_avx512() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx512bw");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Adding this to a small float leaves its nearest integer in the low bits. Unlike `as`, that

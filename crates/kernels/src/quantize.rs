@@ -1,6 +1,6 @@
 //! Between floats and bytes: one scale per token and one per weight column.
 
-use crate::{ROUNDING_SHIFT, larger, reduce, smaller, vectorized};
+use crate::{LANES, ROUNDING_SHIFT, larger, reduce, smaller, vectorized};
 
 /// Without VNNI, x86 adds two byte products in 16 bits and saturates. 2 × 255 × 63 still fits, so
 /// every CPU gives the same sums.
@@ -50,7 +50,7 @@ pub fn quantize_rows(values: &[f32], width: usize, bytes: &mut [u8], scales: &mu
         #[inline(always)]
         || {
             for ((row, bytes), scale) in values.chunks_exact(width).zip(byte_rows).zip(scales) {
-                let (low, high) = (reduce(row, 0.0, smaller), reduce(row, 0.0, larger));
+                let (low, high) = range(row);
                 let step = larger((high - low) / 255.0, f32::MIN_POSITIVE);
                 let (inverse, zero) = (1.0 / step, (-low / step).round_ties_even());
                 for (byte, value) in bytes.iter_mut().zip(row) {
@@ -61,6 +61,24 @@ pub fn quantize_rows(values: &[f32], width: usize, bytes: &mut [u8], scales: &mu
             }
         },
     );
+}
+
+/// Zero is within it. Four vectors meet first, so that few steps must wait for the one before.
+#[inline(always)]
+fn range(row: &[f32]) -> (f32, f32) {
+    let (chunks, rest) = row.as_chunks::<{ 4 * LANES }>();
+    let (mut lows, mut highs) = ([0.0; LANES], [0.0; LANES]);
+    for chunk in chunks {
+        let meet = |ends: [f32; LANES], pick: fn(f32, f32) -> f32| {
+            std::array::from_fn(|lane| {
+                let at = |vector: usize| chunk[vector * LANES + lane];
+                pick(ends[lane], pick(pick(at(0), at(1)), pick(at(2), at(3))))
+            })
+        };
+        (lows, highs) = (meet(lows, smaller), meet(highs, larger));
+    }
+    let ends = (reduce(&lows, 0.0, smaller), reduce(&highs, 0.0, larger));
+    rest.iter().fold(ends, |(low, high), &it| (smaller(low, it), larger(high, it)))
 }
 
 /// What turns a column of integer products into the layer's output.

@@ -23,7 +23,7 @@ pub(crate) const KERNEL: Kernel = Kernel {
     },
     products_alone: |bytes, rows, packed, _| {
         assert!(is_available());
-        let discard = |_, _, products: &[i32; PANEL]| _ = std::hint::black_box(products);
+        let discard = |_, _, products: &[[i32; PANEL]]| _ = std::hint::black_box(products);
         // SAFETY: the CPU has VNNI.
         unsafe { multiply::<false>(bytes.as_chunks().0, rows, packed.as_chunks().0, discard) }
     },
@@ -81,40 +81,42 @@ fn linear_with_vnni(
     let outputs = columns.scales.len();
     assert_eq!(packed.len(), outputs.div_ceil(PANEL) * fours.len() / rows.len());
     assert_eq!([columns.sums.len(), columns.biases.len()], [outputs; 2]);
-    multiply::<false>(fours, rows.len(), packed, |row, first, products| {
-        let [step, zero] = rows[row];
-        let (step, zero) = (_mm512_set1_ps(step), _mm512_set1_epi32(zero as i32));
-        let output = &mut output[row * outputs..][..outputs];
-        for (at, products) in (first..outputs).step_by(LANES).zip(products.as_chunks::<LANES>().0) {
+    assert_eq!(output.len(), rows.len() * outputs);
+    let zeros = Vec::from_iter(rows.iter().map(|&[_, zero]| zero as i32));
+    multiply::<false>(fours, rows.len(), packed, |first_row, first, tile| {
+        let (rows, zeros) = (&rows[first_row..][..tile.len()], &zeros[first_row..][..tile.len()]);
+        for vector in 0..(outputs - first).min(PANEL).div_ceil(LANES) {
+            let at = first + vector * LANES;
             let lanes = (u32::MAX >> (32 - LANES.min(outputs - at))) as __mmask16;
-            // SAFETY: `lanes` stops at `outputs`, the length of each slice.
+            // SAFETY: `lanes` stops at `outputs`, the length of each slice and of each output row.
             unsafe {
                 let sums = _mm512_maskz_loadu_epi32(lanes, columns.sums.as_ptr().add(at));
                 let scales = _mm512_maskz_loadu_ps(lanes, columns.scales.as_ptr().add(at));
                 let biases = _mm512_maskz_loadu_ps(lanes, columns.biases.as_ptr().add(at));
-                let products = _mm512_loadu_epi32(products.as_ptr());
-                // The steps of `quantize::rescale`, in its order.
-                let centred = _mm512_sub_epi32(products, _mm512_mullo_epi32(zero, sums));
-                let scaled =
-                    _mm512_mul_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(centred), step), scales);
-                _mm512_mask_storeu_ps(
-                    output.as_mut_ptr().add(at),
-                    lanes,
-                    _mm512_add_ps(scaled, biases),
-                );
+                let mut to = output.as_mut_ptr().add(first_row * outputs + at);
+                for ((products, &[step, _]), &zero) in tile.iter().zip(rows).zip(zeros) {
+                    let products = _mm512_loadu_epi32(products.as_ptr().add(vector * LANES));
+                    // The steps of `quantize::rescale`, in its order.
+                    let shift = _mm512_mullo_epi32(_mm512_set1_epi32(zero), sums);
+                    let centred = _mm512_cvtepi32_ps(_mm512_sub_epi32(products, shift));
+                    let scaled =
+                        _mm512_mul_ps(_mm512_mul_ps(centred, _mm512_set1_ps(step)), scales);
+                    _mm512_mask_storeu_ps(to, lanes, _mm512_add_ps(scaled, biases));
+                    to = to.wrapping_add(outputs);
+                }
             }
         }
     });
 }
 
-/// Gives `finish` each row's number, a panel's first output, and their products. With `IS_WIDE`,
+/// Gives `finish` a tile's first row, a panel's first output, and their products. With `IS_WIDE`,
 /// four bytes are two signed 16-bit numbers.
 #[target_feature(enable = "avx512vnni,avx512bw")]
 pub(crate) fn multiply<const IS_WIDE: bool>(
     fours: &[[u8; 4]],
     rows: usize,
     packed: &[Line],
-    mut finish: impl FnMut(usize, usize, &[i32; PANEL]),
+    mut finish: impl FnMut(usize, usize, &[[i32; PANEL]]),
 ) {
     let steps = fours.len() / rows;
     // Weights are read once a batch, so they come from memory: each tile fetches its share of the
@@ -134,9 +136,7 @@ pub(crate) fn multiply<const IS_WIDE: bool>(
                 5 => multiply_tile::<5, IS_WIDE>(fours, panel, ahead, &mut sums),
                 _ => multiply_tile::<TILE, IS_WIDE>(fours, panel, ahead, &mut sums),
             }
-            for (row, sums) in sums[..rows].iter().enumerate() {
-                finish(tile * TILE + row, index * PANEL, sums);
-            }
+            finish(tile * TILE, index * PANEL, &sums[..rows]);
         }
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 pub use self::distances::{Distances, Embedded, in_vectors};
 use self::distances::{Products, seen_from, turn};
-use crate::{LANES, exp_of_negative, larger, reduce, vectorized};
+use crate::{LANES, exp_of_negative, has_avx512, larger, reduce, vectorized};
 
 /// Queries handled at once, so that each loaded key or value serves several.
 const ROWS: usize = 6;
@@ -101,9 +101,7 @@ impl<'a> OneHead<'a> {
                 turn(key, turns, token, turned);
                 key = turned;
             }
-            for (vector, &key) in self.keys[token / LANES * size..].iter_mut().zip(key) {
-                vector[token % LANES] = key;
-            }
+            write_lane(&mut self.keys[token / LANES * size..], token % LANES, key);
             for (group, values) in row[width + offset..][..size].chunks(LANES).enumerate() {
                 copy_vector(values, &mut self.values[group * self.tokens + token]);
             }
@@ -156,24 +154,33 @@ impl<'a> OneHead<'a> {
         let groups = seen.len().div_ceil(LANES);
         self.weights.iter_mut().for_each(|row| row.resize(groups, [0.0; LANES]));
         let keys = self.keys.chunks_exact(size).skip(seen.start / LANES).take(groups);
-        for (group, keys) in keys.enumerate() {
-            for (weights, scores) in self.weights.iter_mut().zip(multiply(queries, keys)) {
-                weights[group] = scores;
-            }
-        }
+        multiply_each(
+            queries,
+            keys,
+            #[inline(always)]
+            |group, scores| {
+                self.weights.iter_mut().zip(scores).for_each(|(weights, it)| weights[group] = it);
+            },
+        );
         self.add_distances(queries, first..first + last + 1, seen.clone());
         for (query, weights) in (first..).zip(&mut self.weights[..=last]) {
             let scores = weights.as_flattened_mut();
             scores[..query.saturating_sub(window) - seen.start].fill(f32::NEG_INFINITY);
-            softmax(scores, self.tokens.min(query + ahead + 1) - seen.start, self.of.scale);
+            scores[self.tokens.min(query + ahead + 1) - seen.start..].fill(f32::NEG_INFINITY);
         }
+        softmax(&mut self.weights[..=last], self.of.scale);
         let weights = each_row(|row| self.weights[last.min(row)].as_flattened());
-        for (group, values) in self.values.chunks_exact(self.tokens).enumerate() {
-            let mixed = multiply(weights, &values[seen.clone()]);
-            for (output, mixed) in output.chunks_exact_mut(width).zip(mixed) {
-                copy_vector(&mixed, &mut output[offset + group * LANES..offset + size]);
-            }
-        }
+        let values = self.values.chunks_exact(self.tokens).map(|values| &values[seen.clone()]);
+        multiply_each(
+            weights,
+            values,
+            #[inline(always)]
+            |group, mixed| {
+                for (output, mixed) in output.chunks_exact_mut(width).zip(mixed) {
+                    copy_vector(&mixed, &mut output[offset + group * LANES..offset + size]);
+                }
+            },
+        );
     }
 
     #[inline(always)]
@@ -224,26 +231,90 @@ fn copy_vector(from: &[f32], to: &mut [f32]) {
     }
 }
 
+/// Gives `take` each group's number and products. With AVX-512 two groups go at once, since one has
+/// too few sums to keep the CPU busy. Elsewhere the sums of one already fill the registers.
+#[inline(always)]
+fn multiply_each<'v>(
+    rows: [&[f32]; ROWS],
+    groups: impl Iterator<Item = &'v [Vector]>,
+    mut take: impl FnMut(usize, [Vector; ROWS]),
+) {
+    let (mut groups, in_pairs) = (groups.enumerate(), has_avx512());
+    while let Some((at, first)) = groups.next() {
+        if let Some((_, second)) = if in_pairs { groups.next() } else { None } {
+            let rows = each_row(|row| &rows[row][..first.len()]);
+            let (mut sums, mut next) = ([[0.0; LANES]; ROWS], [[0.0; LANES]; ROWS]);
+            for (index, (first, second)) in first.iter().zip(second).enumerate() {
+                let factors = each_row(|row| rows[row][index]);
+                add_products(&mut sums, factors, first);
+                add_products(&mut next, factors, second);
+            }
+            take(at, sums);
+            take(at + 1, next);
+        } else {
+            take(at, multiply(rows, first));
+        }
+    }
+}
+
 #[inline(always)]
 fn multiply(rows: [&[f32]; ROWS], vectors: &[Vector]) -> [Vector; ROWS] {
     let rows = each_row(|row| &rows[row][..vectors.len()]);
     let mut sums = [[0.0; LANES]; ROWS];
     for (index, vector) in vectors.iter().enumerate() {
-        for row in 0..ROWS {
-            for lane in 0..LANES {
-                sums[row][lane] = rows[row][index].mul_add(vector[lane], sums[row][lane]);
-            }
-        }
+        add_products(&mut sums, each_row(|row| rows[row][index]), vector);
     }
     sums
 }
 
-/// The softmax of the first `count` scores times `scale`. The rest is padding to whole vectors.
 #[inline(always)]
-fn softmax(scores: &mut [f32], count: usize, scale: f32) {
-    scores[count..].fill(f32::NEG_INFINITY);
-    let largest = reduce(scores, f32::NEG_INFINITY, larger);
-    scores.iter_mut().for_each(|score| *score = exp_of_negative((*score - largest) * scale));
-    let inverse = reduce(scores, 0.0, |a, b| a + b).recip();
-    scores.iter_mut().for_each(|score| *score *= inverse);
+fn add_products(sums: &mut [Vector; ROWS], factors: [f32; ROWS], vector: &Vector) {
+    for row in 0..ROWS {
+        for lane in 0..LANES {
+            sums[row][lane] = factors[row].mul_add(vector[lane], sums[row][lane]);
+        }
+    }
+}
+
+/// Compiled apart, since AVX-512 would scatter, which is several times slower than plain stores.
+#[inline(never)]
+fn write_lane(vectors: &mut [Vector], lane: usize, values: &[f32]) {
+    vectors.iter_mut().zip(values).for_each(|(vector, &value)| vector[lane % LANES] = value);
+}
+
+/// Of each row's scores times `scale`. The rows take each step together, so that their waits overlap.
+#[inline(always)]
+fn softmax(rows: &mut [Vec<Vector>], scale: f32) {
+    let mut each = [0.0; ROWS];
+    for (largest, row) in each.iter_mut().zip(&*rows) {
+        *largest = reduce(row.as_flattened(), f32::NEG_INFINITY, larger);
+    }
+    for (largest, row) in each.iter().zip(&mut *rows) {
+        map_vectors(
+            row,
+            #[inline(always)]
+            |score| exp_of_negative((score - largest) * scale),
+        );
+    }
+    for (inverse, row) in each.iter_mut().zip(&*rows) {
+        *inverse = reduce(row.as_flattened(), 0.0, |a, b| a + b).recip();
+    }
+    for (inverse, row) in each.iter().zip(rows) {
+        map_vectors(
+            row,
+            #[inline(always)]
+            |weight| weight * inverse,
+        );
+    }
+}
+
+/// A flat loop would leave a row of a few vectors to its slow remainder.
+#[inline(always)]
+fn map_vectors(vectors: &mut [Vector], map: impl Fn(f32) -> f32) {
+    for vector in vectors {
+        // Or else the compiler would gather one lane from each of many vectors.
+        for value in std::hint::black_box(vector) {
+            *value = map(*value);
+        }
+    }
 }
