@@ -15,6 +15,20 @@ pub struct LatestRows {
     pub max_bytes: u64,
 }
 
+/// Reads a file again only when it has changed, so that an idle router reads nothing.
+#[derive(Default)]
+pub(crate) struct RowCount(Option<(Stamp, usize)>);
+
+impl RowCount {
+    pub(crate) fn of(&mut self, file: &LatestRows) -> anyhow::Result<usize> {
+        let stamp = Stamp::of(&file.path);
+        if let Some((_, rows)) = self.0.filter(|(then, _)| *then == stamp) {
+            return Ok(rows);
+        }
+        Ok(self.0.insert((stamp, count_lines(&file.read()?) as usize)).1)
+    }
+}
+
 impl LatestRows {
     /// Drops the older half if there is no room. Returns the bytes of `lines` that were written:
     /// all, unless they alone are more than the file may hold.
@@ -54,6 +68,11 @@ impl LatestRows {
                 .inspect_err(|_| drop(file.set_len(size)))?;
             Ok([before, Stamp::of(&self.path)])
         })
+    }
+
+    /// Past half of its room, it may drop rows as fast as they come.
+    pub(crate) fn is_nearly_full(&self) -> bool {
+        self.path.metadata().is_ok_and(|found| found.len() > self.max_bytes / 2)
     }
 
     /// Makes no file.

@@ -16,6 +16,7 @@ use anyhow::Context;
 use emb_gam_cascade::certificate::Certificate;
 use emb_gam_cascade::teacher::Facts;
 
+pub(crate) use self::file::RowCount;
 pub use self::file::{LatestRows, count_lines};
 pub use self::rows::{Labelled, Sampled, from_lines, to_lines};
 use crate::history::seconds_now;

@@ -14,7 +14,7 @@ use super::reviewer;
 use super::workshop::{Observer, Workshop};
 use crate::assembly::Assembly;
 use crate::capture::{
-    CaptureConfig, CaptureFiles, Labelled, Sampled, count_lines, from_lines, to_lines,
+    CaptureConfig, CaptureFiles, Labelled, RowCount, Sampled, from_lines, to_lines,
 };
 use crate::history::{Course, History};
 use crate::publish::Publisher;
@@ -42,6 +42,8 @@ pub struct Rounds {
     site: Site,
     capture: CaptureConfig,
     files: CaptureFiles,
+    sampled_rows: RowCount,
+    labelled_rows: RowCount,
     /// In place of a teacher.
     has_reviewers: bool,
     corrections: Option<Arc<Corrections>>,
@@ -104,6 +106,8 @@ impl Rounds {
         capture.prepare()?;
         Ok(Self {
             files: capture.files(site.name()),
+            sampled_rows: RowCount::default(),
+            labelled_rows: RowCount::default(),
             site,
             capture,
             has_reviewers,
@@ -131,11 +135,10 @@ impl Rounds {
             let wait = Wait::ForLabels { labelled, drawn: drawn.len(), wanted };
             return Ok((ready.len() < wanted).then_some(wait));
         }
-        let lines = self.files.sample.read()?;
-        let texts = count_lines(&lines) as usize;
+        let texts = self.sampled_rows.of(&self.files.sample)?;
         // A kept sample has been certified on before, so what is new is the answers beside it.
         if let Some(last) = course.kept_answers.filter(|_| texts >= samples.0) {
-            let texts = texts + count_lines(&self.files.labelled.read()?) as usize;
+            let texts = texts + self.labelled_rows.of(&self.files.labelled)?;
             let wanted = match pace {
                 _ if is_void => 0,
                 Urgency::Now => last + samples.0,
@@ -144,14 +147,12 @@ impl Rounds {
             let is_waiting = texts < wanted && !self.is_nearly_full();
             return Ok(is_waiting.then_some(Wait::ForSample { texts, wanted, promise }));
         }
-        let is_full = texts >= samples.0 && lines.len() as u64 > self.capture.max_bytes / 2;
+        let is_full = texts >= samples.0 && self.files.sample.is_nearly_full();
         Ok((texts < wanted && !is_full).then_some(Wait::ForSample { texts, wanted, promise }))
     }
 
-    /// Past half of its room, a file may drop rows as fast as they come.
     fn is_nearly_full(&self) -> bool {
-        let files = [&self.files.sample, &self.files.labelled];
-        files.iter().any(|it| it.path.metadata().is_ok_and(|found| found.len() > it.max_bytes / 2))
+        self.files.sample.is_nearly_full() || self.files.labelled.is_nearly_full()
     }
 
     /// For when the traffic or the teacher has changed: what was sampled before says nothing of
@@ -193,7 +194,7 @@ impl Rounds {
         };
         // It keeps the teacher's answers, whatever people have made of them.
         let sample = Lesson::each(&texts, &logits, facts.head);
-        let answers = skipped + sample.len() + count_lines(&self.files.labelled.read()?) as usize;
+        let answers = skipped + sample.len() + self.labelled_rows.of(&self.files.labelled)?;
         let corrections = self.corrections(facts);
         corrections.refresh()?;
         // The next round's sample has begun meanwhile.

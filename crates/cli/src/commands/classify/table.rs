@@ -12,7 +12,7 @@ use emb_gam_cascade::Promise;
 use emb_gam_cascade::certificate::Proof;
 use emb_gam_cascade::table::{Forecast, LearnedTable, Scan, TableLearner, TooManyCalls};
 use emb_gam_site::Assembly;
-use emb_gam_teachers::{FunctionConfig, TeacherConfig, student_encoder, token_encoder};
+use emb_gam_teachers::{FunctionConfig, TeacherConfig, general_encoder, token_encoder};
 
 use crate::cascade::{assemble, from_flags};
 use crate::commands::learn::{Watch, parse_flags};
@@ -31,7 +31,7 @@ pub(super) struct TableArgs {
     #[arg(long, value_name = "N")]
     max_calls: Option<usize>,
 
-    /// Encodes each text for the student [default: one that suits the texts in front of an LLM or an NLI model, else none]
+    /// Encodes each text for the student [default: a MiniLM that suits the language in front of an LLM or an NLI model, else none]
     #[arg(long, value_name = "MODEL")]
     embedder: Option<String>,
 
@@ -101,16 +101,14 @@ impl TableArgs {
         let promise = terms.promise(&teacher.facts().labels)?;
         let local = assembly.teacher.as_ref().and_then(TeacherConfig::local);
         let is_zero_shot = local.is_some_and(|local| !local.options.zero_shot.labels.is_empty());
-        let is_dear = is_zero_shot || teacher.facts().is_expensive();
+        let is_dear = is_zero_shot || teacher.facts().is_dear || teacher.facts().metered.is_some();
         let (watch, last_told) = (Watch::new(None, is_cancelled), Cell::new(0));
         let learner = TableLearner {
             teacher: &teacher,
             promise: &promise,
             encoder: &|texts| match &self.embedder {
                 Some(name) => token_encoder(name).map(Some),
-                None => is_dear
-                    .then(|| token_encoder(student_encoder(texts, teacher.facts())?))
-                    .transpose(),
+                None => is_dear.then(|| token_encoder(general_encoder(texts)?)).transpose(),
             },
             cache_folder: &self.cache.folder(),
             max_calls: self.max_calls,
