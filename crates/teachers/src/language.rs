@@ -1,4 +1,4 @@
-//! Picks the pretrained encoder that suits the language of the texts.
+//! Picks the pretrained encoder that suits the texts.
 
 use bert_fallback::{ModelOptions, Pooling, TextEncoder};
 use emb_gam_cascade::teacher::Facts;
@@ -8,7 +8,7 @@ use emb_gam_core::words::split;
 /// Both are small, and made for embedding.
 pub const ENGLISH_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const MULTILINGUAL_ENCODER: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
-/// Five times the work, for a twentieth to a third fewer calls to the teacher.
+/// Four times the work, for a tenth to a third fewer calls to the teacher.
 const LARGE_ENGLISH_ENCODER: &str = "sentence-transformers/all-mpnet-base-v2";
 /// On average. Longer texts would take it too long to read, and phrases tell more of them.
 const MOST_WORDS_FOR_LARGE: usize = 40;
@@ -23,7 +23,7 @@ pub fn general_encoder(texts: &[&str]) -> anyhow::Result<&'static str> {
     Ok(if is_english(texts, english.vocabulary()) { ENGLISH_ENCODER } else { MULTILINGUAL_ENCODER })
 }
 
-/// The one that a student reads every text with.
+/// For a student that is served. On a table, the large one saved no calls.
 pub fn student_encoder(texts: &[&str], teacher: &Facts) -> anyhow::Result<&'static str> {
     Ok(match general_encoder(texts)? {
         ENGLISH_ENCODER if teacher.is_llm_or_person() && are_short(texts) => LARGE_ENGLISH_ENCODER,

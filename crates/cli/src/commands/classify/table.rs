@@ -101,7 +101,7 @@ impl TableArgs {
         let promise = terms.promise(&teacher.facts().labels)?;
         let local = assembly.teacher.as_ref().and_then(TeacherConfig::local);
         let is_zero_shot = local.is_some_and(|local| !local.options.zero_shot.labels.is_empty());
-        let is_dear = is_zero_shot || teacher.facts().is_dear || teacher.facts().metered.is_some();
+        let is_dear = is_zero_shot || teacher.facts().is_expensive();
         let (watch, last_told) = (Watch::new(None, is_cancelled), Cell::new(0));
         let learner = TableLearner {
             teacher: &teacher,
