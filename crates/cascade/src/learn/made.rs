@@ -51,7 +51,8 @@ fn way(random: &mut fastrand::Rng) -> Way {
 fn phrase(texts: &[&str], random: &mut fastrand::Rng) -> String {
     let text = texts[random.usize(..texts.len())];
     let words = split(text);
-    let length = random.usize(PHRASE_WORDS).min(words.len());
+    // The whole text would teach nothing new.
+    let length = random.usize(PHRASE_WORDS).min(words.len().saturating_sub(1));
     let words = &words[random.usize(..=words.len() - length)..][..length];
     let ends = words.first().zip(words.last());
     ends.map_or("", |(first, last)| &text[first.span.start..last.span.end]).to_owned()
@@ -103,6 +104,6 @@ mod tests {
                 assert!(PHRASE_WORDS.contains(&split(&phrase).len()), "{phrase}");
             }
         }
-        assert_eq!(["", "so so"].map(|text| phrase(&[text], random)), ["", "so so"]);
+        assert_eq!(["", "so", "so so"].map(|text| phrase(&[text], random)), ["", "", "so"]);
     }
 }
