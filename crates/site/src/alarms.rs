@@ -2,17 +2,9 @@
 
 use emb_gam_cascade::hold::Hold;
 use emb_gam_cascade::{Bar, Cascade};
-use serde::{Deserialize, Serialize};
 
-use crate::history::History;
+use crate::history::{Alarms, History};
 use crate::site::Site;
-
-#[derive(PartialEq, Serialize, Deserialize)]
-pub(crate) struct Alarms {
-    /// They say nothing of other tiers or thresholds.
-    cascade: u32,
-    bounds: Vec<Option<usize>>,
-}
 
 impl Site {
     pub fn keep_alarms(&self, cascade: &Cascade, hold: &Hold) -> anyhow::Result<()> {

@@ -9,8 +9,6 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_yaml::Mapping;
 
-use crate::alarms::Alarms;
-
 const FORMAT: u32 = 1;
 const MOST_KEPT: usize = 10;
 const MOST_EVENTS: usize = 50;
@@ -29,6 +27,14 @@ pub(crate) struct History {
     alarms: BTreeMap<String, Option<Alarms>>,
     #[serde(skip)]
     path: PathBuf,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Alarms {
+    /// A checksum of the tiers and thresholds, since they say nothing of other ones.
+    pub(crate) cascade: u32,
+    /// The broken ones: each a class's, or `None` for the budget.
+    pub(crate) bounds: Vec<Option<usize>>,
 }
 
 /// Since an operator last published.
