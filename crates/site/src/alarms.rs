@@ -8,15 +8,15 @@ use crate::site::Site;
 
 impl Site {
     pub fn keep_alarms(&self, cascade: &Cascade, hold: &Hold) -> anyhow::Result<()> {
-        let _turn = self.take_turn()?;
         // The hold is read within the turn, so that the last to write has the latest news.
-        let (mut history, bounds) = (History::beside(self.path())?, hold.broken_bounds());
-        *history.alarms(self.name()) = Some(Alarms { cascade: checksum(cascade), bounds });
-        history.save()
+        self.change_history(|history| {
+            let alarms = Alarms { cascade: checksum(cascade), bounds: hold.broken_bounds() };
+            history.alarms.insert(self.name().to_owned(), alarms);
+        })
     }
 
     pub fn restore_alarms(&self, cascade: &Cascade, hold: &Hold) -> anyhow::Result<()> {
-        let kept = History::beside(self.path())?.alarms(self.name()).take();
+        let kept = History::beside(self.path())?.alarms.remove(self.name());
         if let Some(alarms) = kept.filter(|it| it.cascade == checksum(cascade)) {
             hold.ring(&alarms.bounds);
         }

@@ -24,7 +24,7 @@ pub(crate) struct History {
     #[serde(default)]
     events: BTreeMap<String, Vec<Event>>,
     #[serde(default)]
-    alarms: BTreeMap<String, Option<Alarms>>,
+    pub(crate) alarms: BTreeMap<String, Alarms>,
     #[serde(skip)]
     path: PathBuf,
 }
@@ -147,10 +147,6 @@ impl History {
 
     pub(crate) fn course(&mut self, classifier: &str) -> &mut Course {
         self.learning.entry(classifier.to_owned()).or_default()
-    }
-
-    pub(crate) fn alarms(&mut self, classifier: &str) -> &mut Option<Alarms> {
-        self.alarms.entry(classifier.to_owned()).or_default()
     }
 
     pub(crate) fn text(&self) -> String {

@@ -242,9 +242,16 @@ impl Site {
         &self,
         change: impl FnOnce(&mut Course) -> T,
     ) -> anyhow::Result<T> {
+        self.change_history(|history| change(history.course(self.name())))
+    }
+
+    pub(crate) fn change_history<T>(
+        &self,
+        change: impl FnOnce(&mut History) -> T,
+    ) -> anyhow::Result<T> {
         let _turn = self.take_turn()?;
         let mut history = History::beside(&self.path)?;
-        let result = change(history.course(self.name()));
+        let result = change(&mut history);
         history.save().map(|()| result)
     }
 
