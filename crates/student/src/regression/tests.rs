@@ -162,6 +162,7 @@ fn labels_that_are_noise_leave_it_unsure_of_the_texts_that_are_held_out() {
 fn the_released_format_scores_the_same_and_only_under_its_own_encoder() {
     let path = std::path::Path::new("fixtures/v1.encoder.student");
     let regression = Regression::load(path).unwrap().unwrap();
+    assert_eq!(regression.encoder().unwrap().width, OneHot("1").width());
     assert!(RegressionStudent::new(Some(Arc::new(OneHot("2"))), regression.clone()).is_err());
     let student = RegressionStudent::new(Some(Arc::new(OneHot("1"))), regression).unwrap();
     let confidence = student.scorer().explain("the lost card").unwrap().confidence;
